@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "cpu/target.h"
+#include "planner/step.h"
+
+namespace einsmith::cpu {
+
+enum class Strategy : std::uint8_t {
+  packed,    // register tiles, on inputs that are copied block by block into buffers
+  in_place,  // register tiles, on inputs as they lie
+  lanes,     // register tiles, with a batch label in the vector lanes
+  loops,     // a fused loop nest
+};
+
+/// Runs steps on the CPU. It is cheap to make, and compiled steps do not refer to it.
+class Backend final : public planner::Backend {
+ public:
+  /// `forced` overrides the cost model for the steps that the strategy can run.
+  Backend(const Target& target, int threads, std::optional<Strategy> forced = std::nullopt)
+      : target_(&target), threads_(threads), forced_(forced) {}
+
+  [[nodiscard]] double seconds(const planner::Step& step) const override;
+  [[nodiscard]] std::unique_ptr<const planner::CompiledStep> compile(
+      const planner::Step& step) const override;
+
+ private:
+  const Target* target_;
+  int threads_;
+  std::optional<Strategy> forced_;
+};
+
+}  // namespace einsmith::cpu

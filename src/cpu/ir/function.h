@@ -1,0 +1,103 @@
+#pragma once
+
+#include <einsmith/dtype.h>
+
+#include <cstdint>
+#include <vector>
+
+namespace einsmith::cpu::ir {
+
+/// A virtual register for a 64-bit integer or pointer. It may be assigned many times.
+struct Scalar {
+  int id = -1;
+  [[nodiscard]] bool valid() const { return id >= 0; }
+};
+
+/// A virtual register of `Function::vector_bytes` bytes. It may be assigned many times. It has no
+/// type: each instruction says how it sees the bytes.
+struct Vector {
+  int id = -1;
+  [[nodiscard]] bool valid() const { return id >= 0; }
+};
+
+/// `base + index + offset`, in bytes. The index is optional, and the offset may be of any size.
+struct Address {
+  Scalar base;
+  Scalar index;
+  std::int64_t offset = 0;
+
+  Address operator+(std::int64_t bytes) const { return {base, index, offset + bytes}; }
+};
+
+/// In the comments, d, a and b are an instruction's `result`, `a` and `b`. Any of them may be the
+/// same register. No memory access needs alignment, but for `stream`, and none touches a byte
+/// beyond those named.
+enum class Opcode : std::uint8_t {
+  // On scalars.
+  arguments,  // d = the kernel's only parameter, a pointer; always the first instruction
+  set,        // d = immediate
+  offset,     // d = address, which also serves to copy and to add
+  load_word,  // d = the signed integer of `bytes` (4 or 8) at address
+  add_word,   // d = a + the 8-byte integer at address
+
+  // Control. Blocks nest, and `end_loop` and `end_if` close the innermost.
+  loop,      // runs its block a times, perhaps none, counting a down; the block leaves a alone
+  end_loop,  // a is the loop's counter
+  if_nonzero,  // runs its block if the scalar a is not 0
+  end_if,
+
+  // Between vectors and memory.
+  load,        // d = `bytes` (1 to a vector's) at address, then zeros
+  broadcast,   // d = `bytes` (1, 2, 4, 8 or 16) at address, repeated
+  insert,      // d = a, with `bytes` (1, 2, 4, 8, 16 or 32) from address at byte `immediate`
+  store,       // the first `bytes` (1 to a vector's) of a to address
+  store_part,  // `bytes` (1, 2, 4, 8 or 16) of a, from byte `immediate`, to address
+  stream,      // all of a to an address aligned to its size, past the caches; fenced on return
+  prefetch,    // asks for address's line, into cache level `immediate` (1 or 2); never faults
+  // For `insert` and `store_part`, `immediate` is a multiple of `bytes`.
+
+  // On vectors. Arithmetic is for i32 and i64, which wrap, and for f32 and f64.
+  zero,      // d = 0
+  constant,  // d = a vector's worth of `Function::data`, from byte `immediate`
+  copy,      // d = a
+  add,
+  multiply,
+  multiply_add,  // d = d + a * b; floats round once
+  bit_and,
+  bit_or,
+  bit_xor,
+  // Lanes of `bytes` (4 or 8) each. Lane n of d is lane `data[immediate + n]` of a followed by b;
+  // where that byte is `kAnyLane`, it is unspecified.
+  shuffle,
+  // The first lanes of a, of type `source`, as `type`: as many as a vector holds of the wider of
+  // the two. The rest of d is unspecified. Both are any real type, bool (a byte) included. Integers
+  // wrap; any value but 0 is true, NaN too, and true is 1; floats go to integers towards 0, and
+  // give an unspecified value out of range; all else rounds to nearest even.
+  convert,
+};
+
+inline constexpr std::uint8_t kAnyLane = 0xff;
+
+struct Instruction {
+  Opcode opcode = Opcode::zero;
+  DType type = DType::f32;
+  DType source = DType::f32;
+  int bytes = 0;
+  int result = -1;  // ids of scalars or of vectors, as the opcode says
+  int a = -1;
+  int b = -1;
+  Address address;
+  std::int64_t immediate = 0;
+};
+
+/// A kernel, to be called as `void(const std::int64_t* arguments)`. No register is read before it
+/// is assigned.
+struct Function {
+  int vector_bytes = 0;  // 16, 32 or 64
+  int scalars = 0;       // ids run from 0 up to these counts
+  int vectors = 0;
+  std::vector<Instruction> code;
+  std::vector<std::uint8_t> data;
+};
+
+}  // namespace einsmith::cpu::ir

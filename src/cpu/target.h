@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "cpu/ir/function.h"
+
+namespace einsmith::cpu {
+
+/// A function of the kernel IR, ready to run on any thread.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+  virtual void run(const std::int64_t* arguments) const = 0;
+
+  /// Its machine instructions, without data; empty where the IR is interpreted.
+  [[nodiscard]] virtual std::span<const std::uint8_t> machine_code() const { return {}; }
+};
+
+/// One way to run the kernel IR, and what kernels must know about it. Targets are never destroyed.
+struct Target {
+  std::string_view name;
+  int vector_bytes = 0;
+  int vector_registers = 0;  // this many may be live at once without a spill
+  int scalar_registers = 0;  // likewise
+  int tile_vectors = 0;      // the widest register tile worth trying
+  std::int64_t l1_bytes = 0;  // data caches that one core can use
+  std::int64_t l2_bytes = 0;
+  std::int64_t l3_bytes = 0;
+  /// Works on any host, though the kernel runs only where the target is available.
+  std::shared_ptr<const Kernel> (*compile)(ir::Function function) = nullptr;
+};
+
+/// "avx2", "avx512", "portable4", "portable8" or "portable16", whether or not this host can run it;
+/// "portable" is the one of 16 lanes. Null for any other name, and for a target not in this build.
+const Target* find_target(std::string_view name);
+
+/// The targets that this host can run, fastest first.
+std::vector<const Target*> available_targets();
+
+/// The one that EINSMITH_TARGET names, or else the fastest that passes its self-check.
+/// Throws `Error` if the variable names none that is available.
+const Target& default_target();
+
+}  // namespace einsmith::cpu

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <functional>
+
+namespace einsmith::runtime {
+
+/// One thread's view of the call that it works on.
+class Member {
+ public:
+  virtual ~Member() = default;
+
+  /// Whether to give up, because of an interrupt or another member's exception. It costs some
+  /// nanoseconds; ask at least every few milliseconds.
+  [[nodiscard]] virtual bool stopped() = 0;
+};
+
+/// Calls `work` on this thread, and on up to `threads - 1` pool threads as they come free, which
+/// may be never: each call must take tasks from a shared counter until none is left. Returns when
+/// every call that began has ended. Rethrows a member's exception, and throws if interrupted.
+void run_team(int threads, const std::function<void(Member&)>& work);
+
+}  // namespace einsmith::runtime
