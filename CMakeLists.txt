@@ -1,0 +1,52 @@
+cmake_minimum_required(VERSION 3.24)
+project(einsmith VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Tensor contractions on code generated at run time")
+
+option(EINSMITH_BUILD_TESTS "Build the C++ tests" OFF)
+option(EINSMITH_BUILD_PYTHON "Build the Python module" OFF)
+option(EINSMITH_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(GNUInstallDirs)
+include(BuildSettings)
+include(Dependencies)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  set(host_is_x86 ON)
+else()
+  list(FILTER sources EXCLUDE REGEX "/src/cpu/x86/")
+endif()
+
+# What code that sees the private headers needs: the library itself and its tests.
+add_library(einsmith_private INTERFACE)
+target_include_directories(einsmith_private INTERFACE src)
+target_compile_definitions(einsmith_private INTERFACE EINSMITH_VERSION="${PROJECT_VERSION}")
+if(host_is_x86)
+  einsmith_find_xbyak()
+  target_link_libraries(einsmith_private INTERFACE xbyak::xbyak)
+  target_compile_definitions(einsmith_private INTERFACE EINSMITH_X86)
+endif()
+
+# Static and position independent, so that programs, the Python module and the tests share one build.
+find_package(Threads REQUIRED)
+add_library(einsmith STATIC ${sources})
+add_library(einsmith::einsmith ALIAS einsmith)
+target_compile_features(einsmith PUBLIC cxx_std_20)
+target_include_directories(einsmith PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(einsmith PRIVATE $<BUILD_INTERFACE:einsmith_private> Threads::Threads)
+if(EINSMITH_SANITIZE)
+  target_link_options(einsmith INTERFACE ${EINSMITH_SANITIZER_FLAGS})
+endif()
+
+if(NOT SKBUILD)
+  include(Package)
+endif()
+if(EINSMITH_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
+if(EINSMITH_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,16 @@
+einsmith_find_googletest()
+
+# One executable for each folder of cpp/ with sources: cpp/cpu/steps becomes test_cpu_steps.
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} cpp/*.cpp)
+foreach(source IN LISTS test_sources)
+  cmake_path(GET source PARENT_PATH folder)
+  string(REPLACE "/" "_" name ${folder})
+  string(REGEX REPLACE "^cpp" "test" name ${name})
+  if(NOT TARGET ${name})
+    add_executable(${name})
+    target_include_directories(${name} PRIVATE cpp)
+    target_link_libraries(${name} PRIVATE einsmith einsmith_private GTest::gmock_main)
+    add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
+  endif()
+  target_sources(${name} PRIVATE ${source})
+endforeach()
