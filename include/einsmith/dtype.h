@@ -1,6 +1,9 @@
 #pragma once
 
+#include <complex>
 #include <cstdint>
+#include <string_view>
+#include <type_traits>
 
 namespace einsmith {
 
@@ -44,6 +47,65 @@ constexpr int size_of(DType dtype) {
       return 16;
   }
   return 0;
+}
+
+/// NumPy's name for the type, such as "float32".
+constexpr std::string_view name_of(DType dtype) {
+  switch (dtype) {
+    case DType::boolean:
+      return "bool";
+    case DType::i8:
+      return "int8";
+    case DType::i16:
+      return "int16";
+    case DType::i32:
+      return "int32";
+    case DType::i64:
+      return "int64";
+    case DType::u8:
+      return "uint8";
+    case DType::u16:
+      return "uint16";
+    case DType::u32:
+      return "uint32";
+    case DType::u64:
+      return "uint64";
+    case DType::f32:
+      return "float32";
+    case DType::f64:
+      return "float64";
+    case DType::c64:
+      return "complex64";
+    case DType::c128:
+      return "complex128";
+  }
+  return "unknown";
+}
+
+/// The `DType` of a C++ type.
+template <class T>
+constexpr DType dtype_of() {
+  using Plain = std::remove_cv_t<T>;
+  if constexpr (std::is_same_v<Plain, bool>) {
+    return DType::boolean;
+  } else if constexpr (std::is_integral_v<Plain> && sizeof(Plain) == 1) {
+    return std::is_signed_v<Plain> ? DType::i8 : DType::u8;
+  } else if constexpr (std::is_integral_v<Plain> && sizeof(Plain) == 2) {
+    return std::is_signed_v<Plain> ? DType::i16 : DType::u16;
+  } else if constexpr (std::is_integral_v<Plain> && sizeof(Plain) == 4) {
+    return std::is_signed_v<Plain> ? DType::i32 : DType::u32;
+  } else if constexpr (std::is_integral_v<Plain> && sizeof(Plain) == 8) {
+    return std::is_signed_v<Plain> ? DType::i64 : DType::u64;
+  } else if constexpr (std::is_same_v<Plain, float>) {
+    return DType::f32;
+  } else if constexpr (std::is_same_v<Plain, double>) {
+    return DType::f64;
+  } else if constexpr (std::is_same_v<Plain, std::complex<float>>) {
+    return DType::c64;
+  } else {
+    static_assert(std::is_same_v<Plain, std::complex<double>>, "einsmith has no such dtype");
+    return DType::c128;
+  }
 }
 
 }  // namespace einsmith

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <einsmith/dtype.h>
+#include <einsmith/tensor.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace einsmith {
+
+/// The layout of a new result, which is always dense.
+enum class Order : std::uint8_t {
+  K,  // whichever is fastest
+  C,  // row-major
+  F,  // column-major
+  A,  // F if every operand is column-major, else C
+};
+
+/// NumPy's rules on which conversions a call may make.
+enum class Casting : std::uint8_t { no, equiv, safe, same_kind, unsafe };
+
+/// A contraction order in NumPy's form. Each entry lists positions in the current list of operands;
+/// those are removed, and their product is appended.
+using Path = std::vector<std::vector<int>>;
+
+/// A path to obey, or a request for one: true, false, or the name of one of NumPy's or opt_einsum's
+/// searches, such as "greedy" or "optimal". Every request gets the greedy search.
+using Optimize = std::variant<bool, std::string, Path>;
+
+struct Options {
+  /// The destination, of exactly the result's shape. It may overlap the operands.
+  std::optional<Tensor> out = std::nullopt;
+  /// The type to compute in. By default, NumPy's promotion of the operands and `out`.
+  std::optional<DType> dtype = std::nullopt;
+  Order order = Order::K;
+  /// By default `safe`, and for `matmul` `same_kind`, as in NumPy.
+  std::optional<Casting> casting = std::nullopt;
+  Optimize optimize = true;
+  /// Refuses to broadcast a label of size 1. The axes of an ellipsis still broadcast.
+  bool strict = false;
+};
+
+}  // namespace einsmith

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <variant>
+#include <vector>
+
+namespace einsmith {
+
+/// What "..." is in text.
+struct Ellipsis {};
+
+/// The labels of one tensor's axes: any integers, and at most one ellipsis.
+using Sublist = std::vector<std::variant<std::int64_t, Ellipsis>>;
+
+/// Subscripts as integers: `{.inputs = {{0, 1}, {1, 2}}, .output = Sublist{0, 2}}`.
+struct Sublists {
+  std::vector<Sublist> inputs;
+  /// By default the ellipsis, then the labels that appear once, in rising order.
+  std::optional<Sublist> output = std::nullopt;
+};
+
+}  // namespace einsmith
