@@ -1,0 +1,11 @@
+#pragma once
+
+#include <mutex>
+
+namespace einsmith::runtime {
+
+/// The lock for process-wide tables. `fork` takes it first, so a child never inherits it locked or
+/// a table half changed. Hold it briefly, and take no other lock under it.
+std::mutex& fork_safe_mutex();
+
+}  // namespace einsmith::runtime
