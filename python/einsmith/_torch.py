@@ -1,0 +1,58 @@
+"""What the native module needs to know about PyTorch. It is imported with the first tensor."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+_NUMPY_DTYPES = {
+    getattr(torch, name): np.dtype(name)
+    for name in (
+        "bool",
+        *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
+        *("float32", "float64", "complex64", "complex128"),
+    )
+    if hasattr(torch, name)  # the wider unsigned types came with PyTorch 2.3
+}
+
+
+class Layout(NamedTuple):
+    address: int
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    conjugated: bool
+    negated: bool
+
+
+def numpy_dtype(dtype: torch.dtype, name: str) -> np.dtype[Any]:
+    if dtype not in _NUMPY_DTYPES:
+        raise TypeError(f"{name} has dtype {dtype}, which is not supported")
+    return _NUMPY_DTYPES[dtype]
+
+
+def describe(tensor: torch.Tensor, name: str) -> Layout:
+    """Reads the layout itself: `Tensor.numpy` refuses lazy flags and freezes the storage's size."""
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise ValueError(
+            f"{name} requires a gradient, which einsmith cannot give; "
+            "detach it, or make the call under torch.no_grad()"
+        )
+    if not tensor.is_cpu:
+        raise ValueError(f"{name} is on device {tensor.device}; only CPU tensors are supported")
+    if tensor.layout != torch.strided or tensor.is_nested:
+        layout = "nested" if tensor.is_nested else tensor.layout
+        raise TypeError(f"{name} has layout {layout}; only dense tensors are supported")
+    dtype = numpy_dtype(tensor.dtype, name)
+    address = tensor.data_ptr()
+    if tensor.numel() and not address:
+        raise ValueError(f"{name} has no memory of its own: it is a {type(tensor).__name__}")
+    return Layout(address, dtype, tensor.shape, tensor.stride(), tensor.is_conj(), tensor.is_neg())
+
+
+def from_numpy(array: np.ndarray[Any, Any]) -> torch.Tensor:
+    return torch.from_numpy(array)
+
+
+def mark_written(tensor: torch.Tensor) -> None:
+    torch.autograd.graph.increment_version(tensor)

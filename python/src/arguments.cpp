@@ -1,0 +1,183 @@
+#include "arguments.h"
+
+#include <array>
+#include <string>
+#include <utility>
+
+#include "arrays.h"
+#include "dims.h"
+#include "torch.h"
+
+namespace einsmith::python {
+namespace {
+
+template <class Value>
+using Named = std::pair<std::string_view, Value>;
+
+constexpr std::array<Named<nb::handle Keywords::*>, 6> kKeywords{{
+    {"out", &Keywords::out},
+    {"dtype", &Keywords::dtype},
+    {"order", &Keywords::order},
+    {"casting", &Keywords::casting},
+    {"optimize", &Keywords::optimize},
+    {"strict", &Keywords::strict},
+}};
+
+constexpr std::array<Named<Order>, 8> kOrders{{
+    {"C", Order::C},
+    {"F", Order::F},
+    {"A", Order::A},
+    {"K", Order::K},
+    {"c", Order::C},
+    {"f", Order::F},
+    {"a", Order::A},
+    {"k", Order::K},
+}};
+
+constexpr std::array<Named<Casting>, 5> kCastings{{
+    {"no", Casting::no},
+    {"equiv", Casting::equiv},
+    {"safe", Casting::safe},
+    {"same_kind", Casting::same_kind},
+    {"unsafe", Casting::unsafe},
+}};
+
+bool is_given(nb::handle value) { return value.is_valid() && !value.is_none(); }
+
+bool is_text(nb::handle object) {
+  return PyUnicode_Check(object.ptr()) || PyBytes_Check(object.ptr());
+}
+
+/// Valid while the object lives.
+std::string_view read_text(nb::handle text) {
+  if (PyBytes_Check(text.ptr())) {
+    return {PyBytes_AS_STRING(text.ptr()), static_cast<std::size_t>(PyBytes_GET_SIZE(text.ptr()))};
+  }
+  Py_ssize_t size = 0;
+  const char* data = PyUnicode_AsUTF8AndSize(text.ptr(), &size);
+  if (data == nullptr) throw nb::python_error();
+  return {data, static_cast<std::size_t>(size)};
+}
+
+template <class Value, std::size_t kCount>
+std::optional<Value> look_up(const std::array<Named<Value>, kCount>& table, nb::handle name) {
+  if (!is_text(name)) return std::nullopt;
+  const std::string_view text = read_text(name);
+  for (const auto& [key, value] : table) {
+    if (key == text) return value;
+  }
+  return std::nullopt;
+}
+
+template <class Value, std::size_t kCount>
+Value read_choice(std::string_view call, const std::array<Named<Value>, kCount>& table,
+                  nb::handle name, const char* rule) {
+  if (const std::optional<Value> value = look_up(table, name)) return *value;
+  fail(is_text(name) ? PyExc_ValueError : PyExc_TypeError, call, rule + (", not " + show(name)));
+}
+
+DType read_dtype(std::string_view call, nb::handle given) {
+  const nb::object spec = is_torch(given, "dtype")
+                              ? torch_dtype_to_numpy(given, std::string(call) + ": the result")
+                              : nb::borrow(given);
+  PyArray_Descr* descr = nullptr;
+  if (PyArray_DescrConverter(spec.ptr(), &descr) == NPY_FAIL) {
+    if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw nb::python_error();
+    PyErr_Clear();
+    fail(PyExc_TypeError, call, "unknown dtype " + show(given));
+  }
+  const nb::object owned = nb::steal(reinterpret_cast<PyObject*>(descr));
+  if (const std::optional<DType> dtype = dtype_from_numpy(descr)) return *dtype;
+  fail(PyExc_TypeError, call, std::string("dtype ") + nb::str(owned).c_str() + " is not supported");
+}
+
+Optimize read_optimize(std::string_view call, nb::handle given) {
+  if (PyBool_Check(given.ptr()) || PyArray_IsScalar(given.ptr(), Bool)) {
+    return static_cast<bool>(nb::bool_(given));
+  }
+  if (is_text(given)) return std::string(read_text(given));
+  if (PySequence_Check(given.ptr()) == 0) {
+    fail(PyExc_TypeError, call,
+         "optimize must be a bool, the name of a search or a path, not " + show(given));
+  }
+  const nb::tuple items(given);
+  const bool has_name = items.size() > 0 && is_text(items[0]);
+  if (has_name && read_text(items[0]) != "einsum_path") {
+    // NumPy's (search, largest intermediate). The cap is a hint for its search, and ours has none.
+    if (items.size() == 2 && PyNumber_Check(nb::handle(items[1]).ptr()) != 0) {
+      return std::string(read_text(items[0]));
+    }
+    fail(PyExc_TypeError, call, "optimize is not a path: " + show(given));
+  }
+  Path path;
+  for (std::size_t step = has_name ? 1 : 0; step < items.size(); ++step) {
+    std::vector<int>& positions = path.emplace_back();
+    for (const nb::handle position : read_sequence(call, "a step of the path", items[step])) {
+      positions.push_back(read_int(call, "a position in the path", position));
+    }
+  }
+  return path;
+}
+
+Sublist read_sublist(std::string_view call, nb::handle given) {
+  Sublist sublist;
+  for (const nb::handle label : read_sequence(call, "a sublist of labels", given)) {
+    if (label.is(Py_Ellipsis)) {
+      sublist.emplace_back(Ellipsis{});
+    } else {
+      sublist.emplace_back(read_integer(call, "a label in a sublist", label));
+    }
+  }
+  return sublist;
+}
+
+}  // namespace
+
+Keywords read_keywords(std::string_view call, PyObject* names, PyObject* const* values,
+                       bool only_out) {
+  Keywords keywords;
+  for (Py_ssize_t n = 0; names != nullptr && n < PyTuple_GET_SIZE(names); ++n) {
+    const nb::handle name = PyTuple_GET_ITEM(names, n);
+    const auto member = look_up(kKeywords, name);
+    if (!member || (only_out && *member != &Keywords::out)) {
+      fail(PyExc_TypeError, call, "unexpected keyword argument " + show(name));
+    }
+    keywords.*(*member) = values[n];
+  }
+  return keywords;
+}
+
+Options read_options(std::string_view call, const Keywords& keywords) {
+  Options options;
+  if (is_given(keywords.dtype)) options.dtype = read_dtype(call, keywords.dtype);
+  if (is_given(keywords.order)) {
+    options.order =
+        read_choice(call, kOrders, keywords.order, "order must be 'C', 'F', 'A' or 'K'");
+  }
+  if (is_given(keywords.casting)) {
+    options.casting = read_choice(call, kCastings, keywords.casting,
+                                  "casting must be 'no', 'equiv', 'safe', 'same_kind' or 'unsafe'");
+  }
+  if (is_given(keywords.optimize)) options.optimize = read_optimize(call, keywords.optimize);
+  if (is_given(keywords.strict)) options.strict = static_cast<bool>(nb::bool_(keywords.strict));
+  return options;
+}
+
+Positionals::Positionals(std::string_view call, std::span<PyObject* const> arguments)
+    : arguments_(arguments) {
+  if (!arguments.empty() && is_text(arguments[0])) {
+    subscripts_ = read_text(arguments[0]);
+    return;
+  }
+  if (arguments.size() < 2) {
+    fail(PyExc_ValueError, call,
+         "expected subscripts and operands, or operands that are each followed by a sublist");
+  }
+  Sublists& sublists = subscripts_.emplace<Sublists>();
+  for (std::size_t n = 1; n < arguments.size(); n += 2) {
+    sublists.inputs.push_back(read_sublist(call, arguments[n]));
+  }
+  if (arguments.size() % 2 == 1) sublists.output = read_sublist(call, arguments.back());
+}
+
+}  // namespace einsmith::python

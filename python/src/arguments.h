@@ -1,0 +1,58 @@
+#pragma once
+
+// Reads the arguments of `einsum` and its kin, other than the arrays.
+
+#include <einsmith/options.h>
+#include <einsmith/sublists.h>
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+#include <variant>
+
+#include "errors.h"
+
+namespace einsmith::python {
+
+/// As given; a null handle or None stands for the default.
+struct Keywords {
+  nb::handle out;
+  nb::handle dtype;
+  nb::handle order;
+  nb::handle casting;
+  nb::handle optimize;
+  nb::handle strict;
+};
+
+/// From a vectorcall's keyword names, which may be null, and the values that follow its positional
+/// arguments. With `only_out`, the other keywords are errors.
+Keywords read_keywords(std::string_view call, PyObject* names, PyObject* const* values,
+                       bool only_out = false);
+
+/// All but `out`, which a `Call` reads.
+Options read_options(std::string_view call, const Keywords& keywords);
+
+/// Either `subscripts, operand, ...` or `operand, sublist, ..., [output sublist]`.
+/// It refers to the arguments.
+class Positionals {
+ public:
+  Positionals(std::string_view call, std::span<PyObject* const> arguments);
+
+  [[nodiscard]] const std::variant<std::string_view, Sublists>& subscripts() const {
+    return subscripts_;
+  }
+  [[nodiscard]] std::size_t operand_count() const {
+    return has_text() ? arguments_.size() - 1 : arguments_.size() / 2;
+  }
+  [[nodiscard]] nb::handle operand(std::size_t position) const {
+    return arguments_[has_text() ? position + 1 : position * 2];
+  }
+
+ private:
+  [[nodiscard]] bool has_text() const { return subscripts_.index() == 0; }
+
+  std::span<PyObject* const> arguments_;
+  std::variant<std::string_view, Sublists> subscripts_;
+};
+
+}  // namespace einsmith::python

@@ -1,0 +1,107 @@
+#include "arrays.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <memory>
+#include <tuple>
+
+namespace einsmith::python {
+namespace {
+
+struct NumPyType {
+  DType dtype;
+  int number;
+};
+
+constexpr std::array<NumPyType, 15> kTypes{{
+    {DType::f64, NPY_FLOAT64},
+    {DType::f32, NPY_FLOAT32},
+    {DType::c128, NPY_COMPLEX128},
+    {DType::c64, NPY_COMPLEX64},
+    {DType::i64, NPY_INT64},
+    {DType::i32, NPY_INT32},
+    {DType::i16, NPY_INT16},
+    {DType::i8, NPY_INT8},
+    {DType::u64, NPY_UINT64},
+    {DType::u32, NPY_UINT32},
+    {DType::u16, NPY_UINT16},
+    {DType::u8, NPY_UINT8},
+    {DType::boolean, NPY_BOOL},
+    // NumPy tells `long long` from `long` even where they are of one size.
+    {DType::i64, NPY_LONGLONG},
+    {DType::u64, NPY_ULONGLONG},
+}};
+
+/// A new reference, for the NumPy functions that steal one.
+PyArray_Descr* new_descr(DType dtype) {
+  return PyArray_DescrFromType(std::ranges::find(kTypes, dtype, &NumPyType::dtype)->number);
+}
+
+nb::object capsule_of(const std::shared_ptr<void>& owner) {
+  auto copy = std::make_unique<std::shared_ptr<void>>(owner);
+  nb::object capsule = checked(PyCapsule_New(copy.get(), nullptr, [](PyObject* self) {
+    delete static_cast<std::shared_ptr<void>*>(PyCapsule_GetPointer(self, nullptr));
+  }));
+  std::ignore = copy.release();
+  return capsule;
+}
+
+}  // namespace
+
+std::optional<DType> dtype_from_numpy(PyArray_Descr* descr) {
+  const auto* type = std::ranges::find(kTypes, descr->type_num, &NumPyType::number);
+  return type == kTypes.end() ? std::nullopt : std::optional(type->dtype);
+}
+
+nb::object dtype_to_numpy(DType dtype) {
+  return checked(reinterpret_cast<PyObject*>(new_descr(dtype)));
+}
+
+bool is_borrowable(PyArrayObject* array) {
+  const npy_intp partial_element = PyArray_ITEMSIZE(array) - 1;  // all sizes are powers of two
+  for (int axis = 0; axis < PyArray_NDIM(array); ++axis) {
+    if (PyArray_DIM(array, axis) > 1 && (PyArray_STRIDE(array, axis) & partial_element) != 0) {
+      return false;
+    }
+  }
+  return PyArray_ISNOTSWAPPED(array);
+}
+
+nb::object borrowable_like(PyArrayObject* array, DType dtype) {
+  return checked(PyArray_NewLikeArray(array, NPY_KEEPORDER, new_descr(dtype), /*subok=*/0));
+}
+
+void copy_array(nb::handle from, nb::handle to) {
+  if (PyArray_CopyInto(as_array(to), as_array(from)) < 0) throw nb::python_error();
+}
+
+Tensor borrow_array(PyArrayObject* array, DType dtype) {
+  const int shift = std::countr_zero(static_cast<unsigned>(size_of(dtype)));
+  Dims shape;
+  Dims strides;
+  for (int axis = 0; axis < PyArray_NDIM(array); ++axis) {
+    shape.push_back(PyArray_DIM(array, axis));
+    strides.push_back(PyArray_STRIDE(array, axis) >> shift);
+  }
+  Tensor tensor = Tensor::borrow(PyArray_DATA(array), dtype, shape, strides);
+  tensor.set_read_only(!PyArray_ISWRITEABLE(array));
+  return tensor;
+}
+
+nb::object wrap_tensor(const Tensor& tensor, nb::handle source) {
+  std::array<npy_intp, NPY_MAXDIMS> shape;
+  std::array<npy_intp, NPY_MAXDIMS> strides;
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    shape.at(axis) = tensor.shape()[axis];
+    strides.at(axis) = tensor.strides()[axis] * size_of(tensor.dtype());
+  }
+  nb::object base = tensor.owner() ? capsule_of(tensor.owner()) : nb::borrow(source);
+  nb::object array = checked(PyArray_NewFromDescr(
+      &PyArray_Type, new_descr(tensor.dtype()), tensor.rank(), shape.data(), strides.data(),
+      tensor.data(), tensor.read_only() ? 0 : NPY_ARRAY_WRITEABLE, nullptr));
+  if (PyArray_SetBaseObject(as_array(array), base.release().ptr()) < 0) throw nb::python_error();
+  return array;
+}
+
+}  // namespace einsmith::python

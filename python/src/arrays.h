@@ -1,0 +1,36 @@
+#pragma once
+
+// Between NumPy arrays and tensors.
+
+#include <einsmith/tensor.h>
+
+#include <optional>
+
+#include "errors.h"
+#include "numpy_api.h"
+
+namespace einsmith::python {
+
+inline PyArrayObject* as_array(nb::handle array) {
+  return reinterpret_cast<PyArrayObject*>(array.ptr());
+}
+
+/// Empty for a type that einsmith does not have. Byte order is ignored.
+std::optional<DType> dtype_from_numpy(PyArray_Descr* descr);
+nb::object dtype_to_numpy(DType dtype);
+
+/// Whether a tensor can describe the array: native byte order, and strides in whole elements.
+bool is_borrowable(PyArrayObject* array);
+
+/// A borrowable array of the same shape and type, uninitialised.
+nb::object borrowable_like(PyArrayObject* array, DType dtype);
+
+void copy_array(nb::handle from, nb::handle to);
+
+/// The tensor does not keep the array alive.
+Tensor borrow_array(PyArrayObject* array, DType dtype);
+
+/// An array on the tensor's memory, which the tensor's owner, or else `source`, keeps alive.
+nb::object wrap_tensor(const Tensor& tensor, nb::handle source = {});
+
+}  // namespace einsmith::python

@@ -1,0 +1,106 @@
+#include "call.h"
+
+#include <algorithm>
+
+#include "arrays.h"
+#include "torch.h"
+
+namespace einsmith::python {
+namespace {
+
+// Up to this many steps take microseconds, while getting the GIL back from a busy thread takes
+// Python's switch interval of 5 ms.
+constexpr double kMostStepsWithGil = 1 << 16;
+
+}  // namespace
+
+void Call::add_operand(nb::handle object) {
+  const std::size_t position = operands_.size();
+  const bool is_array = PyArray_Check(object.ptr());
+  if (!is_array && is_torch(object)) {
+    operands_.push_back(borrow_torch(object, std::string(name_) + ": " + describe(position)));
+    has_torch_operand_ = true;
+  } else {
+    if (!is_array) object = converted_.emplace_back(checked(PyArray_FROM_O(object.ptr())));
+    const DType dtype = checked_dtype(object, position);
+    if (!is_borrowable(as_array(object))) {
+      const nb::handle copy = converted_.emplace_back(borrowable_like(as_array(object), dtype));
+      copy_array(object, copy);
+      object = copy;
+    }
+    operands_.push_back(borrow_array(as_array(object), dtype));
+  }
+  if (position == 0) first_ = object;
+}
+
+void Call::add_placeholder(const Dims& shape, DType dtype) {
+  operands_.push_back(Tensor::placeholder(shape, dtype));
+}
+
+std::optional<Tensor> Call::set_out(nb::handle object) {
+  if (!object.is_valid() || object.is_none()) return std::nullopt;
+  out_ = object;
+  if (!PyArray_Check(object.ptr())) {
+    if (is_torch(object)) return borrow_torch(object, std::string(name_) + ": out");
+    fail(PyExc_TypeError, name_,
+         std::string("out must be a NumPy array or a PyTorch tensor, not ") +
+             Py_TYPE(object.ptr())->tp_name);
+  }
+  PyArrayObject* array = as_array(object);
+  const DType dtype = checked_dtype(object, kOut);
+  if (is_borrowable(array)) return borrow_array(array, dtype);
+  out_stand_in_ = borrowable_like(array, dtype);
+  Tensor stand_in = borrow_array(as_array(out_stand_in_), dtype);
+  stand_in.set_read_only(!PyArray_ISWRITEABLE(array));
+  return stand_in;
+}
+
+std::string Call::describe(std::size_t position) {
+  return position == kOut ? "out" : "operand " + std::to_string(position);
+}
+
+DType Call::checked_dtype(nb::handle array, std::size_t position) const {
+  PyArray_Descr* descr = PyArray_DESCR(as_array(array));
+  const std::optional<DType> dtype = dtype_from_numpy(descr);
+  if (!dtype) {
+    fail(PyExc_TypeError, name_,
+         describe(position) + " has dtype " +
+             nb::str(nb::handle(reinterpret_cast<PyObject*>(descr))).c_str() +
+             ", which is not supported");
+  }
+  if (casting_ == Casting::no && !PyArray_ISNOTSWAPPED(as_array(array))) {
+    fail(PyExc_TypeError, name_,
+         describe(position) + " is not in native byte order, which casting 'no' requires");
+  }
+  return *dtype;
+}
+
+bool Call::is_tiny() const {
+  // A loop over every axis of every operand bounds the work. Each operand costs some planning too.
+  double steps = 1;
+  for (const Tensor& operand : operands_) {
+    double size = 1;
+    for (const std::int64_t extent : operand.shape()) {
+      size *= static_cast<double>(std::max<std::int64_t>(extent, 1));
+    }
+    steps *= std::max(size, 2.0);
+  }
+  return steps <= kMostStepsWithGil;
+}
+
+nb::object Call::finish(const Tensor& result, ZeroRank zero_rank) {
+  if (out_.is_valid()) {
+    if (out_stand_in_.is_valid()) copy_array(out_stand_in_, out_);
+    if (!PyArray_Check(out_.ptr())) mark_torch_written(out_);
+    return nb::borrow(out_);
+  }
+  if (has_torch_operand_) return wrap_as_torch(result, first_);
+  if (result.rank() == 0 && zero_rank == ZeroRank::scalar) {
+    const nb::object descr = dtype_to_numpy(result.dtype());
+    return checked(
+        PyArray_Scalar(result.data(), reinterpret_cast<PyArray_Descr*>(descr.ptr()), nullptr));
+  }
+  return wrap_tensor(result, first_);
+}
+
+}  // namespace einsmith::python

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <einsmith/options.h>
+#include <einsmith/tensor.h>
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "errors.h"
+#include "gil.h"
+
+namespace einsmith::python {
+
+/// What a result of no axes becomes. NumPy's functions differ on it.
+enum class ZeroRank : std::uint8_t { scalar, array };
+
+/// The arrays of one call: turns Python's into tensors, keeps copies of the odd ones alive, and
+/// turns the result into the kind of array that came in. The caller keeps its own objects alive.
+class Call {
+ public:
+  Call(std::string_view name, std::size_t operand_count, std::optional<Casting> casting = {})
+      : name_(name), casting_(casting) {
+    operands_.reserve(operand_count);
+  }
+
+  /// Takes a PyTorch tensor, or anything that `numpy.asarray` takes.
+  void add_operand(nb::handle object);
+  void add_placeholder(const Dims& shape, DType dtype);
+  [[nodiscard]] std::span<const Tensor> operands() const { return operands_; }
+
+  /// The tensor to compute into; none for a null handle or None.
+  std::optional<Tensor> set_out(nb::handle object);
+
+  /// Runs `compute`, which returns a tensor and must not touch Python objects.
+  template <class Compute>
+  nb::object run(const Compute& compute, ZeroRank zero_rank = ZeroRank::scalar) {
+    if (is_tiny()) return finish(compute(), zero_rank);
+    std::optional<Tensor> result;
+    run_without_gil([&] { result = compute(); });
+    return finish(result.value(), zero_rank);
+  }
+
+  /// What to return to Python for the library's result.
+  nb::object finish(const Tensor& result, ZeroRank zero_rank);
+
+ private:
+  static constexpr std::size_t kOut = -1;  // in place of an operand's position
+
+  static std::string describe(std::size_t position);
+  [[nodiscard]] DType checked_dtype(nb::handle array, std::size_t position) const;
+  [[nodiscard]] bool is_tiny() const;
+
+  std::string_view name_;
+  std::optional<Casting> casting_;
+  std::vector<Tensor> operands_;
+  std::vector<nb::object> converted_;
+  nb::handle first_;  // what holds the first operand's memory, for a result that is a view of it
+  nb::handle out_;
+  nb::object out_stand_in_;  // for an `out` that no tensor can describe
+  bool has_torch_operand_ = false;
+};
+
+}  // namespace einsmith::python

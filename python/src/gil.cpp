@@ -1,0 +1,62 @@
+#include "gil.h"
+
+#include <einsmith/threads.h>
+
+#include <chrono>
+#include <thread>
+
+#include "errors.h"
+
+namespace einsmith::python {
+namespace {
+
+class ReleasedGil {
+ public:
+  ReleasedGil() : state_(PyEval_SaveThread()) {}
+  ~ReleasedGil() { acquire(); }
+  ReleasedGil(const ReleasedGil&) = delete;
+  ReleasedGil& operator=(const ReleasedGil&) = delete;
+
+  /// Runs the handlers of pending signals. An exception from one stays pending.
+  bool signal_handler_raised() {
+    acquire();
+    const bool raised = PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
+    state_ = PyEval_SaveThread();
+    return raised;
+  }
+
+ private:
+  // Python before 3.14 ends a daemon thread that asks for the GIL during shutdown by unwinding its
+  // stack, which would abort the process in our destructors. Wait for the exit, as 3.14 does.
+  [[gnu::noinline]] void acquire() {
+    struct WaitIfUnwound {
+      bool returned = false;
+      ~WaitIfUnwound() {
+        while (!returned) std::this_thread::sleep_for(std::chrono::hours(1));
+      }
+    } guard;
+    PyEval_RestoreThread(state_);
+    guard.returned = true;
+  }
+
+  PyThreadState* state_;
+};
+
+}  // namespace
+
+void run_without_gil(const std::function<void()>& work) {
+  try {
+    ReleasedGil gil;
+    const InterruptScope scope([&gil] { return gil.signal_handler_raised(); });
+    work();
+  } catch (const Error& error) {
+    if (PyErr_Occurred() == nullptr) throw;
+    // Ours is the message that says what has become of `out`.
+    nb::python_error raised;
+    raised.value().attr("add_note")(error.what());
+    raised.restore();
+  }
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+}
+
+}  // namespace einsmith::python

@@ -1,0 +1,135 @@
+#define EINSMITH_DEFINE_NUMPY_API
+#include "numpy_api.h"
+
+#include <einsmith/einsmith.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "arguments.h"
+#include "call.h"
+#include "dims.h"
+#include "plan.h"
+#include "vectorcall.h"
+
+namespace einsmith::python {
+namespace {
+
+constexpr const char* kEinsumDoc =
+    R"(einsum(*operands, out=None, dtype=None, order='K', casting='safe', optimize=True, strict=False)
+--
+
+Evaluates an Einstein summation, as `numpy.einsum` does.
+
+Call it as `einsum("ij,jk->ik", a, b)` or as `einsum(a, [0, 1], b, [1, 2], [0, 2])`. The result is a
+PyTorch tensor if an operand is one, and otherwise a NumPy array or scalar.
+
+out: receives the result and is returned. It may overlap the operands.
+dtype: the type to compute in; by default NumPy's promotion of the operands and `out`.
+order: the result's layout: 'C', 'F', 'A', or 'K' for whichever is fastest.
+casting: which conversions are allowed: 'no', 'equiv', 'safe', 'same_kind' or 'unsafe'.
+optimize: a path to follow, or any of NumPy's and opt_einsum's ways to ask for one.
+strict: makes it an error for a label of size 1 to broadcast.)";
+
+PyObject* call_einsum(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t count,
+                      PyObject* names) {
+  return guarded([&] {
+    const Positionals given("einsum", std::span(arguments, count));
+    const Keywords keywords = read_keywords("einsum", names, arguments + count);
+    Options options = read_options("einsum", keywords);
+    Call call("einsum", given.operand_count(), options.casting);
+    for (std::size_t n = 0; n < given.operand_count(); ++n) call.add_operand(given.operand(n));
+    options.out = call.set_out(keywords.out);
+    const auto evaluate = [&](const auto& subscripts) {
+      return einsum(subscripts, call.operands(), options);
+    };
+    return call.run([&] { return std::visit(evaluate, given.subscripts()); });
+  });
+}
+
+nb::object call_tensordot(nb::handle a, nb::handle b, nb::handle axes) {
+  Call call("tensordot", 2);
+  call.add_operand(a);
+  call.add_operand(b);
+  const std::span<const Tensor> x = call.operands();
+  if (is_integer(axes)) {
+    const int count = read_int("tensordot", "axes", axes);
+    return call.run([&] { return tensordot(x[0], x[1], count); }, ZeroRank::array);
+  }
+  const nb::tuple pair = read_sequence("tensordot", "axes", axes);
+  if (pair.size() != 2) {
+    fail(PyExc_ValueError, "tensordot",
+         "axes must be a number, or the axes of a and those of b, but is " + show(axes));
+  }
+  const Dims axes_a = read_dims("tensordot", "axes", pair[0]);
+  const Dims axes_b = read_dims("tensordot", "axes", pair[1]);
+  return call.run([&] { return tensordot(x[0], x[1], axes_a, axes_b); }, ZeroRank::array);
+}
+
+nb::object call_matmul(nb::handle a, nb::handle b, nb::handle out, nb::handle dtype,
+                       nb::handle order, nb::handle casting) {
+  Options options = read_options("matmul", {.dtype = dtype, .order = order, .casting = casting});
+  Call call("matmul", 2, options.casting);
+  call.add_operand(a);
+  call.add_operand(b);
+  options.out = call.set_out(out);
+  return call.run([&] { return matmul(call.operands()[0], call.operands()[1], options); });
+}
+
+nb::object call_transpose(nb::handle a, nb::handle axes) {
+  Call call("transpose", 1);
+  call.add_operand(a);
+  const Tensor& x = call.operands()[0];
+  return call.finish(
+      axes.is_none() ? transpose(x) : transpose(x, read_dims("transpose", "axes", axes)),
+      ZeroRank::array);
+}
+
+nb::dict info_as_dict() {
+  const Info host = info();
+  nb::dict fields;
+  fields["version"] = host.version;
+  fields["cpu"] = host.cpu;
+  fields["target"] = host.target;
+  fields["available_targets"] = host.available_targets;
+  fields["threads"] = host.threads;
+  fields["l1_bytes"] = host.l1_bytes;
+  fields["l2_bytes"] = host.l2_bytes;
+  fields["l3_bytes"] = host.l3_bytes;
+  return fields;
+}
+
+void bind(nb::module_& module) {
+  using namespace nb::literals;
+  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+  // A daemon thread may hold one of the functions below until the process ends.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Error& error) {
+      set_python_error(error);
+    }
+  });
+
+  module.attr("__version__") = EINSMITH_VERSION;
+  add_vectorcall<call_einsum>(module, "einsum", kEinsumDoc);
+  bind_plan(module);
+  module.def("tensordot", call_tensordot, "a"_a.none(), "b"_a.none(), "axes"_a.none() = 2,
+             "Sums the products over pairs of axes, as `numpy.tensordot` does.");
+  module.def("matmul", call_matmul, "a"_a.none(), "b"_a.none(), "out"_a = nb::none(), nb::kw_only(),
+             "dtype"_a = nb::none(), "order"_a.none() = "K", "casting"_a.none() = "same_kind",
+             "The matrix product, with leading axes broadcast, as `numpy.matmul` has it.");
+  module.def("transpose", call_transpose, "a"_a.none(), "axes"_a = nb::none(),
+             "A view with the axes permuted, or by default reversed, as `numpy.transpose` gives.");
+  module.def(
+      "set_num_threads",
+      [](nb::handle threads) { set_num_threads(read_int("set_num_threads", "threads", threads)); },
+      "threads"_a.none(), "Sets the most threads that one call uses, for the whole process.");
+  module.def("get_num_threads", get_num_threads, "The most threads that one call uses.");
+  module.def("info", info_as_dict, "The version, CPU, target, threads and cache sizes in use.");
+}
+
+}  // namespace
+}  // namespace einsmith::python
+
+NB_MODULE(_native, module) { einsmith::python::bind(module); }

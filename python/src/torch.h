@@ -1,0 +1,29 @@
+#pragma once
+
+// Between PyTorch's tensors and ours, by way of einsmith/_torch.py. Nothing here imports torch:
+// an object can be one of its tensors only if the caller has done that.
+
+#include <einsmith/tensor.h>
+
+#include <string>
+
+#include "errors.h"
+
+namespace einsmith::python {
+
+/// Whether the object is an instance of `torch.<class_name>`.
+bool is_torch(nb::handle object, const char* class_name = "Tensor");
+
+/// The NumPy dtype for a `torch.dtype`. `name` begins the message if there is none.
+nb::object torch_dtype_to_numpy(nb::handle dtype, const std::string& name);
+
+/// The result does not keep `tensor` alive. `name` begins the message if it is refused.
+Tensor borrow_torch(nb::handle tensor, const std::string& name);
+
+/// A PyTorch tensor on a new result's memory, or a view of `source`.
+nb::object wrap_as_torch(const Tensor& tensor, nb::handle source);
+
+/// Tells autograd that the values have changed.
+void mark_torch_written(nb::handle tensor);
+
+}  // namespace einsmith::python
