@@ -14,3 +14,12 @@ foreach(source IN LISTS test_sources)
   endif()
   target_sources(${name} PRIVATE ${source})
 endforeach()
+
+add_test(NAME installed_package
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check-installed ${CMAKE_COMMAND}
+                 ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/examples/cpp)
+set_tests_properties(installed_package PROPERTIES ENVIRONMENT CXX=${CMAKE_CXX_COMPILER})
+
+# Not built by default: it is here so that the linters find its compile command.
+add_executable(example_product EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/cpp/product.cpp)
+target_link_libraries(example_product PRIVATE einsmith)

@@ -1,0 +1,79 @@
+# The everyday commands. docs/development.md describes them.
+
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+RACE ?= tccg --mean 1.3 --worst 0.8
+
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+
+DEBIAN_PACKAGES := binutils ccache cmake g++ git libgmock-dev libgtest-dev libxbyak-dev \
+                   ninja-build python3 python3-dev python3-venv
+CPP_FILES = $(shell find include src python tests examples -name '*.h' -o -name '*.cpp')
+# Folders are listed too, so that removing a file counts as a change.
+PACKAGE_SOURCES := CMakeLists.txt pyproject.toml \
+                   $(shell find cmake include src python -name __pycache__ -prune -o -print)
+
+.PHONY: setup demo test test-cpp test-python test-asan lint format bench clean \
+        debian-packages linters
+.NOTPARALLEL:
+
+setup: .venv/einsmith.installed
+
+demo: setup
+	$(BIN)/python examples/demo.py
+
+test: test-cpp test-python
+
+# The library's objects come from ccache, where building the Python package left them.
+test-cpp: setup
+	cmake --preset release
+	cmake --build --preset release
+	ctest --preset release --parallel $(JOBS)
+
+test-python: setup .venv/test.installed
+	$(BIN)/python -m pytest
+
+test-asan: debian-packages
+	cmake --preset asan
+	cmake --build --preset asan
+	ctest --preset asan --parallel $(JOBS)
+
+lint: linters
+	clang-format --dry-run --Werror $(CPP_FILES)
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	cmake --preset release -B build/lint --log-level=WARNING \
+	  -DEINSMITH_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(BIN)/python)
+	printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | xargs -n 1 -P $(JOBS) clang-tidy -p build/lint --quiet
+
+format: linters
+	clang-format -i $(CPP_FILES)
+	$(BIN)/ruff check --select I --fix .
+	$(BIN)/ruff format .
+
+bench: setup .venv/bench.installed
+	$(BIN)/python benchmarks/race/race.py $(RACE)
+
+clean:
+	rm -rf build
+
+debian-packages:
+	@scripts/install-debian-packages $(DEBIAN_PACKAGES)
+
+linters: .venv/build.installed .venv/lint.installed
+	@scripts/install-debian-packages clang-format clang-tidy
+
+$(BIN)/pip: | debian-packages
+	$(PYTHON) -m venv .venv
+
+.venv/%.installed: scripts/requirements/%.txt | $(BIN)/pip
+	$(PIP) install --requirement $<
+	@touch $@
+
+.venv/einsmith.installed: .venv/build.installed $(PACKAGE_SOURCES)
+	@echo "Building einsmith and installing it in .venv; the first time takes a few minutes."
+	$(PIP) install --no-build-isolation --no-deps --config-settings=build-dir=build/wheel .
+	@touch $@
