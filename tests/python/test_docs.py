@@ -1,0 +1,54 @@
+"""The examples in the README and the docs, and the type stubs, are true."""
+
+import ast
+import doctest
+import os
+import re
+import sys
+import sysconfig
+
+import pytest
+
+import einsmith as es
+from support import ROOT, run_process
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "pycon")], ids=lambda p: p.name)
+def test_python_examples(page):
+    text = "\n".join(blocks(page, "pycon"))
+    test = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
+    results = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)
+    assert results.attempted > 0
+    assert results.failed == 0
+
+
+def test_command_line_examples(tmp_path):
+    path = {"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
+    transcript = "".join(blocks(ROOT / "docs/command-line.md", "console"))
+    examples = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", transcript, re.MULTILINE)
+    assert examples
+    for command, shown in examples:
+        done = run_process("sh", "-c", command, env=path, cwd=tmp_path)
+        printed = done.stdout + done.stderr
+        assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
+
+
+def test_demo():
+    done = run_process(sys.executable, ROOT / "examples/demo.py")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.count("the results agree") == 2
+
+
+def test_type_stubs_match_the_module():
+    stubs = ast.parse((ROOT / "python/einsmith/_native.pyi").read_text())
+    declared = {node.name: node for node in stubs.body if hasattr(node, "body")}
+    assert {name for name in declared if name[0] != "_"} == set(es.__all__) - {"__version__"}
+    members = {node.name for node in declared["Plan"].body} - {"__call__"}
+    assert members == {name for name in dir(es.Plan) if name[0] != "_"}
+    assert [node.target.id for node in declared["_Info"].body] == list(es.info())

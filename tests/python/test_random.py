@@ -1,0 +1,22 @@
+"""The target is chosen once in a process, so each has a process of its own."""
+
+import sys
+
+import pytest
+
+import einsmith as es
+from support import HERE, run_process
+
+GENERATING = [name for name in es.info()["available_targets"] if not name.startswith("portable")]
+TARGETS = [*GENERATING, "portable4", "portable8", "portable16"]
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("target", TARGETS)
+def test_random_expressions_equal_numpy(target, threads):
+    count = 1000 if target in GENERATING else 400
+    first_seed = 10_000 * TARGETS.index(target) + 1000 * threads
+    env = {"EINSMITH_TARGET": target, "EINSMITH_NUM_THREADS": str(threads)}
+    done = run_process(sys.executable, HERE / "random_cases.py", first_seed, count, env=env)
+    assert done.stdout == f"{target}: {count} of {count} cases are right\n", done.stderr[-500:]
+    assert done.returncode == 0
