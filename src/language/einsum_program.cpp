@@ -1,0 +1,211 @@
+#include "language/einsum_program.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "core/limits.h"
+#include "core/message.h"
+
+namespace einsmith::language {
+namespace {
+
+using core::concat;
+using core::counted;
+using core::fail;
+using core::IndexId;
+
+/// Throws if there are several.
+std::size_t count_ellipses(const Sublist& labels, const std::string& owner) {
+  const auto count = std::ranges::count_if(
+      labels, [](const auto& label) { return std::holds_alternative<Ellipsis>(label); });
+  if (count > 1) fail(ErrorCode::syntax, owner, " has more than one ellipsis");
+  return count;
+}
+
+/// Gives each label and each axis of the ellipsis an index, and finds its extent.
+class Binder {
+ public:
+  Binder(const Subscripts& subscripts, bool strict) : subscripts_(subscripts), strict_(strict) {}
+
+  /// The index of each axis.
+  std::vector<IndexId> bind_operand(std::size_t operand, const Dims& shape) {
+    const Sublist& labels = subscripts_.lists.inputs[operand];
+    const std::string owner = concat("operand ", operand);
+    const std::size_t named = labels.size() - count_ellipses(labels, owner);
+    if (named < labels.size() ? named > shape.size() : named != shape.size()) {
+      fail(ErrorCode::shape, owner, " has ", counted(shape.size(), "axis", "axes"), " but ",
+           counted(named, "label", "labels"), "; its shape is ", shape);
+    }
+
+    std::vector<IndexId> indices;
+    for (const auto& label : labels) {
+      if (const auto* number = std::get_if<std::int64_t>(&label)) {
+        indices.push_back(label_index(*number));
+      } else {
+        for (std::size_t n = shape.size() - named; n > 0; --n) indices.push_back(ellipsis_index(n));
+      }
+    }
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      const auto first = std::ranges::find(indices, indices[axis]) - indices.begin();
+      if (shape[first] != shape[axis]) {
+        fail(ErrorCode::shape, describe(indices[axis]), " is repeated in ", owner, " with sizes ",
+             shape[first], " and ", shape[axis]);
+      }
+      meet(indices[axis], shape[axis], operand);
+    }
+    return indices;
+  }
+
+  [[nodiscard]] std::vector<IndexId> output_indices() const {
+    std::vector<IndexId> indices;
+    const auto add_ellipsis = [&] {
+      indices.insert(indices.end(), ellipsis_.rbegin(), ellipsis_.rend());
+    };
+    if (!subscripts_.lists.output) {
+      add_ellipsis();
+      for (const auto& [label, index] : labels_) {
+        if (uses_[index].count == 1) indices.push_back(index);
+      }
+      return indices;
+    }
+    count_ellipses(*subscripts_.lists.output, "the output");
+    for (const auto& label : *subscripts_.lists.output) {
+      const auto* number = std::get_if<std::int64_t>(&label);
+      if (number == nullptr) {
+        add_ellipsis();
+      } else if (const auto found = labels_.find(*number); found != labels_.end()) {
+        indices.push_back(found->second);
+      } else {
+        fail(ErrorCode::syntax, "output label ", subscripts_.spell(*number), " is in no operand");
+      }
+    }
+    return indices;
+  }
+
+  std::vector<core::Index> take_indices() { return std::move(indices_); }
+
+ private:
+  struct Uses {
+    std::size_t from_end = 0;  // for an axis of the ellipsis; 0 for a label
+    std::size_t count = 0;
+    std::size_t sized_by = 0;  // the operand that gave the extent
+  };
+
+  IndexId add_index(std::string name, std::size_t from_end) {
+    indices_.push_back({std::move(name), 1});
+    uses_.push_back({.from_end = from_end});
+    return static_cast<IndexId>(indices_.size()) - 1;
+  }
+
+  IndexId label_index(std::int64_t label) {
+    const auto [entry, is_new] = labels_.try_emplace(label);
+    if (is_new) entry->second = add_index(subscripts_.spell(label), 0);
+    return entry->second;
+  }
+
+  IndexId ellipsis_index(std::size_t from_end) {
+    while (ellipsis_.size() < from_end) {
+      const std::size_t next = ellipsis_.size() + 1;
+      ellipsis_.push_back(add_index(concat("...", next), next));
+    }
+    return ellipsis_[from_end - 1];
+  }
+
+  void meet(IndexId index, std::int64_t size, std::size_t operand) {
+    Uses& uses = uses_[index];
+    std::int64_t& extent = indices_[index].extent;
+    const bool first = uses.count++ == 0;
+    if (!first && size != extent) {
+      const bool broadcasts = size == 1 || extent == 1;
+      if (!broadcasts || (strict_ && uses.from_end == 0)) {
+        fail(ErrorCode::shape, describe(index), " is ", extent, " in operand ", uses.sized_by,
+             " and ", size, " in operand ", operand,
+             broadcasts ? ", and strict forbids broadcasting" : "");
+      }
+    }
+    if (first || (extent == 1 && size != 1)) {
+      extent = size;
+      uses.sized_by = operand;
+    }
+  }
+
+  [[nodiscard]] std::string describe(IndexId index) const {
+    if (uses_[index].from_end > 0) return concat("axis -", uses_[index].from_end, " of '...'");
+    const std::string_view quote = subscripts_.from_text ? "'" : "";
+    return concat("label ", quote, indices_[index].name, quote);
+  }
+
+  const Subscripts& subscripts_;
+  bool strict_;
+  std::vector<core::Index> indices_;
+  std::vector<Uses> uses_;                  // of each index
+  std::map<std::int64_t, IndexId> labels_;  // in the order of an implicit output
+  std::vector<IndexId> ellipsis_;           // its last axis first
+};
+
+core::TermId convert(core::Statement& statement, core::TermId term, DType from, DType to) {
+  if (from == to) return term;
+  return statement.add(core::Apply{core::Expression::identity(from).as(to), {term}});
+}
+
+std::vector<IndexId> all_but(const std::vector<IndexId>& kept, std::size_t count) {
+  std::vector<IndexId> others;
+  for (IndexId index = 0; index < static_cast<IndexId>(count); ++index) {
+    if (std::ranges::find(kept, index) == kept.end()) others.push_back(index);
+  }
+  return others;
+}
+
+}  // namespace
+
+core::Program einsum_program(const Subscripts& subscripts, std::span<const Tensor> operands,
+                             const EinsumRules& rules) {
+  core::check_limit("the call", operands.size(), "operands", core::kMaxOperands);
+  if (operands.empty()) fail(ErrorCode::invalid_argument, "there must be at least one operand");
+  if (subscripts.lists.inputs.size() != operands.size()) {
+    fail(ErrorCode::invalid_argument, "the subscripts are for ",
+         counted(subscripts.lists.inputs.size(), "operand", "operands"), ", but the call has ",
+         operands.size());
+  }
+
+  Binder binder(subscripts, rules.strict);
+  std::vector<std::vector<IndexId>> operand_indices;
+  for (std::size_t n = 0; n < operands.size(); ++n) {
+    operand_indices.push_back(binder.bind_operand(n, operands[n].shape()));
+  }
+  core::Statement statement;
+  statement.target = {static_cast<core::VariableId>(operands.size()), binder.output_indices()};
+  core::check_limit("the result", statement.target.indices.size(), "axes", core::kMaxRank);
+
+  core::Program program{.indices = binder.take_indices()};
+  core::Combine product{.op = core::Op::multiply};
+  for (std::size_t n = 0; n < operands.size(); ++n) {
+    const Tensor& operand = operands[n];
+    core::Element element{static_cast<core::VariableId>(n), std::move(operand_indices[n])};
+    for (int axis = 0; axis < operand.rank(); ++axis) {
+      IndexId& index = element.indices[axis];
+      if (operand.shape()[axis] != program.indices[index].extent) index = core::kBroadcast;
+    }
+    program.variables.push_back({concat("x", n), operand.dtype(), operand.shape()});
+    product.operands.push_back(
+        convert(statement, statement.add(std::move(element)), operand.dtype(), rules.compute));
+  }
+  const core::TermId body = statement.add(std::move(product));
+  const core::TermId sum = statement.add(
+      core::Reduce{core::Op::add, all_but(statement.target.indices, program.indices.size()), body});
+  convert(statement, sum, rules.compute, rules.result);
+
+  core::Variable result{"out", rules.result, {}};
+  for (const IndexId index : statement.target.indices) {
+    result.shape.push_back(program.indices[index].extent);
+  }
+  program.variables.push_back(std::move(result));
+  program.results = {statement.target.variable};
+  program.statements.push_back(std::move(statement));
+  return program;
+}
+
+}  // namespace einsmith::language

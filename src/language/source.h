@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace einsmith::language {
+
+std::string to_utf8(char32_t code_point);
+
+/// In quotes, or as U+0007 if it is a control character.
+std::string quoted(char32_t code_point);
+
+/// A cursor over a user's text, in code points.
+class Source {
+ public:
+  /// Drops a leading byte-order mark. Throws if the text is too long or is not UTF-8.
+  explicit Source(std::string_view utf8);
+
+  [[nodiscard]] bool at_end() const { return position_ == text_.size(); }
+  [[nodiscard]] std::size_t position() const { return position_; }
+  [[nodiscard]] char32_t peek() const { return text_[position_]; }
+  char32_t next() { return text_[position_++]; }
+
+  /// Steps over `token` if it comes next.
+  bool take(std::u32string_view token);
+  void skip_space();
+
+  /// Throws a syntax error with the column, the line if it is not the first, and the text nearby.
+  [[noreturn]] void fail_at(std::size_t position, std::string_view problem) const;
+
+ private:
+  std::u32string text_;
+  std::size_t position_ = 0;
+};
+
+}  // namespace einsmith::language

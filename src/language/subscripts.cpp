@@ -1,0 +1,78 @@
+#include "language/subscripts.h"
+
+#include <unordered_set>
+
+#include "core/limits.h"
+#include "core/message.h"
+#include "language/source.h"
+
+namespace einsmith::language {
+namespace {
+
+bool is_label(char32_t c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c > 127; }
+
+class Parser {
+ public:
+  explicit Parser(std::string_view text) : source_(text) {}
+
+  Sublists parse() {
+    Sublists lists;
+    do {
+      lists.inputs.push_back(term(/*is_output=*/false));
+    } while (lists.inputs.size() <= core::kMaxOperands && source_.take(U","));
+    if (lists.inputs.size() > core::kMaxOperands) {
+      core::fail(ErrorCode::limit, "the subscripts have more operands than the limit of ",
+                 core::kMaxOperands);
+    }
+    if (source_.take(U"->")) lists.output = term(/*is_output=*/true);
+    if (!source_.at_end()) refuse_next(lists.output.has_value());
+    return lists;
+  }
+
+ private:
+  Sublist term(bool is_output) {
+    Sublist labels;
+    bool has_ellipsis = false;
+    for (source_.skip_space(); !source_.at_end(); source_.skip_space()) {
+      const std::size_t start = source_.position();
+      if (source_.take(U"...")) {
+        if (has_ellipsis) source_.fail_at(start, "a second '...' in one term");
+        has_ellipsis = true;
+        labels.emplace_back(Ellipsis{});
+      } else if (is_label(source_.peek())) {
+        const char32_t label = source_.next();
+        if (!is_output) {
+          seen_.insert(label);
+        } else if (!seen_.contains(label)) {
+          source_.fail_at(start, "output label " + quoted(label) + " is in no operand");
+        }
+        labels.emplace_back(std::int64_t{label});
+      } else {
+        break;
+      }
+    }
+    return labels;
+  }
+
+  [[noreturn]] void refuse_next(bool in_output) const {
+    const char32_t c = source_.peek();
+    std::string hint = "a label is a letter";
+    if (c == '.') hint = "an ellipsis is '...'";
+    if (c == '-' || c == '>') hint = in_output ? "there is one '->' only" : "the arrow is '->'";
+    if (c == ',') hint = "there is one output only";
+    source_.fail_at(source_.position(), "unexpected " + quoted(c) + " (" + hint + ")");
+  }
+
+  Source source_;
+  std::unordered_set<char32_t> seen_;
+};
+
+}  // namespace
+
+std::string Subscripts::spell(std::int64_t label) const {
+  return from_text ? to_utf8(static_cast<char32_t>(label)) : std::to_string(label);
+}
+
+Subscripts parse_subscripts(std::string_view text) { return {Parser(text).parse(), true}; }
+
+}  // namespace einsmith::language
