@@ -1,0 +1,189 @@
+#pragma once
+
+#include <algorithm>
+#include <complex>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <vector>
+
+#include "core/dtype_traits.h"
+#include "planner/step.h"
+
+namespace einsmith::testing {
+namespace reference {
+
+/// A number of any dtype: booleans and integers use `bits`, and the rest `real` and `imag`.
+struct Value {
+  std::uint64_t bits = 0;  // sign-extended for the signed types
+  double real = 0;
+  double imag = 0;
+};
+
+inline bool is_exact(DType dtype) { return dtype == DType::boolean || core::is_integer(dtype); }
+
+/// Wraps or rounds to what `dtype` can hold.
+inline Value narrowed(Value value, DType dtype) {
+  if (dtype == DType::boolean) return {.bits = value.bits != 0 ? 1U : 0U};
+  if (core::is_integer(dtype)) {
+    const int spare = 64 - 8 * size_of(dtype);
+    const std::uint64_t high = value.bits << spare;
+    if (core::is_unsigned(dtype)) return {.bits = high >> spare};
+    return {.bits = static_cast<std::uint64_t>(static_cast<std::int64_t>(high) >> spare)};
+  }
+  const auto round = [dtype](double part) -> double {
+    return core::real_part(dtype) == DType::f32 ? static_cast<float>(part) : part;
+  };
+  return {.real = round(value.real), .imag = core::is_complex(dtype) ? round(value.imag) : 0};
+}
+
+template <class T>
+T read(const std::byte* address) {
+  T number;
+  std::memcpy(&number, address, sizeof number);
+  return number;
+}
+
+inline Value load(const std::byte* address, DType dtype) {
+  Value value;
+  if (is_exact(dtype)) {
+    std::memcpy(&value.bits, address, size_of(dtype));
+    return narrowed(value, dtype);
+  }
+  const auto part = [&](int n) -> double {
+    if (core::real_part(dtype) == DType::f32) return read<float>(address + n * sizeof(float));
+    return read<double>(address + n * sizeof(double));
+  };
+  return {.real = part(0), .imag = core::is_complex(dtype) ? part(1) : 0};
+}
+
+inline void store(std::byte* address, DType dtype, Value value) {
+  if (is_exact(dtype)) {
+    std::memcpy(address, &value.bits, size_of(dtype));
+  } else if (core::real_part(dtype) == DType::f32) {
+    const std::complex<float> parts(static_cast<float>(value.real), static_cast<float>(value.imag));
+    std::memcpy(address, &parts, size_of(dtype));
+  } else {
+    const std::complex<double> parts(value.real, value.imag);
+    std::memcpy(address, &parts, size_of(dtype));
+  }
+}
+
+/// Towards zero. NumPy leaves the result open where the target type cannot hold it.
+inline std::uint64_t truncated(double number) {
+  if (number >= 0 && number < 0x1p64) return static_cast<std::uint64_t>(number);
+  if (number < 0 && number >= -0x1p63) return static_cast<std::int64_t>(number);
+  return std::uint64_t{1} << 63;
+}
+
+inline Value converted(Value value, DType from, DType to) {
+  if (is_exact(from) && !is_exact(to)) {
+    // Straight to f32, since going through f64 would round twice.
+    const auto as_real = [to](auto whole) -> double {
+      if (core::real_part(to) == DType::f32) return static_cast<float>(whole);
+      return static_cast<double>(whole);
+    };
+    return {.real = core::is_signed(from) ? as_real(static_cast<std::int64_t>(value.bits))
+                                          : as_real(value.bits)};
+  }
+  if (!is_exact(from) && to == DType::boolean) {
+    value.bits = value.real != 0 || value.imag != 0 ? 1 : 0;
+  } else if (!is_exact(from) && is_exact(to)) {
+    value.bits = truncated(value.real);
+  }
+  return narrowed(value, to);
+}
+
+/// `add` or `multiply`, not yet narrowed.
+inline Value combined(core::Op op, DType dtype, Value a, Value b) {
+  if (op == core::Op::add) return {a.bits + b.bits, a.real + b.real, a.imag + b.imag};
+  if (!core::is_complex(dtype)) return {a.bits * b.bits, a.real * b.real};
+  return {.real = a.real * b.real - a.imag * b.imag, .imag = a.real * b.imag + a.imag * b.real};
+}
+
+/// `values` is only room to work in.
+inline Value evaluate(const core::Expression& expression, std::span<const Value> arguments,
+                      std::vector<Value>& values) {
+  values.clear();
+  for (const core::Node& node : expression.nodes) {
+    const auto [first, second] = node.operands;
+    Value value = node.op == core::Op::argument ? arguments[node.argument] : values[first];
+    switch (node.op) {
+      case core::Op::argument:
+        break;
+      case core::Op::convert:
+        value = converted(value, expression.nodes[first].dtype, node.dtype);
+        break;
+      case core::Op::conjugate:
+        value.imag = -value.imag;
+        break;
+      case core::Op::negate:
+        value = {-value.bits, -value.real, -value.imag};
+        break;
+      case core::Op::add:
+      case core::Op::multiply:
+        value = combined(node.op, node.dtype, value, values[second]);
+        break;
+    }
+    values.push_back(narrowed(value, node.dtype));
+  }
+  return values.back();
+}
+
+/// Moves to the next point, the last loop fastest. After the last, it is back at 0 and says false.
+inline bool advance(std::span<std::int64_t> index, std::span<const std::int64_t> extents) {
+  for (std::size_t loop = index.size(); loop-- > 0;) {
+    if (++index[loop] < extents[loop]) return true;
+    index[loop] = 0;
+  }
+  return false;
+}
+
+inline std::int64_t byte_offset(const planner::Access& access,
+                                const std::vector<std::int64_t>& index) {
+  std::int64_t offset = 0;
+  for (std::size_t loop = 0; loop < index.size(); ++loop) {
+    offset += index[loop] * access.strides[loop];
+  }
+  return offset * size_of(access.dtype);
+}
+
+}  // namespace reference
+
+/// Runs a step in plain loops. It reduces in f64 or c128, and rounds to the compute type once.
+inline void run_reference(const planner::Step& step, const void* const* inputs, void* output) {
+  using reference::Value;
+  const auto kept = std::span(step.extents).first(step.kept);
+  const auto reduced = std::span(step.extents).subspan(step.kept);
+  if (std::ranges::count(kept, 0) > 0) return;
+  const bool has_terms = std::ranges::count(reduced, 0) == 0;
+  const DType compute = step.combine.dtype();
+
+  std::vector<std::int64_t> index(step.extents.size());
+  std::vector<Value> arguments(step.inputs.size());
+  std::vector<Value> room;
+  const auto term = [&] {
+    for (std::size_t n = 0; n < arguments.size(); ++n) {
+      const planner::Access& input = step.inputs[n];
+      const Value stored = reference::load(
+          static_cast<const std::byte*>(inputs[n]) + reference::byte_offset(input, index),
+          input.dtype);
+      arguments[n] = reference::evaluate(input.expression, {&stored, 1}, room);
+    }
+    return reference::evaluate(step.combine, arguments, room);
+  };
+  do {
+    Value total = step.reduction == core::Op::multiply ? Value{1, 1} : Value{};
+    if (has_terms) total = term();
+    while (has_terms && reference::advance(std::span(index).subspan(step.kept), reduced)) {
+      total = reference::combined(step.reduction, compute, total, term());
+    }
+    total = reference::narrowed(total, compute);
+    reference::store(static_cast<std::byte*>(output) + reference::byte_offset(step.output, index),
+                     step.output.dtype,
+                     reference::evaluate(step.output.expression, {&total, 1}, room));
+  } while (reference::advance(std::span(index).first(step.kept), kept));
+}
+
+}  // namespace einsmith::testing
