@@ -1,0 +1,84 @@
+#include "api/compile.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "core/casting.h"
+#include "core/message.h"
+#include "core/strides.h"
+#include "language/einsum_program.h"
+
+namespace einsmith::api {
+namespace {
+
+using core::fail;
+
+DType compute_type(const Call& call, const Options& options) {
+  if (options.dtype) {
+    if (size_of(*options.dtype) > 0) return *options.dtype;
+    fail(ErrorCode::dtype, "there is no dtype number ", static_cast<int>(*options.dtype));
+  }
+  std::vector<DType> dtypes;
+  for (const Tensor& operand : call.operands) dtypes.push_back(operand.dtype());
+  if (call.out != nullptr) dtypes.push_back(call.out->dtype());
+  return core::promote(dtypes);
+}
+
+Order result_order(const Call& call, Order order) {
+  if (order != Order::A) return order;
+  return std::ranges::all_of(call.operands, core::is_column_major) ? Order::F : Order::C;
+}
+
+void check_casts(const Call& call, const Settings& settings) {
+  const auto check = [&](DType from, DType to, const auto&... what) {
+    if (core::can_cast(from, to, settings.casting)) return;
+    fail(ErrorCode::dtype, "cannot cast ", what..., " from ", from, " to ", to, " under the rule '",
+         core::casting_name(settings.casting), "'");
+  };
+  for (std::size_t n = 0; n < call.operands.size(); ++n) {
+    check(call.operands[n].dtype(), settings.compute, "operand ", n);
+  }
+  if (call.out != nullptr) check(settings.compute, call.out->dtype(), "the result for out");
+}
+
+planner::Layout layout_of(const Tensor& tensor) {
+  return {tensor.strides(), tensor.conjugated(), tensor.negated()};
+}
+
+}  // namespace
+
+Settings::Settings(const Call& call, const Options& options)
+    : compute(compute_type(call, options)),
+      casting(options.casting.value_or(Casting::safe)),
+      order(result_order(call, options.order)),
+      allow_view(!options.dtype && options.order != Order::C && options.order != Order::F),
+      strict(options.strict),
+      optimize(options.optimize) {}
+
+std::shared_ptr<const Executable> compile(const language::Subscripts& subscripts, const Call& call,
+                                          const Settings& settings, const Engine& engine) {
+  const DType result_type = call.out != nullptr ? call.out->dtype() : settings.compute;
+  const core::Program program = language::einsum_program(
+      subscripts, call.operands, {settings.compute, result_type, settings.strict});
+  check_casts(call, settings);
+
+  planner::Request request{.destination_overlaps_arguments = call.out_overlaps,
+                           .order = settings.order,
+                           .allow_view = settings.allow_view,
+                           .optimize = settings.optimize};
+  for (const Tensor& operand : call.operands) request.arguments.push_back(layout_of(operand));
+  if (call.out != nullptr) {
+    const Dims& shape = program.variables[program.results.front()].shape;
+    if (call.out->shape() != shape) {
+      fail(ErrorCode::shape, "out has shape ", call.out->shape(), ", but the result has shape ",
+           shape);
+    }
+    request.destination = layout_of(*call.out);
+  }
+
+  const cpu::Backend backend(*engine.target, engine.threads, engine.forced);
+  return std::make_shared<const Executable>(planner::make_plan(program, request, backend),
+                                            /*allocates_result=*/call.out == nullptr, backend);
+}
+
+}  // namespace einsmith::api

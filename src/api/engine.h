@@ -1,0 +1,18 @@
+#pragma once
+
+#include <einsmith/threads.h>
+
+#include <optional>
+
+#include "cpu/backend.h"
+
+namespace einsmith::api {
+
+/// What a call runs on. Only tests choose anything but the default.
+struct Engine {
+  const cpu::Target* target = &cpu::default_target();
+  int threads = get_num_threads();
+  std::optional<cpu::Strategy> forced = std::nullopt;
+};
+
+}  // namespace einsmith::api

@@ -1,0 +1,24 @@
+#include <einsmith/info.h>
+
+#include "api/engine.h"
+#include "cpu/target.h"
+#include "runtime/host.h"
+
+namespace einsmith {
+
+Info info() {
+  const api::Engine engine;
+  Info result{.version = EINSMITH_VERSION,
+              .cpu = runtime::cpu_name(),
+              .target = std::string(engine.target->name),
+              .threads = engine.threads,
+              .l1_bytes = engine.target->l1_bytes,
+              .l2_bytes = engine.target->l2_bytes,
+              .l3_bytes = engine.target->l3_bytes};
+  for (const cpu::Target* target : cpu::available_targets()) {
+    result.available_targets.emplace_back(target->name);
+  }
+  return result;
+}
+
+}  // namespace einsmith

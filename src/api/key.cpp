@@ -1,0 +1,82 @@
+#include "api/key.h"
+
+#include <cstdint>
+#include <cstring>
+#include <optional>
+
+namespace einsmith::api {
+namespace {
+
+template <class Enum>
+std::int8_t code_of(const std::optional<Enum>& value) {
+  return value ? static_cast<std::int8_t>(*value) : std::int8_t{-1};
+}
+
+}  // namespace
+
+inline void Key::add_bytes(const void* data, std::size_t size) {
+  if (size == 0) return;
+  if (size_ + size <= local_.size()) {
+    std::memcpy(local_.data() + size_, data, size);
+  } else {
+    if (spilled_.empty()) spilled_.assign(local_.data(), size_);
+    spilled_.append(static_cast<const char*>(data), size);
+  }
+  size_ += size;
+}
+
+void Key::add(std::string_view text) {
+  add_scalars('t', text.size());
+  add_bytes(text.data(), text.size());
+}
+
+void Key::add(const Sublists& lists) {
+  const auto add_list = [this](const Sublist& labels) {
+    add_scalars(labels.size());
+    for (const auto& label : labels) {
+      const auto* number = std::get_if<std::int64_t>(&label);
+      add_scalars(number != nullptr, number != nullptr ? *number : 0);
+    }
+  };
+  add_scalars('s', lists.inputs.size(), lists.output.has_value());
+  for (const Sublist& labels : lists.inputs) add_list(labels);
+  if (lists.output) add_list(*lists.output);
+}
+
+void Key::add_layout(const Tensor& tensor) {
+  add_scalars(tensor.dtype(), tensor.conjugated(), tensor.negated(),
+              static_cast<std::uint8_t>(tensor.rank()));
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    add_scalars(tensor.shape()[axis], tensor.strides()[axis]);
+  }
+}
+
+void Key::add(const Call& call) {
+  add_scalars(call.operands.size(), call.out != nullptr, call.out_overlaps);
+  for (const Tensor& operand : call.operands) add_layout(operand);
+  if (call.out != nullptr) add_layout(*call.out);
+}
+
+void Key::add(const Options& options) {
+  add_scalars(code_of(options.dtype), options.order, code_of(options.casting), options.strict,
+              static_cast<std::uint8_t>(options.optimize.index()));
+  if (const auto* enabled = std::get_if<bool>(&options.optimize)) {
+    add_scalars(*enabled);
+  } else if (const auto* name = std::get_if<std::string>(&options.optimize)) {
+    add(*name);
+  } else {
+    const Path& path = std::get<Path>(options.optimize);
+    add_scalars(path.size());
+    for (const std::vector<int>& entry : path) {
+      add_scalars(entry.size());
+      add_bytes(entry.data(), entry.size() * sizeof(int));
+    }
+  }
+}
+
+void Key::add(const Engine& engine) {
+  add_scalars(reinterpret_cast<std::uintptr_t>(engine.target), engine.threads,
+              code_of(engine.forced));
+}
+
+}  // namespace einsmith::api

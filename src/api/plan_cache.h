@@ -1,0 +1,33 @@
+#pragma once
+
+#include <einsmith/options.h>
+#include <einsmith/sublists.h>
+
+#include <cstddef>
+#include <memory>
+#include <string_view>
+
+#include "api/call.h"
+#include "api/engine.h"
+#include "api/executable.h"
+
+namespace einsmith::api {
+
+/// The cache holds this many plans of one step, and fewer of many steps or of long text.
+constexpr std::size_t kPlanCacheCapacity = 2048;
+
+/// The code for an einsum, from the process's cache if it is there. Then nothing is parsed.
+std::shared_ptr<const Executable> find_or_compile(std::string_view subscripts, const Call& call,
+                                                  const Options& options, const Engine& engine);
+std::shared_ptr<const Executable> find_or_compile(const Sublists& subscripts, const Call& call,
+                                                  const Options& options, const Engine& engine);
+
+/// `einsum` on a chosen engine; errors lack the entry point's name.
+template <class Subscripts>
+Tensor run_einsum(const Subscripts& subscripts, std::span<const Tensor> operands,
+                  const Options& options, const Engine& engine = {}) {
+  const Call call(operands, options);
+  return find_or_compile(subscripts, call, options, engine)->run(call);
+}
+
+}  // namespace einsmith::api

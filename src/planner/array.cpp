@@ -1,0 +1,110 @@
+#include "planner/array.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <limits>
+
+#include "core/message.h"
+#include "core/strides.h"
+
+namespace einsmith::planner {
+namespace {
+
+constexpr double kMaxPoints = 0x1p62;
+
+Access access_of(const Array& array, const std::vector<Array::Axis>& loops) {
+  Access access{.dtype = array.dtype, .expression = array.expression};
+  for (const Array::Axis& loop : loops) {
+    const Array::Axis* axis = array.find(loop.index);
+    access.strides.push_back(axis == nullptr ? 0 : axis->stride);
+  }
+  return access;
+}
+
+}  // namespace
+
+const Array::Axis* Array::find(core::IndexId index) const {
+  const auto axis = std::ranges::find(axes, index, &Axis::index);
+  return axis == axes.end() ? nullptr : &*axis;
+}
+
+double Array::size() const { return volume_of(axes); }
+
+IndexSet Array::index_set() const {
+  IndexSet set;
+  for (const Axis& axis : axes) set.push_back(axis.index);
+  std::ranges::sort(set);
+  return set;
+}
+
+IndexOrder Array::memory_order() const {
+  std::vector<Axis> sorted = axes;
+  std::ranges::stable_sort(sorted, std::greater(), [](const Axis& axis) {
+    return axis.stride == 0 ? std::numeric_limits<std::int64_t>::max() : std::abs(axis.stride);
+  });
+  IndexOrder order;
+  for (const Axis& axis : sorted) order.push_back(axis.index);
+  return order;
+}
+
+std::vector<Array::Axis> fold_axes(const core::Element& element, const Dims& shape,
+                                   const Dims& strides) {
+  std::vector<Array::Axis> axes;
+  for (std::size_t n = 0; n < shape.size(); ++n) {
+    if (shape[n] == 1) continue;
+    const std::int64_t stride = shape[n] == 0 ? 0 : strides[n];
+    const auto earlier = std::ranges::find(axes, element.indices[n], &Array::Axis::index);
+    if (earlier == axes.end()) {
+      axes.push_back({element.indices[n], shape[n], stride});
+    } else {
+      earlier->stride += stride;
+    }
+  }
+  return axes;
+}
+
+std::vector<Array::Axis> dense_axes(const IndexOrder& order, std::span<const core::Index> indices,
+                                    DType dtype) {
+  Dims shape;
+  for (const core::IndexId index : order) shape.push_back(indices[index].extent);
+  core::dense_bytes("an intermediate", shape, dtype);
+  return fold_axes({.indices = order}, shape, core::row_major_strides(shape));
+}
+
+std::vector<Array::Axis> loops_of(std::span<const Array> inputs, const Array& output) {
+  std::vector<Array::Axis> loops = output.axes;
+  for (const Array& input : inputs) {
+    for (const Array::Axis& axis : input.axes) {
+      if (std::ranges::find(loops, axis.index, &Array::Axis::index) == loops.end()) {
+        loops.push_back(axis);
+      }
+    }
+  }
+  return loops;
+}
+
+double volume_of(std::span<const Array::Axis> axes) {
+  double volume = 1;
+  for (const Array::Axis& axis : axes) volume *= static_cast<double>(axis.extent);
+  return volume;
+}
+
+Step make_step(std::span<const Array> inputs, const Array& output, core::Op combine,
+               core::Op reduction) {
+  const std::vector<Array::Axis> loops = loops_of(inputs, output);
+  if (volume_of(loops) > kMaxPoints) {
+    core::fail(ErrorCode::limit, "one step has ", volume_of(loops), " terms; the limit is ",
+               kMaxPoints);
+  }
+  const DType compute = output.expression.nodes.front().dtype;
+  Step step{.kept = static_cast<int>(output.axes.size()),
+            .output = access_of(output, loops),
+            .combine = inputs.size() == 2 ? core::Expression::binary(combine, compute)
+                                          : core::Expression::identity(compute),
+            .reduction = reduction};
+  for (const Array::Axis& loop : loops) step.extents.push_back(loop.extent);
+  for (const Array& input : inputs) step.inputs.push_back(access_of(input, loops));
+  return step;
+}
+
+}  // namespace einsmith::planner
