@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace einsmith::cpu {
+
+/// The data caches that one core can use, in bytes. The defaults are small for a CPU of today.
+struct CacheSizes {
+  std::int64_t l1 = std::int64_t{32} << 10;
+  std::int64_t l2 = std::int64_t{256} << 10;
+  std::int64_t l3 = std::int64_t{4} << 20;
+};
+
+/// What the CPU reports, as Linux lists it in `folder`, or else as the C library has it.
+CacheSizes read_cache_sizes(const std::string& folder = "/sys/devices/system/cpu/cpu0/cache");
+
+}  // namespace einsmith::cpu

@@ -1,0 +1,33 @@
+#include "cpu/ir/blocks.h"
+
+#include "cpu/ir/operands.h"
+
+namespace einsmith::cpu::ir {
+
+std::vector<Nesting> find_nesting(const Function& function) {
+  std::vector<Nesting> nesting(function.code.size());
+  std::vector<int> open;
+  int latest_loop = -1;
+  double frequency = 1;
+  for (int n = 0; n < std::ssize(function.code); ++n) {
+    const Opcode opcode = function.code[n].opcode;
+    if (opcode == Opcode::loop) {
+      latest_loop = n;
+      frequency *= kLoopFrequency;
+    }
+    nesting[n].frequency = frequency;
+    if (opens_block(opcode)) open.push_back(n);
+    if (!closes_block(opcode)) continue;
+    const int start = open.back();
+    open.pop_back();
+    nesting[start].partner = n;
+    nesting[n].partner = start;
+    if (opcode == Opcode::end_loop) frequency = nesting[start].frequency / kLoopFrequency;
+    if (start == latest_loop) {
+      for (int inside = start; inside <= n; ++inside) nesting[inside].innermost = true;
+    }
+  }
+  return nesting;
+}
+
+}  // namespace einsmith::cpu::ir

@@ -1,0 +1,99 @@
+#include "cpu/target.h"
+
+#include <atomic>
+#include <cstdlib>
+#include <string>
+
+#include "core/message.h"
+#include "cpu/cache_sizes.h"
+#include "cpu/portable/interpreter.h"
+#include "cpu/self_check.h"
+
+namespace einsmith::cpu {
+namespace {
+
+/// The value that `make` gave first, which is kept for ever. Unlike a local static it takes no
+/// lock, which a child could inherit if another thread forks meanwhile.
+template <class Make>
+const auto& made_once(Make make) {
+  using Value = decltype(make());
+  static constinit std::atomic<const Value*> slot = nullptr;
+  const Value* value = slot.load(std::memory_order_acquire);
+  if (value != nullptr) return *value;
+  auto fresh = std::make_unique<const Value>(make());
+  return slot.compare_exchange_strong(value, fresh.get()) ? *fresh.release() : *value;
+}
+
+struct Entry {
+  Target target;
+  bool (*runs_on_host)() = nullptr;  // null if it generates no code, and so runs anywhere
+};
+
+/// Fastest first. The portable targets have the registers of the real ones of their width, so that
+/// they run the same kernels.
+std::vector<Entry> make_entries() {
+  const CacheSizes caches = read_cache_sizes();
+  const auto target = [&](std::string_view name, int vector_bytes, auto compile) {
+    return Target{.name = name,
+                  .vector_bytes = vector_bytes,
+                  .vector_registers = vector_bytes == 32 ? 16 : 32,
+                  .scalar_registers = 14,
+                  .tile_vectors = vector_bytes == 32 ? 3 : 4,
+                  .l1_bytes = caches.l1,
+                  .l2_bytes = caches.l2,
+                  .l3_bytes = caches.l3,
+                  .compile = compile};
+  };
+  return {
+      {target("portable16", 64, portable::compile)},
+      {target("portable8", 32, portable::compile)},
+      {target("portable4", 16, portable::compile)},
+  };
+}
+
+const std::vector<Entry>& entries() {
+  return made_once([] { return make_entries(); });
+}
+
+const Target* choose_target() {
+  const std::vector<const Target*> available = available_targets();
+  const char* name = std::getenv("EINSMITH_TARGET");
+  if (name == nullptr || *name == '\0') return available.front();
+  const Target* named = find_target(name);
+  std::string choices;
+  for (const Target* target : available) {
+    if (target == named) return target;
+    choices += core::concat(target->name, ", ");
+  }
+  core::fail(ErrorCode::unsupported, "EINSMITH_TARGET is '", std::string_view(name), "', which ",
+             named == nullptr ? "is not a target of this build" : "this host cannot run",
+             "; choose one of ", choices, "portable");
+}
+
+}  // namespace
+
+const Target* find_target(std::string_view name) {
+  if (name == "portable") name = "portable16";
+  for (const Entry& entry : entries()) {
+    if (entry.target.name == name) return &entry.target;
+  }
+  return nullptr;
+}
+
+std::vector<const Target*> available_targets() {
+  return made_once([] {
+    std::vector<const Target*> available;
+    for (const auto& [target, runs_on_host] : entries()) {
+      if (runs_on_host == nullptr || (runs_on_host() && passes_self_check(target))) {
+        available.push_back(&target);
+      }
+    }
+    return available;
+  });
+}
+
+const Target& default_target() {
+  return *made_once([] { return choose_target(); });
+}
+
+}  // namespace einsmith::cpu
