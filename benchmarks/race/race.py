@@ -148,7 +148,8 @@ def summarise(rows: list[dict[str, Any]], args: argparse.Namespace) -> bool:
             pace = mean(fastest_peer(row)[0] / row["seconds"][name] for row in timed)
             share = mean(max(row["limit"], 1e-12) / row["seconds"][name] for row in timed)
             print(
-                f"{name:13} {pace:5.2f}x the fastest peer, {share:4.0%} of the roofline, {len(timed)} cases"
+                f"{name:13} {pace:5.2f}x the fastest peer, {share:4.0%} of the roofline, "
+                f"{len(timed)} cases"
             )
     share = mean(max(row["limit"], 1e-12) / fastest_peer(row)[0] for row in rows)
     print(f"fastest peer of each case: {share:.0%} of the roofline")

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch.autograd import forward_ad
 
 _NUMPY_DTYPES = {
     getattr(torch, name): np.dtype(name)
@@ -38,15 +39,20 @@ def describe(tensor: torch.Tensor, name: str) -> Layout:
             f"{name} requires a gradient, which einsmith cannot give; "
             "detach it, or make the call under torch.no_grad()"
         )
+    if forward_ad.unpack_dual(tensor).tangent is not None:
+        raise ValueError(f"{name} has a forward gradient, which einsmith cannot give; detach it")
     if not tensor.is_cpu:
         raise ValueError(f"{name} is on device {tensor.device}; only CPU tensors are supported")
     if tensor.layout != torch.strided or tensor.is_nested:
         layout = "nested" if tensor.is_nested else tensor.layout
         raise TypeError(f"{name} has layout {layout}; only dense tensors are supported")
     dtype = numpy_dtype(tensor.dtype, name)
-    address = tensor.data_ptr()
-    if tensor.numel() and not address:
-        raise ValueError(f"{name} has no memory of its own: it is a {type(tensor).__name__}")
+    try:
+        address = tensor.data_ptr()
+    except RuntimeError:
+        address = 0
+    if not address and tensor.numel():
+        raise ValueError(f"{name} has no memory of its own, as under torch.vmap or in tracing")
     return Layout(address, dtype, tensor.shape, tensor.stride(), tensor.is_conj(), tensor.is_neg())
 
 

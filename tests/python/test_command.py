@@ -19,9 +19,9 @@ COMMAND = Path(sysconfig.get_path("scripts")) / "einsmith"
 A, B = whole_numbers((30, 40)), whole_numbers((40, 50))
 
 
-def npy_bytes(array):
+def npy_bytes(array, save=np.save):
     file = io.BytesIO()
-    np.save(file, array)
+    save(file, array)
     return file.getvalue()
 
 
@@ -90,25 +90,39 @@ def test_run_in_a_pipe():
 
 
 GOOD = npy_bytes(A)
+VAST = GOOD.replace(b"(30, 40), }" + b" " * 14, b"(30, 4000000000000000), }", 1)
+# The contents, and what the message must say where the words are not NumPy's.
 BROKEN_FILES = {
-    "empty": b"",
-    "text": b"1,2,3\r\n4,5,6\r\n",
-    "cut in the header": GOOD[:40],
-    "cut in the data": GOOD[:-9],
-    "unclosed header": GOOD.replace(b"}", b" ", 1),
-    "unknown dtype": GOOD.replace(b"<f8", b"<q9", 1),
-    "negative size": GOOD.replace(b"(30, 40), } ", b"(-30, 40), }", 1),
-    "vast size": GOOD.replace(b"(30, 40), }" + b" " * 14, b"(30, 4000000000000000), }", 1),
-    "pickled objects": npy_bytes(A.astype(object)),
+    "empty": (b"", "empty"),
+    "text": (b"1,2,3\r\n4,5,6\r\n", "numpy.save"),
+    "archive": (npy_bytes(A, np.savez), ".npz"),
+    "two arrays": (GOOD + GOOD, "several"),
+    "line ends converted": (GOOD.replace(b"\n", b"\r\n"), "copied as text"),
+    "cut in the header": (GOOD[:40], ""),
+    "cut in the data": (GOOD[:-9], ""),
+    "unclosed header": (GOOD.replace(b"}", b" ", 1), ""),
+    "unknown dtype": (GOOD.replace(b"<f8", b"<q9", 1), "<q9"),
+    "negative size": (GOOD.replace(b"(30, 40), } ", b"(-30, 40), }", 1), ""),
+    "vast size": (VAST, "allocate"),
+    "pickled objects": (npy_bytes(A.astype(object)), "pickle"),
 }
 
 
 @pytest.mark.parametrize("kind", BROKEN_FILES)
 def test_broken_file(kind):
-    Path("broken.npy").write_bytes(BROKEN_FILES[kind])
+    contents, reason = BROKEN_FILES[kind]
+    Path("broken.npy").write_bytes(contents)
     message = fail("run", "ij,jk", "broken.npy", "b.npy", "-o", "out.npy")
     assert "broken.npy" in message
+    assert reason in message
     assert message.count("\n") == 1
+
+
+@pytest.mark.parametrize("version", [(2, 0), (3, 0)])
+def test_later_versions_of_the_format(version):
+    with open("a.npy", "wb") as file:
+        np.lib.format.write_array(file, A, version)
+    assert float(succeed("run", "ij->", "a.npy")) == A.sum()
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,7 @@ def test_casting_rules_are_numpys(casting):
         a = np.arange(3).astype(source)
         if np.can_cast(source, dtype, casting):
             got = es.einsum("i,i->i", a, a, dtype=dtype, casting=casting)
-            assert_same(got, np.array([0, 1, 4]).astype(dtype))
+            assert_same(got, (a * a).real.astype(dtype))
         else:
             with pytest.raises(TypeError, match=casting):
                 es.einsum("i,i->i", a, a, dtype=dtype, casting=casting)

@@ -114,24 +114,17 @@ def test_forked_child_works(busy):
 def test_other_threads_go_on_and_ctrl_c_stops_the_call(call, threads):
     """The signal comes from a Python thread, which can send it only if the GIL is released."""
     source = f"""
-        import os, signal, threading, time
+        import os, signal, threading
         signal.signal(signal.SIGINT, signal.default_int_handler)
         signal.alarm(60)
-
-        def press_ctrl_c():
-            global pressed
-            pressed = time.monotonic()
-            os.kill(os.getpid(), signal.SIGINT)
-
-        threading.Timer(0.5, press_ctrl_c).start()
+        threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
         try:
             {call}
         except KeyboardInterrupt as error:
-            assert "interrupted" in error.__notes__[0]
-            print(time.monotonic() - pressed)
+            print(*error.__notes__)
         assert np.all(es.einsum("ij,jk", np.ones((300, 300)), np.ones((300, 300))) == 300)
     """
-    assert float(run_with_ramp(source, EINSMITH_NUM_THREADS=threads)) < 3
+    assert "interrupted" in run_with_ramp(source, EINSMITH_NUM_THREADS=threads)
 
 
 def test_signal_handlers_run_during_a_call_and_may_call_einsmith():

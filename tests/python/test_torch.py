@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from torch.autograd import forward_ad
 
 import einsmith as es
 from support import DTYPES, run_python, whole_numbers
@@ -96,6 +97,20 @@ def test_tensor_that_needs_a_gradient_is_refused():
         assert es.einsum("i,i", weight, weight) == 3
     with torch.inference_mode():
         assert es.einsum("i,i", weight, weight, out=torch.empty(())) == 3
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")  # PyTorch's own use of it
+def test_forward_gradient_is_not_dropped_in_silence():
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(torch.ones(3), torch.ones(3))
+        with pytest.raises(ValueError, match="operand 0 has a forward gradient"):
+            es.einsum("i->", dual)
+        assert es.einsum("i->", dual.detach()) == 3
+
+
+def test_tensor_without_memory_is_refused():
+    with pytest.raises(ValueError, match="operand 0 has no memory"):
+        torch.vmap(lambda row: es.einsum("i->", row))(torch.ones(2, 3))
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,9 @@ def operand_shapes(expression: str, sizes: dict[str, int]) -> list[tuple[int, ..
     return [tuple(sizes[label] for label in term) for term in terms]
 
 
-def random_operand(rng: np.random.Generator, shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
+def random_operand(
+    rng: np.random.Generator, shape: tuple[int, ...], dtype: np.dtype[Any]
+) -> NDArray[Any]:
     if dtype.kind not in "fc":
         return rng.integers(0, 2, shape, dtype=dtype)
     parts = 2 if dtype.kind == "c" else 1

@@ -1,6 +1,8 @@
 """Reads and writes .npy files, with errors that name the file."""
 
 import contextlib
+import errno
+import io
 import os
 import secrets
 import shutil
@@ -16,9 +18,7 @@ from numpy.typing import ArrayLike, NDArray
 def read(path: str) -> NDArray[Any]:
     try:
         with open(path, "rb") as file:
-            source: Any = file if file.seekable() else _as_stream(file)
-            array: NDArray[Any] = np.lib.format.read_array(source, allow_pickle=False)
-            return array
+            return _read_sole_array(file)
     except OSError as error:
         raise OSError(f"cannot read {path}: {error.strerror or error}") from None
     except MemoryError as error:
@@ -26,6 +26,22 @@ def read(path: str) -> NDArray[Any]:
     except Exception as error:  # NumPy lets out whatever Python's parser makes of a bad header.
         reason = str(error).partition("\n")[0]
         raise ValueError(f"{path} is not a usable .npy file: {reason}") from None
+
+
+def _read_sole_array(file: io.BufferedReader) -> NDArray[Any]:
+    start = file.peek(1)[:2]
+    if not start:
+        raise ValueError("it is empty")
+    if start == b"PK":
+        raise ValueError("it is an archive, such as .npz; unzip it and name the files in it")
+    if not np.lib.format.MAGIC_PREFIX.startswith(start):
+        raise ValueError("it is in another format; save the array with numpy.save")
+    source = file if file.seekable() else _as_stream(file)
+    array: NDArray[Any] = np.lib.format.read_array(source, allow_pickle=False)
+    # NumPy would read a file whose line ends were converted as if it were sound.
+    if file.read(1):
+        raise ValueError("bytes follow the array: it holds several, or was copied as text")
+    return array
 
 
 def write(file: BinaryIO, array: ArrayLike) -> None:
@@ -46,6 +62,8 @@ def replacing(path: str) -> Iterator[BinaryIO]:
                 yield file
             return
         target = Path(os.path.realpath(path))
+        if target.exists() and not os.access(target, os.W_OK):  # a rename would not ask
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
         draft = target.with_name(f".einsmith-{secrets.token_hex(8)}.tmp")
         try:
             with open(draft, "xb") as file:
