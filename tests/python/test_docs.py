@@ -30,7 +30,7 @@ def test_python_examples(page):
 
 def test_command_line_examples(tmp_path):
     path = {"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
-    transcript = "".join(blocks(ROOT / "docs/command-line.md", "console"))
+    transcript = "".join(blocks(ROOT / "docs/command.md", "console"))
     examples = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", transcript, re.MULTILINE)
     assert examples
     for command, shown in examples:
