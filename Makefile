@@ -7,6 +7,10 @@ RACE ?= tccg --mean 1.3 --worst 0.8
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+# Left alone, pip and CMake call the compiler by different names, and ccache compiles twice.
+ifeq ($(origin CXX),default)
+export CXX := c++
+endif
 
 DEBIAN_PACKAGES := binutils ccache cmake g++ git libgmock-dev libgtest-dev libxbyak-dev \
                    ninja-build python3 python3-dev python3-venv
