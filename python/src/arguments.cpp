@@ -101,7 +101,7 @@ Optimize read_optimize(std::string_view call, nb::handle given) {
          "optimize must be a bool, the name of a search or a path, not " + show(given));
   }
   const nb::tuple items(given);
-  const bool has_name = items.size() > 0 && is_text(items[0]);
+  const bool has_name = !items.empty() && is_text(items[0]);
   if (has_name && read_text(items[0]) != "einsum_path") {
     // NumPy's (search, largest intermediate). The cap is a hint for its search, and ours has none.
     if (items.size() == 2 && PyNumber_Check(nb::handle(items[1]).ptr()) != 0) {
