@@ -1,15 +1,14 @@
 #include "runtime/memory.h"
 
-#include <einsmith/error.h>
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <cstdlib>
-#include <string>
+#include <string_view>
 #include <utility>
 
+#include "core/message.h"
+#include "runtime/freed_blocks.h"
 #include "runtime/host.h"
 
 namespace einsmith::runtime {
@@ -19,8 +18,19 @@ constexpr std::size_t kCacheLine = 64;
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
 // From here on, rounding up to whole huge pages adds at most a half.
 constexpr std::size_t kLargeBlock = 2 * kHugePage;
+// Freed blocks may hold this much, and this part of the usable memory.
+constexpr std::size_t kMaxFreedBytes = std::size_t{512} << 20;
+constexpr std::size_t kUsablePerFreedByte = 16;
 
+constinit std::atomic<std::uint64_t> usable_when_last_read{0};
 thread_local Mapping scratch;
+
+// Never destroyed, since tensors may be freed at exit.
+constinit union Immortal {
+  constexpr Immortal() : blocks() {}
+  ~Immortal() {}  // NOLINT(modernize-use-equals-default): the default one is deleted
+  FreedBlocks blocks;
+} freed;
 
 std::size_t round_up(std::size_t value, std::size_t unit) {
   return (value + unit - 1) & ~(unit - 1);
@@ -31,48 +41,55 @@ std::byte* align_up(void* pointer, std::size_t unit) {
   return static_cast<std::byte*>(pointer) + (round_up(address, unit) - address);
 }
 
-[[noreturn]] void refuse(std::size_t bytes, const std::string& reason) {
-  throw Error(ErrorCode::out_of_memory,
-              "cannot allocate " + std::to_string(bytes) + " bytes: " + reason);
+/// Room for whole huge pages, wherever a mapping starts.
+std::size_t padded(std::size_t bytes) { return round_up(bytes, kHugePage) + kHugePage; }
+
+[[noreturn]] void refuse(std::size_t bytes, std::string_view reason) {
+  core::fail(ErrorCode::out_of_memory, "cannot allocate ", bytes, " bytes: ", reason);
+}
+
+// Not from malloc, whose recycled memory is already on small pages.
+Mapping map_or_refuse(std::size_t bytes) {
+  if (Mapping mapping = map_pages(padded(bytes))) return mapping;
+  freed.blocks.clear();
+  if (Mapping mapping = map_pages(padded(bytes))) return mapping;
+  refuse(bytes, "out of memory");
+}
+
+std::shared_ptr<std::byte> allocate_large(std::size_t bytes) {
+  require_memory(bytes);
+  Mapping mapping = freed.blocks.take(padded(bytes));
+  if (!mapping) mapping = map_or_refuse(bytes);
+  std::byte* start = align_up(mapping.get(), kHugePage);
+  return {start, [mapping = std::move(mapping)](std::byte* /*start*/) mutable {
+            const std::size_t share = usable_when_last_read / kUsablePerFreedByte;
+            freed.blocks.keep(std::move(mapping), std::min(share, kMaxFreedBytes));
+          }};
 }
 
 }  // namespace
 
 // An overcommitting kernel would grant such a request, and kill the process as it fills it.
 void require_memory(std::size_t bytes) {
-  static constinit std::atomic<std::uint64_t> known_to_fit{kLargeBlock};
-  if (bytes <= known_to_fit.load(std::memory_order_relaxed)) return;
+  if (bytes < kLargeBlock || bytes <= usable_when_last_read) return;
   const std::uint64_t usable = usable_memory_bytes();
-  if (bytes > usable) refuse(bytes, "this process may use " + std::to_string(usable));
-  known_to_fit.store(usable, std::memory_order_relaxed);
+  usable_when_last_read = usable;
+  if (bytes > usable) refuse(bytes, core::concat("this process may use ", usable));
 }
 
 std::shared_ptr<std::byte> allocate(std::size_t bytes) {
-  require_memory(bytes);
-  const bool large = bytes >= kLargeBlock;
-  const std::size_t alignment = large ? kHugePage : kCacheLine;
-  const std::size_t padded = large ? round_up(bytes, kHugePage) : bytes;
+  if (bytes >= kLargeBlock) return allocate_large(bytes);
   // Aligned by hand: glibc's aligned_alloc skips its per-thread cache and fragments the heap.
-  void* block = std::malloc(padded + alignment);
+  void* block = std::malloc(bytes + kCacheLine);
   if (block == nullptr) refuse(bytes, "out of memory");
-  std::byte* start = align_up(block, alignment);
-  if (large) madvise(start, padded, MADV_HUGEPAGE);
-  return {start, [block](std::byte* /*start*/) { std::free(block); }};
+  return {align_up(block, kCacheLine), [block](std::byte* /*start*/) { std::free(block); }};
 }
 
-void Unmap::operator()(std::byte* mapping) const { munmap(mapping, bytes); }
-
-// Not from malloc, whose recycled memory is already on small pages.
 std::byte* thread_scratch(std::size_t bytes) {
-  const std::size_t padded = round_up(std::max<std::size_t>(bytes, 1), kHugePage) + kHugePage;
-  if (!scratch || scratch.get_deleter().bytes < padded) {
-    require_memory(bytes);
+  require_memory(bytes);
+  if (bytes_of(scratch) < padded(bytes)) {
     scratch.reset();
-    void* mapping =
-        mmap(nullptr, padded, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapping == MAP_FAILED) refuse(bytes, "out of memory");
-    madvise(mapping, padded, MADV_HUGEPAGE);
-    scratch = Mapping(static_cast<std::byte*>(mapping), Unmap{padded});
+    scratch = map_or_refuse(bytes);
   }
   return align_up(scratch.get(), kHugePage);
 }

@@ -1,0 +1,45 @@
+#include "runtime/freed_blocks.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/fork_safe_mutex.h"
+
+namespace einsmith::runtime {
+
+Mapping FreedBlocks::take(std::size_t bytes) {
+  const std::lock_guard lock(fork_safe_mutex());
+  // The difference wraps round for a block that is too small.
+  const auto excess = [bytes](const Mapping& block) { return bytes_of(block) - bytes; };
+  const auto best = std::ranges::min_element(blocks_, {}, excess);
+  if (excess(*best) > bytes / 4) return nullptr;
+  Mapping taken = std::move(*best);
+  std::rotate(best, best + 1, blocks_.end());
+  return taken;
+}
+
+void FreedBlocks::keep(Mapping block, std::size_t capacity) noexcept {
+  std::size_t total = bytes_of(block);
+  if (total > capacity) return;
+  madvise(block.get(), total, MADV_FREE);
+
+  Blocks older;  // outlives the lock, so nothing is unmapped under it
+  const std::lock_guard lock(fork_safe_mutex());
+  older.swap(blocks_);
+  blocks_[0] = std::move(block);
+  for (std::size_t n = 1; n < kMaxBlocks; ++n) {
+    total += bytes_of(older[n - 1]);
+    if (total > capacity) break;
+    blocks_[n] = std::move(older[n - 1]);
+  }
+}
+
+void FreedBlocks::clear() {
+  Blocks dropped;
+  const std::lock_guard lock(fork_safe_mutex());
+  dropped.swap(blocks_);
+}
+
+}  // namespace einsmith::runtime

@@ -1,0 +1,206 @@
+#include <einsmith/threads.h>
+#include <gtest/gtest.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cfenv>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <stdexcept>
+#include <thread>
+#include <vector>
+
+#include "core/refusal.h"
+#include "runtime/host.h"
+#include "runtime/interrupt.h"
+#include "runtime/lru_cache.h"
+#include "runtime/memory.h"
+#include "runtime/team.h"
+#include "runtime/thread_count.h"
+
+namespace einsmith::runtime {
+namespace {
+
+/// These tests fail by waiting for ever, so an alarm ends the process.
+class Team : public ::testing::Test {
+ protected:
+  static constexpr unsigned kSecondsToHang = 120;
+  void SetUp() override { alarm(kSecondsToHang); }
+  void TearDown() override { alarm(0); }
+};
+
+/// Runs `work` on exactly `threads` threads at once.
+void run_together(int threads, const std::function<void(Member&)>& work) {
+  std::atomic<int> arrived = 0;
+  run_team(threads, [&](Member& member) {
+    for (++arrived; arrived < threads;) std::this_thread::yield();
+    work(member);
+  });
+}
+
+void wait_until_stopped(Member& member) {
+  while (!member.stopped()) std::this_thread::yield();
+}
+
+bool does_each_task_once(int threads, int tasks) {
+  std::vector<int> runs(tasks);
+  std::atomic<int> next = 0;
+  run_team(threads, [&](Member& /*member*/) {
+    for (int task = next++; task < tasks; task = next++) ++runs[task];
+  });
+  return runs == std::vector(tasks, 1);
+}
+
+TEST_F(Team, HasAsManyMembersAsAskedFor) {
+  for (const int threads : {5, 1, 2, 3}) {
+    std::atomic<int> members = 0;
+    run_together(threads, [&](Member& /*member*/) { ++members; });
+    EXPECT_EQ(members, threads);
+  }
+}
+
+TEST_F(Team, ServesManyCallersAtOnce) {
+  std::atomic<int> right = 0;
+  std::vector<std::jthread> callers(24);
+  for (std::jthread& caller : callers) {
+    caller = std::jthread([&] {
+      for (int call = 0; call < 100; ++call) right += does_each_task_once(3, 500) ? 1 : 0;
+    });
+  }
+  callers.clear();
+  EXPECT_EQ(right, 2400);
+}
+
+TEST_F(Team, AnExceptionOnEitherSideStopsTheRestAndReachesTheCaller) {
+  const auto caller = std::this_thread::get_id();
+  for (const bool caller_throws : {false, true}) {
+    const auto work = [&](Member& member) {
+      if ((std::this_thread::get_id() == caller) == caller_throws) throw std::range_error("task");
+      wait_until_stopped(member);
+    };
+    EXPECT_THROW(run_together(3, work), std::range_error);
+  }
+}
+
+TEST_F(Team, HelpersRoundAsTheCallerDoes) {
+  for (const int mode : {FE_UPWARD, FE_TONEAREST}) {
+    std::fesetround(mode);
+    run_together(3, [&](Member& /*member*/) { EXPECT_EQ(std::fegetround(), mode); });
+  }
+}
+
+TEST_F(Team, IsInterruptedOnTheCallersThreadEvenWhileThatWaits) {
+  const auto caller = std::this_thread::get_id();
+  const InterruptScope scope([&] {
+    EXPECT_EQ(std::this_thread::get_id(), caller);
+    return true;
+  });
+  EXPECT_REFUSED(interrupted, "unspecified", run_together(1, wait_until_stopped));
+  EXPECT_REFUSED(interrupted, "unspecified", run_together(3, wait_until_stopped));
+  EXPECT_REFUSED(interrupted, "unspecified", run_together(2, [&](Member& member) {
+                   if (std::this_thread::get_id() != caller) wait_until_stopped(member);
+                 }));
+}
+
+TEST_F(Team, PassesOnWhatTheInterruptHookThrows) {
+  const InterruptScope scope([]() -> bool { throw std::range_error("hook"); });
+  EXPECT_THROW(run_together(3, wait_until_stopped), std::range_error);
+}
+
+TEST_F(Team, AHookThatCallsBackHasItsOwnScratchAndIsNotAskedAgain) {
+  const InterruptScope scope([] {
+    *thread_scratch(16 << 20) = std::byte{2};
+    for (int n = 0; n < 2; ++n, usleep(60'000)) EXPECT_FALSE(interrupt_requested());
+    return true;
+  });
+  std::byte* outer = thread_scratch(1);
+  *outer = std::byte{1};
+  while (!interrupt_requested()) std::this_thread::yield();
+  EXPECT_EQ(thread_scratch(1), outer);
+  EXPECT_EQ(*outer, std::byte{1});
+}
+
+TEST_F(Team, WorksInAChildForkedWhileOtherThreadsAreBusy) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "the child may inherit a lock of AddressSanitizer's allocator";
+#endif
+  LruCache<int> cache(1);
+  cache.insert("key", std::make_shared<int>(7));
+  const std::jthread busy([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      does_each_task_once(3, 100);
+      for (int n = 0; n < 1000; ++n) cache.find("key");
+    }
+  });
+  for (int n = 0; n < 20; ++n) {
+    const pid_t child = fork();
+    if (child == 0) {
+      alarm(kSecondsToHang / 2);
+      std::atomic<int> sum = 0;
+      run_together(3, [&](Member& /*member*/) { sum += *cache.find("key"); });
+      _exit(sum);
+    }
+    int status = 0;
+    ASSERT_EQ(waitpid(child, &status, 0), child);
+    ASSERT_EQ(WEXITSTATUS(status), 21);
+  }
+}
+
+int default_count_with(const char* own, const char* openmp) {
+  setenv("EINSMITH_NUM_THREADS", own, 1);
+  setenv("OMP_NUM_THREADS", openmp, 1);
+  return default_thread_count();
+}
+
+TEST(ThreadCount, ComesFromOurVariableThenOpenMpsThenTheHost) {
+  EXPECT_REFUSED(invalid_argument, "EINSMITH_NUM_THREADS must be a whole number from 1 to 1024",
+                 default_count_with("many", "5"));
+  EXPECT_REFUSED(invalid_argument, "not 0", default_count_with("0", ""));
+  EXPECT_REFUSED(invalid_argument, "not 1025", set_num_threads(1025));
+  EXPECT_EQ(default_count_with(" 7\r\n", "5"), 7);
+  EXPECT_EQ(default_count_with("", "5, 2"), 5);
+  EXPECT_EQ(default_count_with("", "many"), usable_cpus());
+}
+
+using Files = std::vector<std::pair<std::string, std::string>>;
+
+CgroupLimits limits_given(const std::string& groups, const Files& files) {
+  std::string root = ::testing::TempDir() + "einsmith-XXXXXX";
+  if (mkdtemp(root.data()) == nullptr) throw std::runtime_error("cannot make " + root);
+  const auto write = [](const std::filesystem::path& path, const std::string& text) {
+    std::filesystem::create_directories(path.parent_path());
+    std::ofstream(path) << text;
+  };
+  write(root + "/proc/self/cgroup", groups);
+  for (const auto& [name, text] : files) {
+    write(std::filesystem::path(root) / "sys/fs/cgroup" / name, text);
+  }
+  const CgroupLimits limits = read_cgroup_limits(root);
+  std::filesystem::remove_all(root);
+  return limits;
+}
+
+TEST(Cgroups, TheTightestLimitOfAnyAncestorCounts) {
+  const CgroupLimits limits = limits_given("0::/a/b\n", {{"a/b/cpu.max", "400000 100000\n"},
+                                                         {"a/cpu.max", "150000 100000\n"},
+                                                         {"cpu.max", "max 100000\n"},
+                                                         {"a/b/memory.max", "max\n"},
+                                                         {"memory.max", "1048576\n"}});
+  EXPECT_EQ(limits.cpus, 1.5);
+  EXPECT_EQ(limits.memory_bytes, 1048576);
+}
+
+TEST(Cgroups, VersionOneIsReadToo) {
+  const auto cpus = [](const char* quota) {
+    return limits_given("4:cpu,cpuacct:/outside\n", {{"cpu,cpuacct/cpu.cfs_quota_us", quota},
+                                                     {"cpu,cpuacct/cpu.cfs_period_us", "50000\n"}})
+        .cpus;
+  };
+  EXPECT_EQ(cpus("150000\n"), 3);
+  EXPECT_FALSE(cpus("-1\n"));
+}
+
+}  // namespace
+}  // namespace einsmith::runtime
