@@ -4,6 +4,8 @@
 #include <iterator>
 #include <map>
 
+#include "core/limits.h"
+
 namespace einsmith::planner {
 namespace {
 
@@ -64,6 +66,8 @@ int GreedyMerger::merge(std::vector<int> tensors) {
               if (users_[index] > uses) kept.push_back(index);
               users_[index] -= uses - 1;
             });
+  // It could not be stored, and going on with ever larger sets would take hours.
+  core::check_limit("an intermediate", kept.size(), "axes", core::kMaxRank);
   for (const int tensor : tensors) merged_[tensor] = true;
   sets_.push_back(kept);
   merged_.push_back(false);
@@ -121,8 +125,7 @@ int GreedyMerger::merge_smallest_first(const std::vector<int>& tensors) {
 void GreedyMerger::add_candidates(int tensor, MinHeap<Candidate>& candidates) {
   std::vector<int> partners;
   for (const core::IndexId index : sets_[tensor]) {
-    // Takes the newest live holders off the list, drops the merged ones among them, and restores
-    // it.
+    // Takes the newest holders off the list, and puts back those that are still live.
     std::vector<int>& holders = holders_[index];
     const std::size_t before = partners.size();
     for (; !holders.empty() && partners.size() < before + kMaxPartners; holders.pop_back()) {
@@ -148,8 +151,9 @@ GreedyMerger::Candidate GreedyMerger::score(int left, int right) const {
 
 double GreedyMerger::size(int tensor) const {
   double elements = 1;
-  for (const core::IndexId index : sets_[tensor])
+  for (const core::IndexId index : sets_[tensor]) {
     elements = times(elements, indices_[index].extent);
+  }
   return elements;
 }
 

@@ -26,8 +26,9 @@ struct Merge {
   IndexSet kept;  // what the output or another tensor still needs
 };
 
-/// At least one merge; the last makes the output. Throws if a name is unknown or a path is wrong.
-/// A path's entries of three or more operands are split into pairs by the greedy search.
+/// At least one merge; the last makes the output. Throws if a name is unknown, a path is wrong, or
+/// an intermediate has too many axes. A path's entries of three or more operands are split into
+/// pairs by the greedy search.
 std::vector<Merge> choose_order(const Network& network, const Optimize& optimize);
 
 /// The same order in NumPy's form.

@@ -26,8 +26,7 @@ constexpr double kCostOfStep = 2000;
 constexpr double kSmallSumBytes = 2 << 20;
 constexpr double kLargeShrinkage = 16;
 
-/// `expression`, then the layout's lazy flags. They undo themselves, so this serves for writing
-/// too.
+/// `expression`, then the layout's lazy flags, which undo themselves and so serve for writing too.
 Expression with_flags(Expression expression, const Layout& layout) {
   if (layout.conjugated) expression = expression.then(core::Op::conjugate, expression.dtype());
   if (layout.negated) expression = expression.then(core::Op::negate, expression.dtype());
@@ -71,18 +70,20 @@ class Planner {
     plan_.result = program_.variables[contraction_.target.variable];
     plan_.result_strides = fixed_result_strides();
 
+    // With no terms any order will do, and none may be refused for its size.
+    const bool has_terms = std::ranges::count(program_.indices, 0, &core::Index::extent) == 0;
     std::vector<Array> arrays;
     Network network{.indices = program_.indices, .output = result_array().index_set()};
     for (const Contraction::Factor& factor : contraction_.factors) {
       arrays.push_back(argument_array(factor));
-      network.inputs.push_back(arrays.back().index_set());
+      network.inputs.push_back(has_terms ? arrays.back().index_set() : IndexSet{});
     }
     const std::vector<Merge> merges = choose_order(network, request_.optimize);
     plan_.path = to_path(merges, arrays.size());
 
     if (can_be_view()) {
       make_view(arrays.front());
-    } else if (std::ranges::count(program_.indices, 0, &core::Index::extent) > 0) {
+    } else if (!has_terms) {
       add_zero_fill();
     } else {
       add_merges(std::move(arrays), merges);

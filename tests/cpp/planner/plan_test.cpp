@@ -1,0 +1,184 @@
+#include "planner/plan.h"
+
+#include <gtest/gtest.h>
+
+#include <map>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "core/refusal.h"
+#include "language/einsum_program.h"
+#include "planner/arena.h"
+
+namespace einsmith::planner {
+namespace {
+
+using Formulas = std::vector<std::string>;
+
+/// Favours a result whose first loop has this extent, and counts the questions.
+struct Costs final : CostModel {
+  [[nodiscard]] double seconds(const Step& step) const override {
+    ++questions;
+    return step.extents.front() == favoured_extent ? 1 : 2;
+  }
+  std::int64_t favoured_extent = 0;
+  mutable int questions = 0;
+};
+
+Plan plan_for(const language::Subscripts& subscripts, const std::vector<Dims>& shapes,
+              Request request = {}, const Costs& costs = {}) {
+  std::vector<Tensor> operands;
+  for (const Dims& shape : shapes) {
+    operands.push_back(Tensor::placeholder(shape, DType::f64));
+    request.arguments.push_back({operands.back().strides()});
+  }
+  return make_plan(language::einsum_program(subscripts, operands, {}), request, costs);
+}
+
+Plan plan_for(std::string_view text, const std::vector<Dims>& shapes, const Request& request = {},
+              const Costs& costs = {}) {
+  return plan_for(language::parse_subscripts(text), shapes, request, costs);
+}
+
+Formulas formulas(const Plan& plan) {
+  Formulas lines;
+  for (const PlannedStep& step : plan.steps) lines.push_back(step.formula);
+  return lines;
+}
+
+double flops(const Plan& plan) {
+  double total = 0;
+  for (const PlannedStep& step : plan.steps) total += step.flops;
+  return total;
+}
+
+TEST(Planner, APairIsOneStepOnTheCallersStrides) {
+  const Plan plan = plan_for("iijz,kj->ki", {{2, 2, 3, 1}, {5, 3}}, {.order = Order::F});
+  ASSERT_EQ(formulas(plan), Formulas{"out[k,i] = sum[j](x0[i,j] * x1[k,j])"});
+  const Step& step = plan.steps[0].step;
+  EXPECT_EQ(step.extents, (std::vector<std::int64_t>{5, 2, 3}));
+  EXPECT_EQ(step.kept, 2);
+  EXPECT_EQ(step.inputs[0].strides, (std::vector<std::int64_t>{0, 9, 1}));
+  EXPECT_EQ(step.inputs[1].strides, (std::vector<std::int64_t>{3, 0, 1}));
+  EXPECT_EQ(step.output.strides, (std::vector<std::int64_t>{1, 5, 0}));
+  EXPECT_EQ(plan.workspace_bytes, 0);
+}
+
+TEST(Planner, SumsALoneLabelFirstWhereThatPaysAndNeedsLittleMemory) {
+  EXPECT_EQ(formulas(plan_for("ij,jk->k", {{100, 100}, {100, 100}})),
+            (Formulas{"t0[j] = sum[i](x0[i,j])", "out[k] = sum[j](t0[j] * x1[j,k])"}));
+  EXPECT_EQ(plan_for("ij,jk->k", {{3, 3}, {3, 3}}).steps.size(), 1U);
+  EXPECT_EQ(plan_for("ijs,jk->ik", {{4000, 4000, 2}, {4000, 100}}).workspace_bytes, 0);
+}
+
+TEST(Planner, AnOverlappingDestinationIsWrittenAfterTheLastRead) {
+  const Request request{.destination = Layout{{4, 1}}, .destination_overlaps_arguments = true};
+  const Plan plan = plan_for("ij,jk->ik", {{4, 4}, {4, 4}}, request);
+  EXPECT_EQ(formulas(plan),
+            (Formulas{"t0[i,k] = sum[j](x0[i,j] * x1[j,k])", "out[i,k] = t0[i,k]"}));
+  EXPECT_EQ(plan.workspace_bytes, 128);
+}
+
+TEST(Planner, AsksTheCostModelOnlyForTheFreeLayoutOfALargeStep) {
+  Costs costs;
+  const auto strides = [&](std::int64_t scale, Order order) {
+    const Dims a = {2 * scale, scale};
+    const Dims b = {scale, 3 * scale};
+    return plan_for("ij,jk->ki", {a, b}, {.order = order}, costs).result_strides;
+  };
+  EXPECT_EQ(strides(2, Order::K), (Dims{1, 6}));
+  EXPECT_EQ(strides(500, Order::C), (Dims{1000, 1}));
+  EXPECT_EQ(plan_for("ij,jk->ik", {{900, 500}, {500, 20}}, {}, costs).result_strides,
+            (Dims{20, 1}));
+  EXPECT_EQ(costs.questions, 0);
+
+  costs.favoured_extent = 1000;
+  EXPECT_EQ(strides(500, Order::K), (Dims{1, 1500}));
+  EXPECT_LE(costs.questions, 3);
+  costs.favoured_extent = 1500;
+  EXPECT_EQ(strides(500, Order::K), (Dims{1000, 1}));
+}
+
+TEST(Ordering, IsGreedy) {
+  EXPECT_EQ(plan_for("ij,jk,kl->il", {{64, 8}, {8, 512}, {512, 4}}).path, (Path{{1, 2}, {0, 1}}));
+  // One loop over all 14 labels would take 2.4e10 flops.
+  const Plan plan = plan_for(
+      "gfl,egh,efj,mjk,cdn,bck,bdi,oih->lmno",
+      {{6, 6, 4}, {6, 6, 4}, {6, 6, 4}, {4, 4, 4}, {6, 6, 4}, {6, 6, 4}, {6, 6, 4}, {4, 4, 4}});
+  EXPECT_LT(flops(plan), 1e5);
+}
+
+TEST(Ordering, ObeysAPathAndSplitsItsLongEntries) {
+  const std::vector<Dims> shapes = {{64, 8}, {8, 512}, {512, 4}};
+  const Plan plan = plan_for("ij,jk,kl->il", shapes, {.optimize = Path{{1, 0}, {0, 1}}});
+  EXPECT_EQ(plan.path, (Path{{0, 1}, {0, 1}}));
+  EXPECT_EQ(flops(plan), 2 * 64 * 512 * (8 + 4));
+  EXPECT_EQ(plan_for("ij,jk,kl->il", shapes, {.optimize = Path{{0, 1, 2}}}).path,
+            (Path{{1, 2}, {0, 1}}));
+}
+
+TEST(Ordering, RefusesABadPath) {
+  const auto follow = [](const Optimize& optimize) {
+    return plan_for("i,i,i", {{2}, {2}, {2}}, {.optimize = optimize});
+  };
+  EXPECT_REFUSED(invalid_argument, "entry 1 of the path lists position 2, with 2 operands left",
+                 follow(Path{{0, 1}, {0, 2}}));
+  EXPECT_REFUSED(invalid_argument, "position -1", follow(Path{{-1, 0}, {0, 1}}));
+  EXPECT_REFUSED(invalid_argument, "position 1 twice", follow(Path{{1, 1}}));
+  EXPECT_REFUSED(invalid_argument, "entry 0 of the path is empty", follow(Path(1)));
+  EXPECT_REFUSED(invalid_argument, "leaves 2 operands", follow(Path{{0, 1}}));
+  EXPECT_REFUSED(invalid_argument, "no search named 'best'", follow("best"));
+}
+
+TEST(Ordering, TakesAsManyOperandsAsTheLimitAllows) {
+  constexpr std::int64_t kCount = 20'000;
+  language::Subscripts chain{{.output = Sublist{-1, 0, kCount}}};
+  for (std::int64_t n = 0; n < kCount; ++n) chain.lists.inputs.push_back({-1, n, n + 1});
+  const Plan plan = plan_for(chain, std::vector(kCount, Dims{3, 2, 2}));
+  EXPECT_EQ(flops(plan), (kCount - 1) * 2 * 3 * 8);
+}
+
+TEST(Ordering, GivesUpEarlyOnAHopelessNetworkUnlessItIsEmpty) {
+  constexpr std::int64_t kSide = 100;
+  language::Subscripts torus{{.output = Sublist{}}};
+  const auto bond = [](std::int64_t row, std::int64_t column, int direction) {
+    return 2 * (row % kSide * kSide + column % kSide) + direction;
+  };
+  for (std::int64_t n = 0; n < kSide * kSide; ++n) {
+    const auto [row, column] = std::div(n, kSide);
+    torus.lists.inputs.push_back({bond(row, column, 0), bond(row, column, 1),
+                                  bond(row + 1, column, 0), bond(row, column + 1, 1)});
+  }
+  std::vector shapes(kSide * kSide, Dims{2, 2, 2, 2});
+  EXPECT_REFUSED(limit, "an intermediate has", plan_for(torus, shapes));
+
+  torus.lists.inputs.push_back({-1});
+  shapes.push_back({0});
+  EXPECT_EQ(formulas(plan_for(torus, shapes)), Formulas{"out = 0"});
+}
+
+TEST(Arena, LiveBlocksNeverMeetAndFreedRoomIsReused) {
+  std::mt19937 random(1);
+  Arena arena;
+  std::map<std::int64_t, std::int64_t> live;  // begin to end
+  for (int n = 0; n < 2000; ++n) {
+    if (live.size() == 10 || (!live.empty() && random() % 3 == 0)) {
+      const auto block = std::next(live.begin(), random() % live.size());
+      arena.release(block->first);
+      live.erase(block);
+    }
+    const auto bytes = static_cast<std::int64_t>(random() % 1000 + 1);
+    const std::int64_t offset = arena.reserve(bytes);
+    ASSERT_EQ(offset % 64, 0);
+    ASSERT_LE(offset + bytes, arena.peak_bytes());
+    for (const auto& [begin, end] : live) ASSERT_TRUE(end <= offset || offset + bytes <= begin);
+    live[offset] = offset + bytes;
+  }
+  EXPECT_LE(arena.peak_bytes(), 2 * 10 * 1024);
+  for (const auto& [begin, end] : live) arena.release(begin);
+  EXPECT_EQ(arena.reserve(arena.peak_bytes()), 0);
+}
+
+}  // namespace
+}  // namespace einsmith::planner
