@@ -26,7 +26,8 @@ struct Index {
   std::int64_t extent = 0;
 };
 
-/// A tensor's type. Its strides are the planner's business.
+/// A tensor's type. Its strides are the planner's business. A scalar argument has no axes, so its
+/// value is no part of a plan.
 struct Variable {
   std::string name;
   DType dtype = DType::f64;

@@ -86,8 +86,9 @@ void Source::fail_at(std::size_t position, std::string_view problem) const {
   const std::size_t first = position - std::min(position - line_start, kContext);
   const std::size_t last = std::min(line_end, position + kContext);
   std::string nearby = first > line_start ? "[...] " : "";
-  for (std::size_t n = first; n < last; ++n)
+  for (std::size_t n = first; n < last; ++n) {
     nearby += is_control(text_[n]) ? " " : to_utf8(text_[n]);
+  }
   if (last < line_end) nearby += " [...]";
 
   core::fail(ErrorCode::syntax, problem, " at ", line > 1 ? core::concat("line ", line, ", ") : "",
