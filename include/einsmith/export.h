@@ -1,4 +1,4 @@
 #pragma once
 
-/// Marks what the shared library exports; everything else in it is hidden.
+/// Marks what stays visible when the library is linked into a shared one; the rest is hidden.
 #define EINSMITH_EXPORT __attribute__((visibility("default")))

@@ -22,9 +22,9 @@ namespace api {
 struct PlanState;
 }  // namespace api
 
-/// An einsum with its order chosen and its code made. It fixes the operands' shapes and dtypes and
-/// the thread count; other strides are planned again, with the same path. It refers to no operand.
-/// Copies are cheap, and several threads may call it at once.
+/// An einsum with its order chosen and its code made. It fixes the operands' shapes and dtypes;
+/// other strides, or another thread count, are planned again with the same path. It refers to no
+/// operand. Copies are cheap, and several threads may call it at once.
 class EINSMITH_EXPORT Plan {
  public:
   /// For the library's use; call `plan`.

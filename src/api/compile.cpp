@@ -1,6 +1,7 @@
 #include "api/compile.h"
 
 #include <algorithm>
+#include <string>
 #include <vector>
 
 #include "core/casting.h"
@@ -41,6 +42,19 @@ void check_casts(const Call& call, const Settings& settings) {
   if (call.out != nullptr) check(settings.compute, call.out->dtype(), "the result for out");
 }
 
+void check_out_shape(const core::Program& program, const Dims& given) {
+  const core::Element& target = program.statements.back().target;
+  const Dims& shape = program.variables[target.variable].shape;
+  if (given == shape) return;
+  std::string detail;
+  if (given.size() == shape.size()) {
+    const auto axis = std::ranges::mismatch(given, shape).in1 - given.begin();
+    detail = core::concat(": label '", program.indices[target.indices[axis]].name, "' is ",
+                          shape[axis], " in the operands and ", given[axis], " in out");
+  }
+  fail(ErrorCode::shape, "out has shape ", given, ", but the result has shape ", shape, detail);
+}
+
 planner::Layout layout_of(const Tensor& tensor) {
   return {tensor.strides(), tensor.conjugated(), tensor.negated()};
 }
@@ -68,11 +82,7 @@ std::shared_ptr<const Executable> compile(const language::Subscripts& subscripts
                            .optimize = settings.optimize};
   for (const Tensor& operand : call.operands) request.arguments.push_back(layout_of(operand));
   if (call.out != nullptr) {
-    const Dims& shape = program.variables[program.results.front()].shape;
-    if (call.out->shape() != shape) {
-      fail(ErrorCode::shape, "out has shape ", call.out->shape(), ", but the result has shape ",
-           shape);
-    }
+    check_out_shape(program, call.out->shape());
     request.destination = layout_of(*call.out);
   }
 

@@ -33,8 +33,7 @@ Dims normalised(const Dims& axes, int rank, std::string_view owner) {
   return result;
 }
 
-void check_summed_sizes(const Tensor& a, std::int64_t axis_a, const Tensor& b,
-                        std::int64_t axis_b) {
+void check_same_size(const Tensor& a, std::int64_t axis_a, const Tensor& b, std::int64_t axis_b) {
   if (a.shape()[axis_a] == b.shape()[axis_b]) return;
   fail(ErrorCode::shape, "axis ", axis_a, " of operand 0 is ", a.shape()[axis_a], ", but axis ",
        axis_b, " of operand 1 is ", b.shape()[axis_b], "; the shapes are ", a.shape(), " and ",
@@ -52,7 +51,7 @@ Tensor sum_over_pairs(const Tensor& a, const Tensor& b, const Dims& axes_a, cons
   for (std::int64_t axis = 0; axis < b.rank(); ++axis) {
     const std::size_t pair = std::ranges::find(axes_b, axis) - axes_b.begin();
     if (pair < axes_b.size()) {
-      check_summed_sizes(a, axes_a[pair], b, axis);
+      check_same_size(a, axes_a[pair], b, axis);
       labels_b.emplace_back(axes_a[pair]);
     } else {
       labels_b.emplace_back(a.rank() + axis);
@@ -61,6 +60,14 @@ Tensor sum_over_pairs(const Tensor& a, const Tensor& b, const Dims& axes_a, cons
   }
   return api::run_einsum(Sublists{{labels_a, labels_b}, kept}, std::array{a, b},
                          {.order = Order::C});
+}
+
+void check_batch_sizes(const Tensor& a, const Tensor& b) {
+  for (int from_end = 3; from_end <= std::min(a.rank(), b.rank()); ++from_end) {
+    const int axis_a = a.rank() - from_end;
+    const int axis_b = b.rank() - from_end;
+    if (a.shape()[axis_a] != 1 && b.shape()[axis_b] != 1) check_same_size(a, axis_a, b, axis_b);
+  }
 }
 
 std::string_view matmul_subscripts(const Tensor& a, const Tensor& b) {
@@ -111,7 +118,8 @@ Tensor matmul(const Tensor& a, const Tensor& b, const Options& options) {
     if (a.rank() == 0 || b.rank() == 0) {
       fail(ErrorCode::shape, "operand ", a.rank() == 0 ? 0 : 1, " is a scalar, and needs an axis");
     }
-    check_summed_sizes(a, a.rank() - 1, b, std::max(b.rank() - 2, 0));
+    check_same_size(a, a.rank() - 1, b, std::max(b.rank() - 2, 0));
+    check_batch_sizes(a, b);
     Options filled = options;
     if (!filled.dtype) filled.dtype = core::promote(std::array{a.dtype(), b.dtype()});
     if (!filled.casting) filled.casting = Casting::same_kind;

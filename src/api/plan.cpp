@@ -18,19 +18,22 @@ struct PlanState {
   PlanState(language::Subscripts labels, const Call& call, const Options& options)
       : subscripts(std::move(labels)),
         settings(call, options),
-        first(compile(subscripts, call, settings, engine)) {
+        first(compile(subscripts, call, settings, first_engine)) {
     settings.optimize = first->plan().path;
     for (const Tensor& operand : call.operands) {
       operands.push_back(Tensor::placeholder(operand.shape(), operand.dtype()));
     }
     Key key;
     key.add(call);
+    key.add(first_engine);
     first_key = key.bytes();
   }
 
   [[nodiscard]] Tensor run(const Call& call) const {
+    const Engine engine;
     Key key;
     key.add(call);
+    key.add(engine);
     if (key.bytes() == first_key) return first->run(call);
     std::shared_ptr<const Executable> executable = others.find(key.bytes());
     if (!executable) {
@@ -59,7 +62,7 @@ struct PlanState {
     }
   }
 
-  Engine engine;
+  Engine first_engine;
   language::Subscripts subscripts;
   Settings settings;
   std::vector<Tensor> operands;  // placeholders
@@ -79,8 +82,8 @@ Tensor Plan::operator()(std::span<const Tensor> operands, const Tensor& out) con
 }
 
 std::string Plan::explain() const {
-  return core::concat("target: ", state_->engine.target->name, ", up to ",
-                      core::counted(state_->engine.threads, "thread", "threads"), "\n",
+  return core::concat("target: ", state_->first_engine.target->name, ", up to ",
+                      core::counted(state_->first_engine.threads, "thread", "threads"), "\n",
                       state_->first->explain());
 }
 
@@ -111,8 +114,9 @@ Plan plan(const Sublists& subscripts, std::span<const Tensor> operands, const Op
 Plan plan(std::string_view subscripts, const std::vector<Dims>& shapes, DType dtype,
           const Options& options) {
   std::vector<Tensor> operands;
-  operands.reserve(shapes.size());
-  for (const Dims& shape : shapes) operands.push_back(Tensor::placeholder(shape, dtype));
+  api::named("plan", [&] {
+    for (const Dims& shape : shapes) operands.push_back(Tensor::placeholder(shape, dtype));
+  });
   return plan(subscripts, operands, options);
 }
 
