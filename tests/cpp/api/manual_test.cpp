@@ -1,0 +1,52 @@
+// The examples of docs/cpp.md, line for line.
+
+#include <einsmith/einsmith.h>
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <string>
+#include <vector>
+
+#include "core/refusal.h"
+
+namespace einsmith {
+namespace {
+
+TEST(Manual, ExamplesDoWhatTheySay) {
+  const std::vector<float> numbers{1, 2, 3, 4, 5, 6};
+  const Tensor a = Tensor::borrow(numbers.data(), {2, 3});          // row-major
+  const Tensor b = Tensor::borrow(numbers.data(), {3, 2}, {1, 3});  // column-major
+  const Tensor c = einsum("ij,jk->ik", a, b);
+  const float corner = c.at<float>({1, 1});  // 77
+  EXPECT_EQ(corner, 77);
+
+  const Tensor wide = Tensor::empty({2, 2}, DType::f64);
+  einsum("ij,jk->ik", {a, b}, {.out = wide});
+  const Tensor trace = einsum(Sublists{.inputs = {{0, 0}}}, {wide});  // 91
+  EXPECT_EQ(trace.at<double>({}), 91);
+
+  const Plan chain = plan("ij,jk,kl->il", {{2, 3}, {3, 2}, {2, 2}}, DType::f32);
+  const Tensor d = chain(a, b, c);
+  chain({a, b, c}, d);  // into a destination
+  const std::string steps = chain.explain();
+  EXPECT_EQ(d.at<float>({1, 1}), 32 * 32 + 77 * 77);
+  EXPECT_NE(steps.find("step 1: out[i,l] = sum["), std::string::npos) << steps;
+
+  std::string message;
+  try {
+    einsum("ij,jk->ik", a, a);
+  } catch (const Error& error) {
+    message = error.what();  // einsum: label 'j' is 3 in operand 0 and 2 in operand 1
+  }
+  EXPECT_EQ(message, "einsum: label 'j' is 3 in operand 0 and 2 in operand 1");
+
+  std::atomic<bool> cancelled = false;
+  const InterruptScope scope([&] { return cancelled.load(); });
+  cancelled = true;
+  const std::vector many(10'000, Tensor::zeros({1 << 21}, DType::f32));
+  const Sublists product{.inputs = std::vector(many.size(), Sublist{0})};
+  EXPECT_REFUSED(interrupted, "einsum: interrupted", einsum(product, many));
+}
+
+}  // namespace
+}  // namespace einsmith
