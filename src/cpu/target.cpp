@@ -8,6 +8,9 @@
 #include "cpu/cache_sizes.h"
 #include "cpu/portable/interpreter.h"
 #include "cpu/self_check.h"
+#ifdef EINSMITH_X86
+#include "cpu/x86/compile.h"
+#endif
 
 namespace einsmith::cpu {
 namespace {
@@ -45,6 +48,10 @@ std::vector<Entry> make_entries() {
                   .compile = compile};
   };
   return {
+#ifdef EINSMITH_X86
+      {target("avx512", 64, x86::compile), x86::host_runs_avx512},
+      {target("avx2", 32, x86::compile), x86::host_runs_avx2},
+#endif
       {target("portable16", 64, portable::compile)},
       {target("portable8", 32, portable::compile)},
       {target("portable4", 16, portable::compile)},

@@ -33,6 +33,11 @@ constexpr bool is_written(Opcode opcode, int role) {
   return role == kResult || opcode == Opcode::end_loop;
 }
 
+/// Lane by lane, with an `a` and a `b` that may change places.
+constexpr bool is_arithmetic(Opcode opcode) {
+  return opcode >= Opcode::add && opcode <= Opcode::bit_xor;
+}
+
 constexpr bool opens_block(Opcode opcode) {
   return opcode == Opcode::loop || opcode == Opcode::if_nonzero;
 }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "cpu/ir/blocks.h"
+#include "cpu/ir/operands.h"
 #include "cpu/portable/convert.h"
 
 namespace einsmith::cpu::portable {
@@ -139,17 +140,15 @@ class Interpreter final : public Kernel {
       Step& step = code_.emplace_back(Step{function.code[n], nesting[n].partner});
       if (step.opcode == Opcode::convert) {
         step.converter = find_converter(step.type, step.source);
-      } else if (step.opcode >= Opcode::add && step.opcode <= Opcode::bit_xor) {
+      } else if (ir::is_arithmetic(step.opcode)) {
         step.arithmetic = find_arithmetic<kBytes>(step.opcode, step.type);
       }
     }
   }
 
   void run(const std::int64_t* arguments) const override {
-    // NOLINTBEGIN(modernize-avoid-c-arrays): unlike vectors, these need not be cleared
     const auto scalars = std::make_unique_for_overwrite<std::uint64_t[]>(scalars_);
     const auto vectors = std::make_unique_for_overwrite<std::byte[]>(vectors_ * kBytes);
-    // NOLINTEND(modernize-avoid-c-arrays)
     const Registers registers{scalars.get(), vectors.get(), arguments};
     const Step* const first = code_.data();
     for (const Step *step = first, *end = first + code_.size(); step != end; ++step) {
@@ -181,7 +180,7 @@ class Interpreter final : public Kernel {
     }
 
     [[nodiscard]] std::byte* memory(const Step& step) const {
-      return reinterpret_cast<std::byte*>(sum(step.address));  // NOLINT(performance-no-int-to-ptr)
+      return reinterpret_cast<std::byte*>(sum(step.address));
     }
   };
 
@@ -245,8 +244,9 @@ class Interpreter final : public Kernel {
         if (step.result != step.a) std::memcpy(r.vector(step.result), r.vector(step.a), kBytes);
         return;
       case Opcode::shuffle:
-        return (step.bytes == 4 ? shuffle<kBytes, 4> : shuffle<kBytes, 8>)(
-            r.vector(step.result), r.vector(step.a), r.vector(step.b), &data_[step.immediate]);
+        return (step.bytes == 4 ? shuffle<kBytes, 4>
+                                : shuffle<kBytes, 8>)(r.vector(step.result), r.vector(step.a),
+                                                      r.vector(step.b), &data_[step.immediate]);
       case Opcode::convert:
         return step.converter(r.vector(step.result), r.vector(step.a), kBytes);
       default:  // a prefetch, which would not pay at this speed

@@ -1,0 +1,56 @@
+#include "cpu/executable.h"
+
+#include <sys/mman.h>
+
+#include <cstring>
+
+namespace einsmith::cpu {
+namespace {
+
+class MappedKernel final : public Kernel {
+ public:
+  MappedKernel() = default;
+  MappedKernel(const MappedKernel&) = delete;
+  MappedKernel& operator=(const MappedKernel&) = delete;
+  ~MappedKernel() override {
+    if (!pages_.empty()) munmap(pages_.data(), pages_.size());
+  }
+
+  bool load(const CodeImage& image) {
+    const std::size_t size = image.bytes.size();
+    void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    if (start == MAP_FAILED) return false;
+    pages_ = {static_cast<std::uint8_t*>(start), size};
+    code_ = pages_.subspan(image.entry);
+    std::memcpy(start, image.bytes.data(), size);
+    __builtin___clear_cache(static_cast<char*>(start), static_cast<char*>(start) + size);
+    return mprotect(start, size, PROT_READ | PROT_EXEC) == 0;
+  }
+
+#ifdef __clang__
+  // That check reads the bytes before a function, where an unmapped page may lie.
+  [[clang::no_sanitize("function")]]
+#endif
+  void
+  run(const std::int64_t* arguments) const override {
+    reinterpret_cast<void (*)(const std::int64_t*)>(code_.data())(arguments);
+  }
+
+  [[nodiscard]] std::span<const std::uint8_t> machine_code() const override { return code_; }
+
+ private:
+  std::span<std::uint8_t> pages_;
+  std::span<std::uint8_t> code_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Kernel> make_executable(const CodeImage& image) {
+  auto kernel = std::make_shared<MappedKernel>();
+  return kernel->load(image) ? kernel : nullptr;
+}
+
+bool host_allows_generated_code() { return make_executable({.bytes = {0}}) != nullptr; }
+
+}  // namespace einsmith::cpu

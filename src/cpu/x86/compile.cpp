@@ -1,0 +1,30 @@
+#include "cpu/x86/compile.h"
+
+#include <utility>
+
+#include "cpu/executable.h"
+#include "cpu/portable/interpreter.h"
+#include "cpu/x86/fold_loads.h"
+#include "cpu/x86/lower.h"
+
+namespace einsmith::cpu::x86 {
+
+// The builtin asks the operating system too, through XGETBV.
+bool host_runs_avx2() {
+  __builtin_cpu_init();
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+         host_allows_generated_code();
+}
+
+bool host_runs_avx512() {
+  return host_runs_avx2() && __builtin_cpu_supports("avx512f") &&
+         __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+         __builtin_cpu_supports("avx512vl");
+}
+
+std::shared_ptr<const Kernel> compile(ir::Function function) {
+  auto kernel = make_executable(lower(fold_loads(function)));
+  return kernel != nullptr ? kernel : portable::compile(std::move(function));
+}
+
+}  // namespace einsmith::cpu::x86

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <memory>
+
+#include "cpu/ir/function.h"
+#include "cpu/target.h"
+
+namespace einsmith::cpu::x86 {
+
+/// Whether the CPU has the instructions, the operating system saves their registers, and the
+/// process may make memory executable.
+bool host_runs_avx2();
+bool host_runs_avx512();
+
+/// AVX2 and FMA for vectors of 32 bytes; AVX-512 F, BW, DQ and VL for vectors of 64. If the host
+/// refuses executable memory, the kernel is interpreted.
+std::shared_ptr<const Kernel> compile(ir::Function function);
+
+}  // namespace einsmith::cpu::x86

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "cpu/executable.h"
+#include "cpu/ir/function.h"
+
+namespace einsmith::cpu::x86 {
+
+/// Allocates registers and writes the machine code, for the System V calling convention.
+CodeImage lower(const ir::Function& function);
+
+}  // namespace einsmith::cpu::x86

@@ -1,0 +1,52 @@
+#include "cpu/targets/harness.h"
+
+#include <utility>
+#include <vector>
+
+namespace einsmith::testing {
+
+void OnEveryTarget::run(ir::Builder b, std::initializer_list<std::int64_t> arguments) {
+  target().compile(std::move(b).finish())->run(arguments.begin());
+}
+
+void OnEveryTarget::try_register_choices(const Bytes& a, const Bytes& b, const void* memory,
+                                         const Emit& emit,
+                                         const std::function<void(const Bytes& result)>& check) {
+  const int size = vector_bytes();
+  const int registers = target().vector_registers;
+  const Bytes filler = random_bytes(random_, registers * size);
+  for (const int bystanders : {0, registers - 6, registers - 3, registers - 2}) {
+    for (const int survivors : {0b00, 0b01, 0b10, 0b11}) {
+      SCOPED_TRACE(std::to_string(bystanders) + " bystanders, survivors " +
+                   std::to_string(survivors));
+      Bytes input(filler.begin(), filler.begin() + bystanders * size);
+      input.insert(input.end(), a.begin(), a.end());
+      input.insert(input.end(), b.begin(), b.end());
+
+      ir::Builder builder(size);
+      const ir::Address from = pointer_argument(builder, 0);
+      const ir::Address to = pointer_argument(builder, 1);
+      const ir::Address result_to = pointer_argument(builder, 2);
+      const ir::Address chosen = pointer_argument(builder, 3);
+      std::vector<ir::Vector> values(bystanders + 2);
+      for (int n = 0; n < bystanders + 2; ++n) values[n] = builder.load(from + n * size, size);
+      builder.store(result_to, emit(builder, values[bystanders], values.back(), chosen), size);
+
+      Bytes expected(input.size());
+      for (int n = 0; n < bystanders + 2; ++n) {
+        if (n >= bystanders && (survivors >> (n - bystanders) & 1) == 0) continue;
+        builder.store(to + n * size, values[n], size);
+        std::memcpy(&expected[n * size], &input[n * size], size);
+      }
+      Bytes output(input.size());
+      Bytes result(size);
+      run(std::move(builder),
+          {word(input.data()), word(output.data()), word(result.data()), word(memory)});
+      ASSERT_EQ(output, expected);
+      check(result);
+      if (HasFailure()) return;
+    }
+  }
+}
+
+}  // namespace einsmith::testing
