@@ -93,17 +93,18 @@ class EINSMITH_EXPORT Tensor {
   [[nodiscard]] Tensor view(const Dims& shape, const Dims& strides) const;
 
  private:
-  Tensor() = default;
+  Tensor(void* data, DType dtype, const Dims& shape, const Dims& strides,
+         std::shared_ptr<void> owner, Device device);
   [[nodiscard]] void* element(const Dims& index, DType dtype, bool writable) const;
 
-  void* data_ = nullptr;
+  void* data_;
+  std::int64_t size_;
   Dims shape_;
   Dims strides_;
-  std::int64_t size_ = 0;
   std::shared_ptr<void> owner_;
   std::shared_ptr<const std::vector<std::string>> axis_names_;
   Device device_;
-  DType dtype_ = DType::f64;
+  DType dtype_;
   bool read_only_ = false;
   bool conjugated_ = false;
   bool negated_ = false;

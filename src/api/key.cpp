@@ -25,6 +25,14 @@ inline void Key::add_bytes(const void* data, std::size_t size) {
   size_ += size;
 }
 
+template <class... Scalars>
+void Key::add_scalars(Scalars... values) {
+  std::array<char, (sizeof(Scalars) + ...)> packed;
+  char* next = packed.data();
+  ((std::memcpy(next, &values, sizeof values), next += sizeof values), ...);
+  add_bytes(packed.data(), packed.size());
+}
+
 void Key::add(std::string_view text) {
   add_scalars('t', text.size());
   add_bytes(text.data(), text.size());

@@ -32,9 +32,7 @@ class Key {
   void add_layout(const Tensor& tensor);
   void add_bytes(const void* data, std::size_t size);
   template <class... Scalars>
-  void add_scalars(Scalars... values) {
-    (add_bytes(&values, sizeof(Scalars)), ...);
-  }
+  void add_scalars(Scalars... values);
 
   std::array<char, 1024> local_;
   std::size_t size_ = 0;

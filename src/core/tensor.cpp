@@ -1,5 +1,6 @@
 #include <einsmith/tensor.h>
 
+#include <bit>
 #include <cmath>
 #include <cstddef>
 
@@ -21,7 +22,7 @@ std::int64_t checked_size(const Dims& shape, DType dtype) {
   for (const std::int64_t extent : shape) {
     if (extent < 0) fail(ErrorCode::shape, "Tensor: shape ", shape, " has a negative size");
   }
-  return core::dense_bytes("a tensor", shape, dtype) / size_of(dtype);
+  return core::dense_bytes("a tensor", shape, dtype) >> std::countr_zero<unsigned>(size_of(dtype));
 }
 
 void check_strides(const Dims& shape, const Dims& strides, DType dtype) {
@@ -41,22 +42,21 @@ void check_strides(const Dims& shape, const Dims& strides, DType dtype) {
 
 }  // namespace
 
+Tensor::Tensor(void* data, DType dtype, const Dims& shape, const Dims& strides,
+               std::shared_ptr<void> owner, Device device)
+    : data_(data),
+      size_(checked_size(shape, dtype)),
+      shape_(shape),
+      strides_(strides.empty() ? core::row_major_strides(shape) : strides),
+      owner_(std::move(owner)),
+      device_(device),
+      dtype_(dtype) {
+  if (!strides.empty()) check_strides(shape, strides, dtype);
+}
+
 Tensor Tensor::borrow(void* data, DType dtype, const Dims& shape, const Dims& strides,
                       std::shared_ptr<void> owner, Device device) {
-  Tensor tensor;
-  tensor.size_ = checked_size(shape, dtype);
-  if (strides.empty()) {
-    tensor.strides_ = core::row_major_strides(shape);
-  } else {
-    check_strides(shape, strides, dtype);
-    tensor.strides_ = strides;
-  }
-  tensor.data_ = data;
-  tensor.dtype_ = dtype;
-  tensor.shape_ = shape;
-  tensor.owner_ = std::move(owner);
-  tensor.device_ = device;
-  return tensor;
+  return {data, dtype, shape, strides, std::move(owner), device};
 }
 
 void Tensor::set_conjugated(bool conjugated) {
