@@ -1,0 +1,38 @@
+#include "cpu/backend.h"
+
+#include <utility>
+
+#include "cpu/schedule/boxed_step.h"
+#include "cpu/schedule/problem.h"
+#include "cpu/schedule/schedule.h"
+#include "cpu/schedule/split_step.h"
+#include "cpu/tuning.h"
+
+namespace einsmith::cpu {
+namespace {
+
+class EmptyStep final : public planner::CompiledStep {
+ public:
+  void run(const void* const* /*inputs*/, void* /*output*/) const override {}
+  [[nodiscard]] std::string describe() const override { return "nothing: the output is empty"; }
+  [[nodiscard]] std::int64_t workspace_bytes() const override { return 0; }
+};
+
+}  // namespace
+
+double Backend::seconds(const planner::Step& step) const {
+  const Problem problem = simplify(step);
+  if (problem.is_empty) return 0;
+  return choose_schedule(problem, *target_, {threads_, forced_}).traversal.cycles /
+         tuning::kCyclesPerSecond;
+}
+
+std::unique_ptr<const planner::CompiledStep> Backend::compile(const planner::Step& step) const {
+  const Problem problem = simplify(step);
+  if (problem.is_empty) return std::make_unique<EmptyStep>();
+  Schedule schedule = choose_schedule(problem, *target_, {threads_, forced_});
+  if (schedule.traversal.parts > 1) return compile_split(problem, std::move(schedule), *target_);
+  return std::make_unique<BoxedStep>(problem.formula, problem.origin, schedule, 0, *target_);
+}
+
+}  // namespace einsmith::cpu

@@ -1,0 +1,85 @@
+#include "cpu/kernels/bound_nest.h"
+
+#include <string>
+#include <utility>
+
+#include "cpu/kernels/emit_nest.h"
+#include "cpu/tuning.h"
+#include "runtime/lru_cache.h"
+
+namespace einsmith::cpu {
+namespace {
+
+std::vector<Level> levels_of(const std::vector<Loop>& loops) {
+  std::vector<Level> levels(loops.size());
+  Offsets moved = {};  // how far the loops inside this one move the pointers
+  for (const bool reduced : {true, false}) {
+    for (std::size_t n = 0; n < loops.size(); ++n) {
+      const Loop& loop = loops[n];
+      if (loop.reduced != reduced || !loop.repeats()) continue;
+      levels[n].count = loop.whole_tiles();
+      for (int operand = 0; operand < kOperands; ++operand) {
+        const std::int64_t step = loop.tile * loop.strides[operand];
+        levels[n].advance[operand] = step - moved[operand];
+        moved[operand] = levels[n].count * step + (loop.remainder() > 0 ? moved[operand] : 0);
+      }
+    }
+  }
+  return levels;
+}
+
+/// Removes what the kernel learns only at run time.
+void generalise(Nest& nest) {
+  for (Loop& loop : nest.loops) {
+    if (loop.repeats()) loop.extent = 2 * loop.tile + loop.remainder();
+    if (loop.tile == 1) loop.strides = {};
+  }
+}
+
+class Key {
+ public:
+  Key(const Nest& nest, const Target& target) : bytes_(target.name) {
+    add(nest.formula.inputs());
+    for (const core::Expression& read : nest.formula.reads) add(read);
+    add(nest.formula.combine);
+    add(nest.formula.write);
+    add(nest.formula.reduction ? static_cast<int>(*nest.formula.reduction) : -1);
+    add(nest.lane_loops, nest.accumulates, nest.prefetches_output, nest.prefetches);
+    for (const Loop& loop : nest.loops) add(loop.extent, loop.strides, loop.reduced, loop.tile);
+  }
+
+  std::string take() && { return std::move(bytes_); }
+
+ private:
+  template <class... Plain>
+  void add(const Plain&... values) {
+    (bytes_.append(reinterpret_cast<const char*>(&values), sizeof(values)), ...);
+  }
+
+  void add(const core::Expression& expression) {
+    add(static_cast<int>(expression.nodes.size()));
+    for (const core::Node& node : expression.nodes) {
+      add(node.op, node.dtype, node.operands, node.argument);
+    }
+  }
+
+  std::string bytes_;
+};
+
+}  // namespace
+
+BoundNest::BoundNest(Nest nest, const Target& target) : levels_(levels_of(nest.loops)) {
+  // Never destroyed: other threads may still compile while the process exits.
+  static auto& cache = *new runtime::LruCache<Kernel>(tuning::kCachedInstructions);
+
+  generalise(nest);
+  std::string key = Key(nest, target).take();
+  kernel_ = cache.find(key);
+  if (kernel_) return;
+  ir::Function function = emit_nest(nest, target);
+  const std::size_t weight = std::max(function.code.size(), tuning::kInstructionsPerPage);
+  kernel_ = target.compile(std::move(function));
+  cache.insert(std::move(key), kernel_, weight);
+}
+
+}  // namespace einsmith::cpu

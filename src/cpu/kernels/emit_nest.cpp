@@ -1,0 +1,110 @@
+#include "cpu/kernels/emit_nest.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <utility>
+
+#include "cpu/ir/builder.h"
+#include "cpu/kernels/tile.h"
+
+namespace einsmith::cpu {
+namespace {
+
+class NestEmitter {
+ public:
+  NestEmitter(const Nest& nest, const Target& target)
+      : nest_(nest), target_(target), builder_(target.vector_bytes), extents_(nest.loops.size()) {}
+
+  ir::Function emit() && {
+    for (int operand = 0; operand < kOperands; ++operand) {
+      if (nest_.formula.has(operand)) {
+        frame_.pointers[operand] = load_argument(offsetof(NestArguments, operands), operand);
+      }
+      if (nest_.prefetches[operand] > 0) {
+        upcoming_[operand] = load_argument(offsetof(NestArguments, upcoming), operand);
+        if (!table_.valid()) table_ = load_argument(offsetof(NestArguments, prefetch_table));
+      }
+    }
+    frame_.accumulate = builder_.argument(0) + offsetof(NestArguments, accumulate);
+    if (std::ranges::any_of(nest_.loops, &Loop::repeats)) {
+      levels_ = load_argument(offsetof(NestArguments, levels));
+    }
+    for (std::size_t n = 0; n < extents_.size(); ++n) extents_[n] = nest_.loops[n].tile;
+    emit_loops(outermost(), false, [&] { emit_tile(); });
+    return std::move(builder_).finish();
+  }
+
+ private:
+  [[nodiscard]] int outermost() const { return static_cast<int>(nest_.loops.size()) - 1; }
+
+  ir::Scalar load_argument(std::size_t field, int element = 0) {
+    return builder_.load_word(builder_.argument(element) + static_cast<std::int64_t>(field));
+  }
+
+  /// The kept or the reduced loops from number `n` inwards, around `body`.
+  void emit_loops(int n, bool reduced, const std::function<void()>& body) {
+    while (n >= 0 && (nest_.loops[n].reduced != reduced || !nest_.loops[n].repeats())) --n;
+    if (n < 0) return body();
+
+    const Loop& loop = nest_.loops[n];
+    const ir::Address level = {levels_, {}, n * std::int64_t{sizeof(Level)}};
+    builder_.loop(builder_.load_word(level + offsetof(Level, count)), [&] {
+      emit_loops(n - 1, reduced, body);
+      for (int operand = 0; operand < kOperands; ++operand) {
+        if (!nest_.formula.has(operand) || (reduced && operand == kOutput)) continue;
+        builder_.advance(frame_.pointers[operand], level + offsetof(Level, advance) + 8 * operand);
+      }
+    });
+    if (loop.remainder() > 0) {
+      extents_[n] = loop.remainder();
+      emit_loops(n - 1, reduced, body);
+      extents_[n] = loop.tile;
+    }
+  }
+
+  void emit_tile() {
+    TileEmitter tile(builder_, nest_, frame_, extents_, target_.vector_registers);
+    if (std::ranges::none_of(nest_.loops,
+                             [](const Loop& loop) { return loop.reduced && loop.repeats(); })) {
+      emit_prefetches();
+      return tile.emit_whole();
+    }
+    tile.begin();
+    emit_loops(outermost(), true, [&] {
+      emit_prefetches();
+      tile.add_terms();
+    });
+    tile.end();
+  }
+
+  void emit_prefetches() {
+    if (!table_.valid()) return;
+    constexpr int kEntryBytes = sizeof(*NestArguments::prefetch_table);
+    std::int64_t position = 0;
+    for (int operand = 0; operand < kOperands; ++operand) {
+      for (int n = 0; n < nest_.prefetches[operand]; ++n, position += kEntryBytes) {
+        const ir::Scalar offset = builder_.load_word({table_, {}, position}, kEntryBytes);
+        builder_.prefetch({upcoming_[operand], offset, 0}, 2);
+      }
+    }
+    builder_.advance(table_, position);
+  }
+
+  const Nest& nest_;
+  const Target& target_;
+  ir::Builder builder_;
+  std::vector<int> extents_;  // of the tile being emitted
+  Frame frame_;
+  ir::Scalar levels_;
+  ir::Scalar table_;
+  std::array<ir::Scalar, kOperands> upcoming_;
+};
+
+}  // namespace
+
+ir::Function emit_nest(const Nest& nest, const Target& target) {
+  return NestEmitter(nest, target).emit();
+}
+
+}  // namespace einsmith::cpu

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "cpu/ir/builder.h"
+
+namespace einsmith::cpu {
+
+/// Where each lane's element lies, in bytes from an operand's pointer.
+using LaneOffsets = std::span<const std::int64_t>;
+
+/// Element n of the result is element `sources[n]` of a followed by b, or anything if that is
+/// negative or missing. Elements have 4, 8 or 16 bytes.
+ir::Vector shuffle_elements(ir::Builder& builder, int element_bytes, ir::Vector a, ir::Vector b,
+                            std::span<const int> sources);
+
+/// Stores the first lanes of `vector`, and touches no other byte.
+void scatter(ir::Builder& builder, ir::Scalar pointer, int element_bytes, LaneOffsets offsets,
+             ir::Vector vector);
+
+/// Brings one operand's elements into lanes, within one block of straight code. It picks the
+/// cheapest way for each pattern of offsets, and loads nothing twice.
+class Gatherer {
+ public:
+  /// `list_elements` gives the offsets of all that the block reads. A load may span only these and
+  /// the gaps between near neighbours, so it never leaves the operand.
+  Gatherer(ir::Builder& builder, ir::Scalar pointer, int element_bytes,
+           std::function<std::vector<std::int64_t>()> list_elements);
+
+  /// Lanes beyond the offsets are unspecified.
+  ir::Vector load(LaneOffsets offsets);
+
+  /// The first (0) or second (1) half of one element, repeated.
+  ir::Vector broadcast_half(std::int64_t offset, int half);
+
+ private:
+  struct Loaded {
+    std::vector<std::int64_t> offsets;
+    ir::Vector vector;
+  };
+  /// Adjacent bytes that one load fetches.
+  struct Window {
+    std::int64_t start = 0;
+    int bytes = 0;
+    ir::Vector vector;  // invalid until it is loaded
+  };
+
+  ir::Vector load_anew(LaneOffsets offsets);
+  ir::Vector load_pieces(LaneOffsets offsets);
+  std::vector<Window> cover(LaneOffsets offsets);
+  ir::Vector load_from(std::vector<Window> windows, LaneOffsets offsets);
+  std::optional<ir::Vector> load_transposed(LaneOffsets offsets);
+  const std::vector<std::int64_t>& elements();
+  [[nodiscard]] ir::Address at(std::int64_t offset) const { return {pointer_, {}, offset}; }
+
+  ir::Builder& builder_;
+  ir::Scalar pointer_;
+  int element_bytes_;
+  std::function<std::vector<std::int64_t>()> list_elements_;
+  std::vector<std::int64_t> elements_;  // sorted; listed only when a load needs them
+  std::vector<Loaded> loaded_;
+  std::vector<Window> windows_;
+  std::vector<Window> halves_;
+};
+
+}  // namespace einsmith::cpu

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "cpu/kernels/formula.h"
+
+namespace einsmith::cpu {
+
+/// Bytes, for each operand.
+using Offsets = std::array<std::int64_t, kOperands>;
+
+struct Loop {
+  std::int64_t extent = 1;
+  Offsets strides = {};
+  bool reduced = false;
+  int tile = 1;  // this many iterations are unrolled; those left over make a smaller tile
+
+  [[nodiscard]] std::int64_t whole_tiles() const { return extent / tile; }
+  [[nodiscard]] int remainder() const { return static_cast<int>(extent % tile); }
+  /// Whether anything is left of the loop after unrolling.
+  [[nodiscard]] bool repeats() const { return extent > tile; }
+};
+
+/// The one shape of kernel: an unrolled tile inside loops. A matrix product's register tile, a
+/// packing routine, a transpose and a dot product differ only in strides and tile sizes.
+///
+/// Reduced loops run inside kept ones, so that sums stay in registers. Within each of those two
+/// groups, earlier loops run inside later ones.
+struct Nest {
+  Formula formula;
+  std::vector<Loop> loops;
+  /// The tile of this many leading loops, all kept or all reduced, is spread over vector lanes.
+  int lane_loops = 0;
+  /// Whether a call may ask to add to the output, which must then be plain.
+  bool accumulates = false;
+  /// Whether to ask for a tile's output before its sums begin.
+  bool prefetches_output = false;
+  /// For each operand, how many entries of the call's prefetch table each innermost body takes.
+  std::array<int, kOperands> prefetches = {};
+
+  /// How often one call runs an innermost body.
+  [[nodiscard]] std::int64_t bodies() const {
+    std::int64_t count = 1;
+    for (const Loop& loop : loops) count *= (loop.extent + loop.tile - 1) / loop.tile;
+    return count;
+  }
+};
+
+/// What a nest's kernel is called with. Every field is 8 bytes.
+struct NestArguments {
+  std::array<const std::byte*, kOperands> operands = {};
+  std::int64_t accumulate = 0;
+  const std::int32_t* prefetch_table = nullptr;  // offsets from `upcoming`
+  std::array<const std::byte*, kOperands> upcoming = {};
+  const struct Level* levels = nullptr;  // one for each loop
+};
+
+/// The part of a loop that is known only at run time, so that many shapes share one kernel.
+struct Level {
+  std::int64_t count = 0;  // of whole tiles
+  Offsets advance = {};    // from where the inner loops leave the pointers to the next tile
+};
+
+}  // namespace einsmith::cpu

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "cpu/ir/builder.h"
+#include "cpu/kernels/arithmetic.h"
+#include "cpu/kernels/lanes.h"
+#include "cpu/kernels/nest.h"
+
+namespace einsmith::cpu {
+
+/// The registers that a kernel holds throughout.
+struct Frame {
+  std::array<ir::Scalar, kOperands> pointers;
+  ir::Address accumulate;
+};
+
+/// Emits the straight code of one tile of a nest's output: either `emit_whole`, or `begin`, then
+/// `add_terms` inside the reduced loops, then `end`.
+class TileEmitter {
+ public:
+  /// `extents` has the tile's size in each loop. Those of reduced loops may change between calls.
+  TileEmitter(ir::Builder& builder, const Nest& nest, const Frame& frame,
+              const std::vector<int>& extents, int vector_registers);
+
+  /// For a tile with no reduced loop left around it.
+  void emit_whole();
+
+  void begin();
+  void add_terms();
+  void end();
+
+ private:
+  /// Consecutive points, one for each lane.
+  using Chunk = std::span<const Offsets>;
+
+  /// A sum in progress. Complex products are summed by the real and by the imaginary parts of
+  /// input 0 apart, so that each term takes two multiply-adds and no shuffle.
+  struct Sum {
+    Value value;
+    Value by_imaginary;
+  };
+
+  struct Derived {
+    ir::Vector from;
+    Value value;
+    std::array<ir::Vector, 2> parts;
+  };
+
+  [[nodiscard]] std::vector<Offsets> points(bool in_lanes, bool reduced) const;
+  [[nodiscard]] std::vector<Chunk> chunks(const std::vector<Offsets>& run, bool overlap) const;
+  [[nodiscard]] int registers_per_sum() const;
+  LaneOffsets lane_offsets(int operand, std::int64_t base, Chunk chunk);
+
+  void open_inputs();
+  Derived& read(int input, std::int64_t base, Chunk chunk);
+  Value term(const Offsets& base, Chunk chunk);
+  void add_term(Sum& sum, const Offsets& base, Chunk chunk);
+  void add_product(Value& sum, ir::Vector a, ir::Vector b);
+  Value total(const Sum& sum);
+  void prefetch_output();
+  void store(std::span<Value> values, std::span<const std::vector<std::int64_t>> places);
+
+  ir::Builder& builder_;
+  Arithmetic arithmetic_;
+  const Nest& nest_;
+  const Formula& formula_;
+  const Frame& frame_;
+  const std::vector<int>& extents_;
+  int vector_registers_;
+  int lanes_;
+  bool lanes_are_reduced_;
+  bool overlaps_;   // whether a short last vector steps back over its neighbour
+  int copies_ = 1;  // of each sum, where lanes are reduced
+
+  std::vector<Offsets> kept_;  // the tile's points, but for those in lanes
+  std::vector<Offsets> run_;   // those in lanes
+  std::vector<Sum> sums_;
+  std::array<std::optional<Gatherer>, 2> gatherers_;
+  std::array<std::vector<Derived>, 2> derived_;
+  std::vector<std::int64_t> scratch_;
+};
+
+}  // namespace einsmith::cpu

@@ -1,0 +1,51 @@
+#include "cpu/schedule/box_grid.h"
+
+#include <limits>
+
+namespace einsmith::cpu {
+
+void BoxAxis::add(const Loop& loop, std::int64_t block, unsigned edge) {
+  Cut cut = {divide_up(loop.extent, block), loop.strides, edge};
+  for (std::int64_t& step : cut.step) step *= block;
+  cuts_.push_back(cut);
+  // So many boxes never end, but the call must still be interruptible.
+  if (__builtin_mul_overflow(size_, cut.count, &size_))
+    size_ = std::numeric_limits<std::int64_t>::max();
+}
+
+BoxPlace BoxAxis::at(std::int64_t index) const {
+  BoxPlace place;
+  for (const Cut& cut : cuts_) {
+    const std::int64_t block = index % cut.count;
+    index /= cut.count;
+    for (int operand = 0; operand < kOperands; ++operand) {
+      place.offsets[operand] += block * cut.step[operand];
+    }
+    if (block == cut.count - 1) place.edges |= cut.edge;
+  }
+  return place;
+}
+
+BoxGrid::BoxGrid(const Schedule& schedule) {
+  const std::vector<Loop>& loops = schedule.layout.loops;
+  const int resident = schedule.traversal.resident;
+  // Loops along which an input is reused come first, so that it is still in cache.
+  const auto rank = [](const Loop& loop) {
+    return loop.strides[1] == 0 ? 1 : loop.strides[0] == 0 ? 0 : 2;
+  };
+  for (int turn = 0; turn < 3; ++turn) {
+    for (int n = 0; n < std::ssize(loops); ++n) {
+      const Loop& loop = loops[n];
+      if (schedule.box[n] == loop.extent || (loop.reduced ? 0 : rank(loop)) != turn) continue;
+      unsigned edge = 0;
+      if (loop.extent % schedule.box[n] != 0) {
+        edge = 1U << ragged_loops.size();
+        ragged_loops.push_back(n);
+      }
+      BoxAxis& axis = loop.reduced ? reduced : loop.strides[resident] == 0 ? inner : outer;
+      axis.add(loop, schedule.box[n], edge);
+    }
+  }
+}
+
+}  // namespace einsmith::cpu

@@ -1,0 +1,100 @@
+#include "cpu/schedule/box_nests.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "cpu/schedule/loop_tile.h"
+#include "cpu/schedule/register_tile.h"
+#include "cpu/tuning.h"
+
+namespace einsmith::cpu {
+namespace {
+
+Nest loop_nest(Formula formula, std::vector<Loop> loops, const Target& target) {
+  merge_loops(loops);
+  LoopTile tile = tile_loops(formula, loops, target);
+  return {std::move(formula), std::move(tile.loops), tile.lane_loops};
+}
+
+Nest register_nest(Formula formula, std::vector<Loop> loops, const Layout& layout,
+                   const Target& target) {
+  const std::vector<int> origins = merge_loops(loops);
+  const int count = static_cast<int>(loops.size());
+  const bool both_in_lanes = layout.strategy == Strategy::lanes;
+  const auto first_from = [&](int origin) {
+    return static_cast<int>(std::ranges::lower_bound(origins, origin) - origins.begin());
+  };
+  // At an edge, the run's first loop may be gone.
+  const int bytes = size_of(formula.compute_type());
+  if (count == 0 || origins[0] >= layout.run_end || loops[0].strides[1] != bytes ||
+      loops[0].strides[kOutput] != bytes || (both_in_lanes && loops[0].strides[0] != bytes)) {
+    return loop_nest(std::move(formula), std::move(loops), target);
+  }
+
+  const int column = both_in_lanes ? first_from(layout.run_end) : 1;
+  const int row = first_from(layout.columns_end);
+  const int rows_end = first_from(layout.rows_end);
+  const auto extent = [&](int n, int end) { return n < end ? loops[n].extent : 1; };
+  const RegisterTile tile = RegisterTiler(formula, target, both_in_lanes)
+                                .choose({loops[0].extent, extent(column, row),
+                                         extent(row, rows_end), extent(row + 1, rows_end)});
+  const auto set_tile = [&](int n, std::int64_t size) {
+    if (size > 1) loops[n].tile = static_cast<int>(std::min(size, loops[n].extent));
+  };
+  set_tile(0, tile.vectors * formula.lanes(target.vector_bytes));
+  set_tile(column, tile.columns);
+  set_tile(row, tile.rows);
+  set_tile(row + 1, tile.outer_rows);
+
+  std::int64_t unrolled = 1;
+  for (int n = 0; n < count; ++n) {
+    if (!loops[n].reduced) continue;
+    const bool is_short = loops[n].extent <= tuning::kShortSum / unrolled;
+    set_tile(n, is_short ? loops[n].extent : tuning::kUnrolledTerms / unrolled);
+    unrolled *= loops[n].tile;
+    if (!is_short) break;
+  }
+  return {std::move(formula), std::move(loops), 1};
+}
+
+}  // namespace
+
+BoxNests make_box_nests(const Formula& formula, const Schedule& schedule,
+                        const BufferShapes& buffers, Box box, const Target& target) {
+  const Layout& layout = schedule.layout;
+  BoxNests nests;
+  Formula computed = formula;
+  std::vector<Loop> loops = layout.loops;
+  bool accumulates = false;
+  for (std::size_t n = 0; n < loops.size(); ++n) {
+    accumulates |= loops[n].reduced && schedule.box[n] < loops[n].extent;
+    loops[n].extent = box[n];
+    loops[n].tile = 1;
+  }
+
+  for (int operand = 0; operand < kOperands; ++operand) {
+    if (!layout.staged[operand]) continue;
+    std::vector<Loop> copied;
+    for (std::size_t n = 0; n < loops.size(); ++n) {
+      std::int64_t from = loops[n].strides[operand];
+      std::int64_t to = buffers[operand].strides[n];
+      if (from == 0) continue;
+      loops[n].strides[operand] = to;
+      if (operand == kOutput) std::swap(from, to);
+      copied.push_back({box[n], {from, 0, to}});
+    }
+    core::Expression& expression = operand == kOutput ? computed.write : computed.reads[operand];
+    nests.copies[operand] = loop_nest(Formula::copy(expression), std::move(copied), target);
+    expression = core::Expression::identity(formula.compute_type());
+  }
+
+  if (layout.strategy == Strategy::loops) {
+    nests.compute = loop_nest(std::move(computed), std::move(loops), target);
+  } else {
+    nests.compute = register_nest(std::move(computed), std::move(loops), layout, target);
+  }
+  nests.compute.accumulates = accumulates;
+  return nests;
+}
+
+}  // namespace einsmith::cpu

@@ -1,0 +1,204 @@
+#include "cpu/schedule/boxed_step.h"
+
+#include <algorithm>
+#include <atomic>
+#include <optional>
+#include <utility>
+
+#include "cpu/schedule/box_nests.h"
+#include "cpu/schedule/describe.h"
+#include "cpu/tuning.h"
+#include "runtime/memory.h"
+#include "runtime/team.h"
+
+namespace einsmith::cpu {
+namespace {
+
+/// Where share `n` of `count` near-equal shares of `total` begins.
+std::int64_t share_start(std::int64_t total, std::int64_t n, std::int64_t count) {
+  return total / count * n + std::min(n, total % count);
+}
+
+}  // namespace
+
+/// One thread's state in one call.
+class BoxedStep::Worker {
+ public:
+  Worker(const BoxedStep& step, const Pointers& operands, runtime::Member* member)
+      : step_(step), operands_(operands), member_(member) {
+    if (step.buffer_bytes_ > 0) buffers_ = runtime::thread_scratch(step.buffer_bytes_);
+  }
+
+  /// False if the call was stopped.
+  bool run_task(std::int64_t task) {
+    const BoxGrid& grid = step_.grid_;
+    const std::int64_t part = task / step_.ranges_;
+    const std::int64_t range = task % step_.ranges_;
+    const std::int64_t first_term = share_start(grid.reduced.size(), part, step_.parts_);
+    const std::int64_t end_term = share_start(grid.reduced.size(), part + 1, step_.parts_);
+    const std::int64_t width = grid.inner.size();
+    const std::int64_t boxes = grid.outer.size() * width;
+    const std::int64_t begin = share_start(boxes, range, step_.ranges_);
+    const std::int64_t end = share_start(boxes, range + 1, step_.ranges_);
+
+    // Each box waits until the next is known, so that it can prefetch that one.
+    std::optional<Visit> waiting;
+    for (std::int64_t row = begin / width; row * width < end; ++row) {
+      BoxPlace outer = grid.outer.at(row);
+      outer.offsets[kOutput] += part * step_.part_bytes_;
+      const std::int64_t first = std::max<std::int64_t>(begin - row * width, 0);
+      const std::int64_t last = std::min(end - row * width, width);
+      for (std::int64_t term = first_term; term < end_term; ++term) {
+        const BoxPlace middle = outer + grid.reduced.at(term);
+        for (std::int64_t column = first; column < last; ++column) {
+          const Visit visit = {middle + grid.inner.at(column), term == first_term,
+                               term == end_term - 1};
+          if (member_ != nullptr && member_->stopped()) return false;
+          if (waiting) run_box(*waiting, visit.place);
+          waiting = visit;
+        }
+      }
+    }
+    if (waiting) run_box(*waiting, waiting->place);
+    return true;
+  }
+
+  struct Visit {
+    BoxPlace place;
+    bool begins_sum = true;
+    bool ends_sum = true;
+  };
+
+  void run_box(const Visit& visit, const BoxPlace& next) {
+    const Variant& variant = step_.variants_[visit.place.edges];
+    NestArguments arguments;
+    Pointers in_place = {};
+    for (int operand = 0; operand < kOperands; ++operand) {
+      in_place[operand] = operands_[operand] + visit.place.offsets[operand];
+      arguments.upcoming[operand] = operands_[operand] + next.offsets[operand];
+      arguments.operands[operand] =
+          step_.staged_[operand] ? buffers_ + step_.buffer_offsets_[operand] : in_place[operand];
+    }
+    for (int input = 0; input < 2; ++input) {
+      const std::pair share = {in_place[input], visit.place.edges & step_.input_edges_[input]};
+      if (!step_.staged_[input] || std::exchange(in_buffers_[input], share) == share) continue;
+      copy(variant.copies[input], in_place[input], arguments.operands[input]);
+    }
+    arguments.accumulate = visit.begins_sum ? 0 : 1;
+    arguments.prefetch_table = step_.prefetches_.entries.data();
+    variant.compute.run(arguments);
+    if (step_.staged_[kOutput] && visit.ends_sum) {
+      copy(variant.copies[kOutput], arguments.operands[kOutput], in_place[kOutput]);
+    }
+  }
+
+ private:
+  static void copy(const BoundNest& nest, const std::byte* from, const std::byte* to) {
+    NestArguments arguments = {{from, nullptr, to}};
+    nest.run(arguments);
+  }
+
+  const BoxedStep& step_;
+  const Pointers& operands_;
+  runtime::Member* member_;
+  std::byte* buffers_ = nullptr;
+  std::array<std::pair<const std::byte*, unsigned>, 2> in_buffers_ = {};
+};
+
+BoxedStep::BoxedStep(const Formula& formula, const Offsets& origin, const Schedule& schedule,
+                     std::int64_t part_bytes, const Target& target)
+    : inputs_(formula.inputs()),
+      swapped_(schedule.layout.swapped),
+      origin_(origin),
+      staged_(schedule.layout.staged),
+      grid_(schedule),
+      parts_(std::min(schedule.traversal.parts, grid_.reduced.size())),
+      part_bytes_(part_bytes) {
+  const Layout& layout = schedule.layout;
+  const Formula ordered = swapped_ ? formula.swapped() : formula;
+  BufferShapes buffers;
+  for (int operand = 0; operand < kOperands; ++operand) {
+    if (!staged_[operand]) continue;
+    buffers[operand] = shape_buffer(layout, schedule.box, operand, size_of(formula.compute_type()));
+    buffer_offsets_[operand] = buffer_bytes_;
+    buffer_bytes_ += round_up(buffers[operand].bytes, tuning::kLineBytes);
+  }
+
+  const std::int64_t boxes = grid_.outer.size() * grid_.inner.size();
+  const bool has_one_box = boxes == 1 && grid_.reduced.size() == 1;
+  variants_.resize(std::size_t{1} << grid_.ragged_loops.size());
+  for (unsigned edges = 0; edges < variants_.size(); ++edges) {
+    std::vector<std::int64_t> box = schedule.box;
+    for (std::size_t bit = 0; bit < grid_.ragged_loops.size(); ++bit) {
+      if ((edges >> bit & 1U) == 0) continue;
+      const Loop& loop = layout.loops[grid_.ragged_loops[bit]];
+      box[grid_.ragged_loops[bit]] = loop.extent % box[grid_.ragged_loops[bit]];
+      for (int input = 0; input < 2; ++input) {
+        if (loop.strides[input] != 0) input_edges_[input] |= 1U << bit;
+      }
+    }
+    BoxNests nests = make_box_nests(ordered, schedule, buffers, box, target);
+    if (edges == 0) {
+      if (!has_one_box)
+        prefetches_ = plan_prefetches(schedule, ordered, target, nests.compute.bodies());
+      description_ = describe_schedule(schedule, nests.compute);
+    }
+    if (nests.compute.bodies() <= prefetches_.bodies)
+      nests.compute.prefetches = prefetches_.per_body;
+    nests.compute.prefetches_output =
+        layout.strategy != Strategy::loops && !has_one_box && !staged_[kOutput] &&
+        nests.compute.prefetches[kOutput] == 0 && nests.compute.lane_loops == 1 &&
+        nests.compute.loops[0].strides[kOutput] == ordered.element_bytes(kOutput);
+    variants_[edges].compute = BoundNest(std::move(nests.compute), target);
+    for (int operand = 0; operand < kOperands; ++operand) {
+      if (std::optional<Nest>& copy = nests.copies[operand]) {
+        variants_[edges].copies[operand] = BoundNest(*std::move(copy), target);
+      }
+    }
+  }
+
+  // A task that begins in the middle of a row of boxes stages the resident input once more.
+  const std::int64_t threads = divide_up(schedule.threads, parts_);
+  std::int64_t per_thread = schedule.threads == 1 ? 1 : tuning::kTasksPerThread;
+  if (grid_.reduced.size() > 1 && grid_.inner.size() > 1) {
+    per_thread = std::clamp<std::int64_t>(grid_.outer.size() / threads, 1, per_thread);
+  }
+  ranges_ = std::min(boxes, threads * per_thread);
+  threads_ = static_cast<int>(std::min<std::int64_t>(schedule.threads, ranges_ * parts_));
+  is_brief_ = has_one_box || (threads_ == 1 && schedule.traversal.cycles < 1e5);
+}
+
+void BoxedStep::run(const void* const* inputs, void* output) const {
+  Pointers operands = {};
+  for (int input = 0; input < inputs_; ++input) {
+    operands[swapped_ ? 1 - input : input] =
+        static_cast<const std::byte*>(inputs[input]) + origin_[input];
+  }
+  operands[kOutput] = static_cast<const std::byte*>(output) + origin_[kOutput];
+
+  const std::int64_t tasks = ranges_ * parts_;
+  if (is_brief_) {
+    Worker worker(*this, operands, nullptr);
+    if (tasks == 1 && grid_.outer.size() * grid_.inner.size() == 1 && grid_.reduced.size() == 1) {
+      return worker.run_box({}, {});
+    }
+    for (std::int64_t task = 0; task < tasks; ++task) worker.run_task(task);
+    return;
+  }
+  std::atomic<std::int64_t> next_task = 0;
+  runtime::run_team(threads_, [&](runtime::Member& member) {
+    Worker worker(*this, operands, &member);
+    for (std::int64_t task = next_task++; task < tasks && worker.run_task(task);)
+      task = next_task++;
+  });
+}
+
+std::vector<const Kernel*> BoxedStep::kernels() const {
+  std::vector<const Kernel*> all = {variants_[0].compute.kernel()};
+  for (const BoundNest& copy : variants_[0].copies) {
+    if (copy.kernel() != nullptr) all.push_back(copy.kernel());
+  }
+  return all;
+}
+
+}  // namespace einsmith::cpu

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "cpu/kernels/bound_nest.h"
+#include "cpu/schedule/box_grid.h"
+#include "cpu/schedule/prefetch.h"
+#include "cpu/schedule/schedule.h"
+#include "planner/step.h"
+
+namespace einsmith::runtime {
+class Member;
+}
+
+namespace einsmith::cpu {
+
+/// Runs a schedule, box by box. Threads share nothing but a counter of tasks, each of which is a
+/// range of the output's boxes in one part of the reduction.
+class BoxedStep final : public planner::CompiledStep {
+ public:
+  /// `formula` and `origin` have their inputs in the problem's order. Each part of a split
+  /// reduction writes an output of its own, `part_bytes` after that of the part before.
+  BoxedStep(const Formula& formula, const Offsets& origin, const Schedule& schedule,
+            std::int64_t part_bytes, const Target& target);
+
+  void run(const void* const* inputs, void* output) const override;
+  [[nodiscard]] std::string describe() const override { return description_; }
+  [[nodiscard]] std::int64_t workspace_bytes() const override { return 0; }
+
+  /// Its kernels for a full box: the one that computes, then those that copy.
+  [[nodiscard]] std::vector<const Kernel*> kernels() const;
+
+ private:
+  using Pointers = std::array<const std::byte*, kOperands>;
+
+  /// The kernels for boxes of one size.
+  struct Variant {
+    BoundNest compute;
+    std::array<BoundNest, kOperands> copies;
+  };
+  class Worker;
+
+  int inputs_;
+  bool swapped_;
+  Offsets origin_;
+  std::array<bool, kOperands> staged_;
+  Offsets buffer_offsets_ = {};
+  std::int64_t buffer_bytes_ = 0;
+  BoxGrid grid_;
+  std::vector<Variant> variants_;             // by `BoxPlace::edges`
+  std::array<unsigned, 2> input_edges_ = {};  // the bits that bear on each input
+  PrefetchTable prefetches_;
+  std::int64_t parts_;
+  std::int64_t part_bytes_;
+  std::int64_t ranges_;  // of output boxes
+  int threads_;
+  bool is_brief_;  // too short to need other threads, or checks for an interrupt
+  std::string description_;
+};
+
+}  // namespace einsmith::cpu

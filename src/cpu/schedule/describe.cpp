@@ -1,0 +1,42 @@
+#include "cpu/schedule/describe.h"
+
+#include <array>
+
+namespace einsmith::cpu {
+namespace {
+
+/// Sizes joined by "x", with those of reduced loops after a slash.
+template <class Size>
+std::string sizes(const std::vector<Loop>& loops, Size size) {
+  std::array<std::string, 2> groups;
+  for (std::size_t n = 0; n < loops.size(); ++n) {
+    std::string& group = groups[loops[n].reduced ? 1 : 0];
+    group += (group.empty() ? "" : "x") + std::to_string(size(n));
+  }
+  return (groups[0].empty() ? "1" : groups[0]) + (groups[1].empty() ? "" : "/" + groups[1]);
+}
+
+}  // namespace
+
+std::string describe_schedule(const Schedule& schedule, const Nest& compute) {
+  constexpr std::array<const char*, 4> kStrategies = {"packed", "in place", "lanes", "loops"};
+  constexpr std::array<const char*, kOperands> kNames = {"left", "right", "output"};
+  const Layout& layout = schedule.layout;
+  std::string text = kStrategies[static_cast<int>(layout.strategy)];
+  text += ": tile " + sizes(compute.loops, [&](std::size_t n) { return compute.loops[n].tile; });
+  text += ", box " + sizes(layout.loops, [&](std::size_t n) { return schedule.box[n]; });
+  text += " of " + sizes(layout.loops, [&](std::size_t n) { return layout.loops[n].extent; });
+  const char* separator = ", buffers for ";
+  for (int operand = 0; operand < kOperands; ++operand) {
+    if (!layout.staged[layout.swapped && operand != kOutput ? 1 - operand : operand]) continue;
+    text.append(separator).append(kNames[operand]);
+    separator = " and ";
+  }
+  if (schedule.traversal.parts > 1) {
+    text += ", sum in " + std::to_string(schedule.traversal.parts) + " parts";
+  }
+  if (schedule.threads > 1) text += ", " + std::to_string(schedule.threads) + " threads";
+  return text;
+}
+
+}  // namespace einsmith::cpu

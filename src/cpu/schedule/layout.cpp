@@ -1,0 +1,205 @@
+#include "cpu/schedule/layout.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+#include <optional>
+#include <utility>
+
+#include "cpu/schedule/loop_tile.h"
+#include "cpu/schedule/register_tile.h"
+#include "cpu/tuning.h"
+
+namespace einsmith::cpu {
+namespace {
+
+enum class Role : std::uint8_t { column, row, batch, reduced };
+
+Role role_of(const Loop& loop) {
+  if (loop.reduced) return Role::reduced;
+  if (loop.strides[1] == 0) return Role::row;
+  return loop.strides[0] == 0 ? Role::column : Role::batch;
+}
+
+/// The loops with one role, by their stride in `operand`; those in which it is constant come last.
+std::vector<Loop> with_role(const std::vector<Loop>& loops, Role role, int operand) {
+  std::vector<Loop> chosen;
+  std::ranges::copy_if(loops, std::back_inserter(chosen),
+                       [&](const Loop& loop) { return role_of(loop) == role; });
+  std::ranges::stable_sort(chosen, {}, [&](const Loop& loop) {
+    return static_cast<std::uint64_t>(std::abs(loop.strides[operand]) - 1);
+  });
+  return chosen;
+}
+
+/// Moves to the front those loops that are contiguous in every operand that must be, and counts
+/// them.
+int find_run(std::vector<Loop>& loops, const std::vector<int>& in_place, std::int64_t bytes) {
+  auto end = loops.begin();
+  for (; end != loops.end(); ++end) {
+    const auto next = std::find_if(end, loops.end(), [&](const Loop& loop) {
+      return std::ranges::all_of(in_place, [&](int n) { return loop.strides[n] == bytes; });
+    });
+    if (next == loops.end()) break;
+    std::rotate(end, next, next + 1);
+    bytes *= end->extent;
+  }
+  return static_cast<int>(end - loops.begin());
+}
+
+/// Sets the sizes that boxes should be multiples of.
+void set_grains(Layout& layout, const Formula& formula, const Target& target) {
+  std::vector<Loop>& loops = layout.loops;
+  const int lanes = formula.lanes(target.vector_bytes);
+  const auto extent_at = [&](int n, int end) { return n < end ? loops[n].extent : 1; };
+  Plane plane = {1, extent_at(layout.run_end, layout.columns_end),
+                 extent_at(layout.columns_end, layout.rows_end),
+                 extent_at(layout.columns_end + 1, layout.rows_end)};
+  for (int n = 0; n < layout.run_end; ++n) plane.run *= loops[n].extent;
+  const RegisterTile tile =
+      RegisterTiler(formula, target, layout.strategy == Strategy::lanes).choose(plane);
+
+  int width = tile.vectors * lanes;
+  for (int n = 0; n < layout.run_end; ++n) {
+    // A short loop is taken whole, and the next one fills the vectors.
+    const bool is_whole = loops[n].extent < 2 * width;
+    loops[n].tile = is_whole ? static_cast<int>(loops[n].extent) : width;
+    width /= std::gcd(width, loops[n].tile);
+  }
+  if (tile.columns > 1) loops[layout.run_end].tile = tile.columns;
+  if (tile.rows > 1) loops[layout.columns_end].tile = tile.rows;
+  if (tile.outer_rows > 1) loops[layout.columns_end + 1].tile = tile.outer_rows;
+  const auto reduced = std::ranges::find_if(loops, &Loop::reduced);
+  if (reduced != loops.end()) reduced->tile = tuning::kUnrolledTerms;
+
+  for (int operand = 0; operand < kOperands; ++operand) {
+    if (!layout.staged[operand]) continue;
+    for (Loop& loop : loops) {
+      const bool is_innermost = loop.strides[operand] == formula.element_bytes(operand);
+      if (is_innermost) loop.tile = std::lcm(loop.tile, std::min(lanes, 8));
+    }
+  }
+}
+
+std::optional<Layout> register_layout(const Formula& formula, const std::vector<Loop>& loops,
+                                      Role in_lanes, const std::array<bool, kOperands>& staged) {
+  std::vector<int> in_place;  // of the operands that vary along the run
+  int largest = 1;
+  for (int operand = 0; operand < kOperands; ++operand) {
+    if (!staged[operand] && !formula.is_plain(operand)) return std::nullopt;
+    if (operand == 0 && in_lanes == Role::column) continue;
+    if (!staged[operand]) in_place.push_back(operand);
+    if (elements_of(loops, operand) > elements_of(loops, largest)) largest = operand;
+  }
+
+  Layout layout;
+  layout.strategy = in_lanes == Role::batch  ? Strategy::lanes
+                    : staged[0] || staged[1] ? Strategy::packed
+                                             : Strategy::in_place;
+  layout.staged = staged;
+  layout.loops = with_role(loops, in_lanes, largest);
+  layout.run_end = find_run(layout.loops, in_place, size_of(formula.compute_type()));
+  if (layout.run_end == 0) return std::nullopt;
+
+  const auto append = [&](const std::vector<Loop>& more) {
+    layout.loops.insert(layout.loops.end(), more.begin(), more.end());
+    return static_cast<int>(layout.loops.size());
+  };
+  std::vector<Loop> batch = with_role(loops, Role::batch, kOutput);
+  if (in_lanes == Role::batch) {
+    batch.assign(layout.loops.begin() + layout.run_end, layout.loops.end());
+    layout.loops.resize(layout.run_end);
+    append(with_role(loops, Role::column, kOutput));
+  }
+  layout.columns_end = static_cast<int>(layout.loops.size());
+
+  // Rows follow input 0 if it is read in place and they are its innermost loop.
+  std::vector<Loop> rows = with_role(loops, Role::row, 0);
+  if (!rows.empty() && (staged[0] || std::abs(rows[0].strides[0]) > tuning::kLineBytes / 2)) {
+    rows = with_role(loops, Role::row, staged[kOutput] ? 0 : kOutput);
+    const auto longest = std::ranges::max_element(rows, {}, [](const Loop& loop) {
+      return loop.extent % 12 == 0 ? 48 : std::min<std::int64_t>(loop.extent, 48);
+    });
+    std::rotate(rows.begin(), longest, longest + 1);
+  }
+  layout.rows_end = append(rows);
+  append(batch);
+  append(with_role(loops, Role::reduced, staged[0] && !staged[1] ? 1 : 0));
+  return layout;
+}
+
+void add_register_layouts(std::vector<Layout>& layouts, const Problem& problem, bool swapped,
+                          const Target& target) {
+  const Formula formula = swapped ? problem.formula.swapped() : problem.formula;
+  std::vector<Loop> loops = problem.loops;
+  if (swapped) {
+    for (Loop& loop : loops) std::swap(loop.strides[0], loop.strides[1]);
+  }
+  for (const Role in_lanes : {Role::column, Role::batch}) {
+    // Both inputs play the same part in `lanes`.
+    if (swapped && in_lanes == Role::batch) continue;
+    if (std::ranges::none_of(loops, [&](const Loop& loop) { return role_of(loop) == in_lanes; })) {
+      continue;
+    }
+    for (int choice = 0; choice < 1 << kOperands; ++choice) {
+      const std::array<bool, kOperands> staged = {(choice & 1) != 0, (choice & 2) != 0,
+                                                  (choice & 4) != 0};
+      std::optional<Layout> layout = register_layout(formula, loops, in_lanes, staged);
+      if (!layout) continue;
+      layout->swapped = swapped;
+      set_grains(*layout, formula, target);
+      layouts.push_back(*layout);
+      if (staged[0] && staged[1] && in_lanes == Role::column) {
+        layout->overlapped = false;
+        layouts.push_back(*std::move(layout));
+      }
+    }
+  }
+}
+
+/// Rows of a whole and even number of lines would compete for a part of the cache's sets.
+std::int64_t pad_row(std::int64_t bytes) {
+  if (bytes <= 2 * tuning::kLineBytes) return bytes;
+  return (divide_up(bytes, tuning::kLineBytes) | 1) * tuning::kLineBytes;
+}
+
+}  // namespace
+
+std::vector<Layout> list_layouts(const Problem& problem, const Target& target) {
+  const Formula& formula = problem.formula;
+  LoopTile tile = tile_loops(formula, problem.loops, target);
+  std::vector<Layout> layouts(1);
+  layouts[0].loops = std::move(tile.loops);
+  layouts[0].term_cycles = tile.term_cycles;
+  layouts[0].output_cycles = tile.output_cycles;
+  if (formula.reduction && !formula.is_plain(kOutput)) {
+    layouts.push_back(layouts[0]);
+    layouts[1].staged[kOutput] = true;
+  }
+  if (formula.inputs() == 2) {
+    for (const bool swapped : {false, true})
+      add_register_layouts(layouts, problem, swapped, target);
+  }
+  return layouts;
+}
+
+BufferShape shape_buffer(const Layout& layout, std::span<const std::int64_t> box, int operand,
+                         int element_bytes) {
+  const std::vector<Loop>& loops = layout.loops;
+  BufferShape shape = {std::vector<std::int64_t>(loops.size()), element_bytes};
+  const auto place = [&](const auto& is_chosen) {
+    for (int n = 0; n < std::ssize(loops); ++n) {
+      if (loops[n].strides[operand] == 0 || shape.strides[n] != 0 || !is_chosen(n)) continue;
+      shape.strides[n] = shape.bytes;
+      shape.bytes *= box[n];
+    }
+  };
+  place([&](int n) { return n < layout.run_end; });
+  shape.bytes = pad_row(shape.bytes);
+  place([&](int n) { return loops[n].reduced; });
+  shape.bytes = pad_row(shape.bytes);
+  place([](int /*any*/) { return true; });
+  return shape;
+}
+
+}  // namespace einsmith::cpu

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "cpu/backend.h"
+#include "cpu/schedule/problem.h"
+#include "cpu/target.h"
+
+namespace einsmith::cpu {
+
+/// One way to run a problem, short of the sizes of its boxes. A box is a block of every loop. Each
+/// operand's share of it is used where it lies, or is staged: copied to or from a buffer.
+struct Layout {
+  Strategy strategy = Strategy::loops;
+  bool swapped = false;  // whether the problem's inputs are exchanged, here and in `loops`
+  std::array<bool, kOperands> staged = {};
+  /// Whether boxes are small enough for the next to be fetched while this one is computed.
+  bool overlapped = true;
+
+  /// In the kernel's order. Boxes are best cut at multiples of each loop's `tile`.
+  std::vector<Loop> loops;
+
+  // Register tiles order their loops thus: the run, columns, rows, batch loops, reduced loops.
+  int run_end = 0;
+  int columns_end = 0;
+  int rows_end = 0;
+
+  // A plain loop nest's estimate, as in `LoopTile`.
+  double term_cycles = 0;
+  double output_cycles = 0;
+};
+
+/// The layouts worth comparing. At least one has `Strategy::loops`.
+std::vector<Layout> list_layouts(const Problem& problem, const Target& target);
+
+/// Where a staged operand's elements lie in its buffer.
+struct BufferShape {
+  std::vector<std::int64_t> strides;  // for each loop
+  std::int64_t bytes = 0;
+};
+
+BufferShape shape_buffer(const Layout& layout, std::span<const std::int64_t> box, int operand,
+                         int element_bytes);
+
+}  // namespace einsmith::cpu

@@ -1,0 +1,308 @@
+#include "cpu/schedule/loop_tile.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <numeric>
+#include <optional>
+
+#include "core/dtype_traits.h"
+#include "cpu/schedule/problem.h"
+#include "cpu/tuning.h"
+
+namespace einsmith::cpu {
+namespace {
+
+/// Builds the tile whose lanes follow one operand, the guide.
+class Tiler {
+ public:
+  Tiler(const Formula& formula, const std::vector<Loop>& loops, const Target& target, int guide)
+      : formula_(formula),
+        target_(target),
+        loops_(loops),
+        guide_(guide),
+        lanes_(formula.lanes(target.vector_bytes)),
+        registers_per_sum_(core::is_complex(formula.compute_type()) ? 2 : 1) {
+    for (Loop& loop : loops_) loop.tile = 1;
+    for (int operand = 0; operand < kOperands; ++operand) {
+      orders_[operand] = memory_order(loops_, operand);
+    }
+  }
+
+  LoopTile build() && {
+    choose_run();
+    lengthen_run();
+    for (int input = 0; input < formula_.inputs(); ++input) follow_memory(input);
+    unroll_reduced();
+    unroll_kept();
+    return finish();
+  }
+
+ private:
+  [[nodiscard]] bool in_run(int n) const { return std::ranges::find(run_, n) != run_.end(); }
+  [[nodiscard]] bool run_is_reduced() const { return !run_.empty() && loops_[run_[0]].reduced; }
+
+  [[nodiscard]] int run_points() const {
+    int points = 1;
+    for (const int n : run_) points *= loops_[n].tile;
+    return points;
+  }
+
+  [[nodiscard]] int run_vectors() const {
+    return static_cast<int>(divide_up(run_points(), lanes_));
+  }
+
+  /// How many vectors the tile has: in the kept loops alone, or in all.
+  [[nodiscard]] int vectors(bool with_reduced) const {
+    int count = with_reduced || !run_is_reduced() ? run_vectors() : 1;
+    for (int n = 0; n < std::ssize(loops_); ++n) {
+      if (!in_run(n) && (with_reduced || !loops_[n].reduced)) count *= loops_[n].tile;
+    }
+    return count;
+  }
+
+  [[nodiscard]] double terms() const {
+    double count = 1;
+    for (const Loop& loop : loops_) count *= loop.reduced ? static_cast<double>(loop.extent) : 1;
+    return count;
+  }
+
+  /// Sums wait in registers, and leave some for the inputs.
+  [[nodiscard]] int most_kept_vectors() const {
+    if (terms() <= 2) return tuning::kMostVectorsInBody;
+    const int spare = formula_.is_multiply_add() || formula_.inputs() == 1 ? 0 : 3;
+    return (target_.vector_registers * 5 / 8 - spare) / registers_per_sum_;
+  }
+
+  /// Grows a loop's tile towards `wanted`, as far as the budgets allow.
+  void grow(int n, std::int64_t wanted) {
+    Loop& loop = loops_[n];
+    int most = tuning::kMostVectorsInBody * loop.tile / vectors(true);
+    if (!loop.reduced) most = std::min(most, most_kept_vectors() * loop.tile / vectors(false));
+    const auto tile = static_cast<int>(std::min<std::int64_t>({wanted, loop.extent, most}));
+    if (tile <= loop.tile) return;
+    loop.tile = tile;
+    if (std::ranges::find(unrolled_, n) == unrolled_.end()) unrolled_.push_back(n);
+  }
+
+  /// Takes the guide's innermost loops, until they fill a vector.
+  void choose_run() {
+    std::int64_t points = 1;
+    for (const int n : orders_[guide_]) {
+      Loop& loop = loops_[n];
+      if (!run_.empty()) {
+        const Loop& last = loops_[run_.back()];
+        const bool continues = loop.strides[guide_] == last.strides[guide_] * last.extent;
+        if (!continues || loop.reduced != last.reduced) break;
+      }
+      run_.push_back(n);
+      if (loop.extent < divide_up(lanes_, points)) {
+        loop.tile = static_cast<int>(loop.extent);
+        points *= loop.extent;
+        continue;
+      }
+      // The shortest tile that leaves no lane idle, if that is not too long.
+      std::int64_t tile = lanes_ / std::gcd(points, lanes_);
+      const std::int64_t most = std::min(tuning::kSumsInFlight, most_kept_vectors()) * lanes_;
+      if (points * tile > most) tile = std::min<std::int64_t>(most, 3 * lanes_) / points;
+      loop.tile = static_cast<int>(std::min(tile, loop.extent));
+      break;
+    }
+  }
+
+  /// How many of the first lanes are adjacent in an operand; 0 if it is the same in all.
+  [[nodiscard]] int adjacent_lanes(int operand) const {
+    if (std::ranges::all_of(run_, [&](int n) { return loops_[n].strides[operand] == 0; })) return 0;
+    int count = 1;
+    for (const int n : run_) {
+      if (loops_[n].strides[operand] != count * formula_.element_bytes(operand)) break;
+      count *= loops_[n].tile;
+    }
+    return count;
+  }
+
+  [[nodiscard]] bool is_direct(int operand) const {
+    const int adjacent = adjacent_lanes(operand);
+    return adjacent == 0 || adjacent >= std::min(lanes_, run_points());
+  }
+
+  void lengthen_run() {
+    if (run_.empty()) return;
+    bool is_gathered = false;
+    for (int input = 0; input < formula_.inputs(); ++input) is_gathered |= !is_direct(input);
+    int wanted = 4;
+    if (is_gathered) {
+      wanted = std::max(1, tuning::kLineBytes / target_.vector_bytes);
+    } else if (run_is_reduced()) {
+      wanted = elements_of(loops_, kOutput) >= 4 ? 2 : 8 / registers_per_sum_;
+    } else if (terms() > tuning::kShortSum) {
+      wanted = tuning::kSumsInFlight / registers_per_sum_;
+    }
+    Loop& last = loops_[run_.back()];
+    const std::int64_t inner = run_points() / last.tile;
+    // A loop that is only a little longer than the tile is better unrolled whole.
+    const int whole = std::min(wanted * 3 / 2, std::max(wanted, most_kept_vectors()));
+    if (last.extent <= whole * lanes_ / inner) {
+      last.tile = static_cast<int>(last.extent);
+    } else {
+      const int factor = std::max(1, std::min(wanted, most_kept_vectors()) / run_vectors());
+      last.tile = static_cast<int>(std::min<std::int64_t>(last.extent, last.tile * factor));
+    }
+  }
+
+  /// Unrolls an input's innermost loops, so that what is loaded for one vector serves others.
+  void follow_memory(int input) {
+    if (is_direct(input)) return;
+    const std::int64_t wanted = formula_.reduction ? 16 : tuning::kLineBytes;
+    std::int64_t covered = formula_.element_bytes(input);
+    for (const int n : orders_[input]) {
+      const Loop& loop = loops_[n];
+      if (covered >= wanted || std::abs(loop.strides[input]) != covered) break;
+      // Sixteen elements bound the code for narrow types.
+      if (!in_run(n)) grow(n, std::min<std::int64_t>(16, divide_up(wanted, covered)));
+      covered *= loop.tile;
+    }
+  }
+
+  /// The loops of one kind, in the order that suits the largest operand that varies in them.
+  [[nodiscard]] std::vector<int> ordered(bool reduced) const {
+    const int larger = elements_of(loops_, 1) > elements_of(loops_, 0) ? 1 : 0;
+    const bool input_leads = 2 * elements_of(loops_, kOutput) <= elements_of(loops_, larger);
+    std::vector<int> order;
+    const auto include = [&](int n) {
+      if (loops_[n].reduced == reduced && std::ranges::find(order, n) == order.end()) {
+        order.push_back(n);
+      }
+    };
+    for (const int operand : {input_leads ? larger : kOutput, larger, 1 - larger}) {
+      std::ranges::for_each(orders_[operand], include);
+    }
+    for (int n = 0; n < std::ssize(loops_); ++n) include(n);
+    return order;
+  }
+
+  void unroll_reduced() {
+    if (run_is_reduced()) return;
+    const bool is_short = terms() <= tuning::kShortSum;
+    for (const int n : ordered(true)) {
+      grow(n, is_short ? loops_[n].extent : divide_up(2 * tuning::kSumsInFlight, vectors(true)));
+      if (loops_[n].repeats()) break;
+    }
+  }
+
+  /// Gives a small tile more work, first from loops along which an input is reused.
+  void unroll_kept() {
+    const int wanted = terms() > 2 ? tuning::kSumsInFlight / registers_per_sum_ : 4;
+    const std::vector<int> order = ordered(false);
+    for (int input = 0; input < formula_.inputs() && formula_.inputs() == 2; ++input) {
+      const auto reused = std::ranges::find_if(
+          order, [&](int n) { return loops_[n].strides[input] == 0 && !in_run(n); });
+      if (reused == order.end()) continue;
+      const std::int64_t extent = loops_[*reused].extent;
+      grow(*reused, extent <= 4 ? extent : 4 - static_cast<int>(extent % 3 == 0));
+    }
+    for (const int n : order) {
+      if (!in_run(n)) grow(n, loops_[n].tile * (wanted / vectors(false)));
+      if (loops_[n].repeats() && !in_run(n)) break;
+    }
+  }
+
+  /// To move one vector of an operand.
+  [[nodiscard]] double vector_cycles(int operand) const {
+    const int count = std::min(lanes_, run_points());
+    const int bytes = formula_.element_bytes(operand);
+    const double direct = operand == kOutput ? tuning::kStoreCycles : tuning::kLoadCycles;
+    if (is_direct(operand))
+      return count < lanes_ && adjacent_lanes(operand) > 0 ? 2 * direct : direct;
+    const double pieces = static_cast<double>(count) / adjacent_lanes(operand);
+    if (operand == kOutput) return pieces * (tuning::kPieceCycles + tuning::kStoreCycles) * 0.7;
+    double cycles = pieces * tuning::kPieceCycles;
+    if (bytes < 4) return cycles;
+
+    std::int64_t span = bytes;
+    int left = count;
+    for (const int n : run_) {
+      span += (std::min(left, loops_[n].tile) - 1) * std::abs(loops_[n].strides[operand]);
+      left = static_cast<int>(divide_up(left, loops_[n].tile));
+    }
+    cycles = std::min(cycles, divide_up(span, target_.vector_bytes) * tuning::kWindowCycles);
+    const int innermost = orders_[operand].front();
+    if (!in_run(innermost) && loops_[innermost].strides[operand] == bytes &&
+        loops_[innermost].tile * bytes >= 16) {
+      cycles = std::min(cycles, tuning::kTransposedCycles);
+    }
+    return cycles;
+  }
+
+  LoopTile finish() {
+    double moves = 0;
+    for (int input = 0; input < formula_.inputs(); ++input) {
+      double uses = adjacent_lanes(input) == 0 ? run_vectors() : 1;
+      for (int n = 0; n < std::ssize(loops_); ++n) {
+        if (!in_run(n) && loops_[n].strides[input] == 0) uses *= loops_[n].tile;
+      }
+      moves += vector_cycles(input) / uses;
+    }
+    double arithmetic = tuning::kMultiplyAddCycles * registers_per_sum_;
+    if (terms() > tuning::kShortSum && !run_is_reduced()) {
+      arithmetic = std::max(arithmetic, tuning::kMultiplyAddLatency / vectors(false));
+    }
+    // The share of lanes at work, over the whole of the run's last loop.
+    double filled = 1;
+    if (!run_.empty()) {
+      const Loop& last = loops_[run_.back()];
+      const std::int64_t inner = run_points() / last.tile;
+      const double used = static_cast<double>(last.whole_tiles()) * run_vectors() +
+                          static_cast<double>(divide_up(inner * last.remainder(), lanes_));
+      filled = static_cast<double>(inner) * static_cast<double>(last.extent) / used;
+    }
+
+    LoopTile result;
+    result.term_cycles = (std::max(moves, arithmetic) + 1.0 / vectors(true)) / filled;
+    const double start = terms() > tuning::kShortSum ? tuning::kTileCycles : 1;
+    result.output_cycles = run_is_reduced()
+                               ? tuning::kLaneReductionCycles + start / vectors(false)
+                               : (vector_cycles(kOutput) + start / vectors(false)) / filled;
+
+    // Unrolled loops go by the order in which they were chosen, which keeps few loads waiting.
+    std::vector<int> order = run_;
+    for (const std::vector<int>& more : {unrolled_, ordered(false), ordered(true)}) {
+      for (const int n : more) {
+        if (std::ranges::find(order, n) == order.end()) order.push_back(n);
+      }
+    }
+    for (const int n : order) result.loops.push_back(loops_[n]);
+    result.lane_loops = static_cast<int>(run_.size());
+    return result;
+  }
+
+  const Formula& formula_;
+  const Target& target_;
+  std::vector<Loop> loops_;
+  int guide_;
+  int lanes_;
+  int registers_per_sum_;
+  std::array<std::vector<int>, kOperands> orders_;
+  std::vector<int> run_;       // the loops in the lanes, innermost first
+  std::vector<int> unrolled_;  // the others that have a tile
+};
+
+}  // namespace
+
+LoopTile tile_loops(const Formula& formula, const std::vector<Loop>& loops, const Target& target) {
+  double terms = 1;
+  for (const Loop& loop : loops) terms *= loop.reduced ? static_cast<double>(loop.extent) : 1;
+  const auto cycles = [&](const LoopTile& tile) {
+    return terms * tile.term_cycles + tile.output_cycles;
+  };
+
+  LoopTile best = Tiler(formula, loops, target, kOutput).build();
+  // Without a reduction, stores are never rarer than loads.
+  for (int guide = 0; guide < formula.inputs() && formula.reduction; ++guide) {
+    LoopTile other = Tiler(formula, loops, target, guide).build();
+    if (cycles(other) < cycles(best)) best = std::move(other);
+  }
+  return best;
+}
+
+}  // namespace einsmith::cpu

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "cpu/kernels/nest.h"
+#include "cpu/target.h"
+
+namespace einsmith::cpu {
+
+/// An order and a tile for loops that run on operands as they lie.
+struct LoopTile {
+  std::vector<Loop> loops;
+  int lane_loops = 0;
+  double term_cycles = 0;    // for each point of the loops, with all data in the first cache
+  double output_cycles = 0;  // for each element stored
+};
+
+/// Lets the lanes follow whichever operand's memory makes for the cheapest kernel, and unrolls
+/// along the others' so that they too are read by whole vectors. `loops` must be merged.
+LoopTile tile_loops(const Formula& formula, const std::vector<Loop>& loops, const Target& target);
+
+}  // namespace einsmith::cpu

@@ -1,0 +1,93 @@
+#include "cpu/schedule/prefetch.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <limits>
+
+#include "cpu/tuning.h"
+
+namespace einsmith::cpu {
+namespace {
+
+// An operand with less of the traffic than this is not worth the instructions.
+constexpr double kLeastTraffic = 0.1;
+
+/// An offset in each line of an operand's share of a box; none if they are too many or too far.
+std::vector<std::int32_t> lines_of(const Schedule& schedule, int operand, int element_bytes) {
+  const std::vector<Loop>& loops = schedule.layout.loops;
+  std::int64_t run = element_bytes;
+  std::int64_t reach = 0;
+  std::vector<std::int64_t> starts = {0};
+  std::int64_t lowest = 0;
+  for (const int n : memory_order(loops, operand)) {
+    const std::int64_t size = schedule.box[n];
+    const std::int64_t stride = std::abs(loops[n].strides[operand]);
+    reach += (size - 1) * stride;
+    if (loops[n].strides[operand] < 0) lowest -= (size - 1) * stride;
+    if (stride <= std::max<std::int64_t>(run, tuning::kLineBytes)) {
+      run += (size - 1) * stride;
+      continue;
+    }
+    const std::int64_t inner = std::ssize(starts);
+    if (size > tuning::kMostPrefetchEntries / inner) return {};
+    for (std::int64_t k = inner; k < inner * size; ++k)
+      starts.push_back(starts[k - inner] + stride);
+  }
+  const std::int64_t per_run = divide_up(run - 1, tuning::kLineBytes) + 1;
+  if (reach >= std::numeric_limits<std::int32_t>::max() - element_bytes ||
+      per_run > tuning::kMostPrefetchEntries / std::ssize(starts)) {
+    return {};
+  }
+  std::vector<std::int32_t> lines;
+  lines.reserve(starts.size() * per_run);
+  for (const std::int64_t start : starts) {
+    for (std::int64_t line = 0; line < per_run; ++line) {
+      const std::int64_t within = std::min(line * tuning::kLineBytes, run - 1);
+      lines.push_back(static_cast<std::int32_t>(lowest + start + within));
+    }
+  }
+  return lines;
+}
+
+}  // namespace
+
+PrefetchTable plan_prefetches(const Schedule& schedule, const Formula& formula,
+                              const Target& target, std::int64_t bodies) {
+  PrefetchTable table;
+  if (!schedule.layout.overlapped) return table;
+  std::array<std::vector<std::int32_t>, kOperands> lines;
+  double all_bytes = 0;
+  for (int operand = 0; operand < kOperands; ++operand) {
+    if (!formula.has(operand)) continue;
+    all_bytes += elements_of(schedule.layout.loops, operand) * formula.element_bytes(operand);
+  }
+  if (all_bytes <= static_cast<double>(target.l2_bytes) * schedule.threads) return table;
+
+  std::int64_t entries = 0;
+  for (int operand = 0; operand < kOperands; ++operand) {
+    if (schedule.traversal.traffic[operand] < kLeastTraffic) continue;
+    lines[operand] = lines_of(schedule, operand, formula.element_bytes(operand));
+    const std::int64_t per_body = std::min<std::int64_t>(
+        divide_up(std::ssize(lines[operand]), bodies), tuning::kMostPrefetchesInBody);
+    if (entries + per_body * bodies > 2 * tuning::kMostPrefetchEntries) continue;
+    table.per_body[operand] = static_cast<int>(per_body);
+    entries += per_body * bodies;
+  }
+
+  table.bodies = entries > 0 ? bodies : 0;
+  table.entries.reserve(entries);
+  for (std::int64_t body = 0; body < table.bodies; ++body) {
+    for (int operand = 0; operand < kOperands; ++operand) {
+      const std::int64_t slots = table.per_body[operand] * bodies;
+      const std::int64_t count = std::min(std::ssize(lines[operand]), slots);
+      // Spare slots repeat a line, so that the new ones are evenly spaced in time.
+      for (int n = 0; n < table.per_body[operand]; ++n) {
+        table.entries.push_back(
+            lines[operand][(body * table.per_body[operand] + n) * count / slots]);
+      }
+    }
+  }
+  return table;
+}
+
+}  // namespace einsmith::cpu

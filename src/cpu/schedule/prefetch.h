@@ -1,0 +1,23 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "cpu/schedule/schedule.h"
+
+namespace einsmith::cpu {
+
+/// The lines of the next box, in the order of memory, dealt out over the bodies of the kernel that
+/// computes this box. Memory then works while the core does, whatever order the kernel reads in.
+struct PrefetchTable {
+  std::array<int, kOperands> per_body = {};
+  std::int64_t bodies = 0;            // a kernel with more must not use it
+  std::vector<std::int32_t> entries;  // for each body, each operand's offsets in turn
+};
+
+/// An empty table where the data is in cache already, or a table would be too large.
+PrefetchTable plan_prefetches(const Schedule& schedule, const Formula& formula,
+                              const Target& target, std::int64_t bodies);
+
+}  // namespace einsmith::cpu

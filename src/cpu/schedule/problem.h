@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "cpu/kernels/nest.h"
+#include "planner/step.h"
+
+namespace einsmith::cpu {
+
+/// A step in its simplest form: strides in bytes, no loop of extent 1, and no two loops that one
+/// could replace. An empty reduction has no inputs and no reduced loops.
+struct Problem {
+  Formula formula;
+  std::vector<Loop> loops;
+  Offsets origin = {};  // where to start, since loops that ran backwards now run forwards
+  bool is_empty = false;
+};
+
+Problem simplify(const planner::Step& step);
+
+/// Drops loops of extent 1 and joins those that continue each other. Each loop that is left keeps
+/// the place of its innermost part. Returns, for each, the index that this part had.
+std::vector<int> merge_loops(std::vector<Loop>& loops);
+
+/// The indices of the loops in which an operand varies, from the smallest stride up.
+std::vector<int> memory_order(const std::vector<Loop>& loops, int operand);
+
+/// How many distinct indices an operand has.
+double elements_of(const std::vector<Loop>& loops, int operand);
+
+constexpr std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+constexpr std::int64_t round_up(std::int64_t a, std::int64_t b) { return divide_up(a, b) * b; }
+
+}  // namespace einsmith::cpu

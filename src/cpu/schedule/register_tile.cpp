@@ -1,0 +1,109 @@
+#include "cpu/schedule/register_tile.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/dtype_traits.h"
+#include "cpu/schedule/problem.h"
+#include "cpu/tuning.h"
+
+namespace einsmith::cpu {
+namespace {
+
+// More rows than this gain nothing, and in place they would outnumber a cache's ways.
+constexpr int kMostRows = 14;
+
+/// Tiles of one size, and how many there are.
+struct Piece {
+  double size;
+  double count;
+};
+
+std::array<Piece, 2> pieces(std::int64_t extent, int tile) {
+  const std::int64_t whole = extent / tile;
+  const std::int64_t rest = extent - whole * tile;
+  return {{{static_cast<double>(tile), static_cast<double>(whole)},
+           {static_cast<double>(rest), rest > 0 ? 1.0 : 0.0}}};
+}
+
+/// The size of the fewest and most even tiles of at most `most`.
+int even_tile(std::int64_t extent, int most) {
+  return static_cast<int>(divide_up(extent, divide_up(extent, most)));
+}
+
+}  // namespace
+
+RegisterTiler::RegisterTiler(const Formula& formula, const Target& target, bool both_in_lanes)
+    : lanes_(formula.lanes(target.vector_bytes)),
+      widest_(both_in_lanes ? 1 : target.tile_vectors),
+      registers_(target.vector_registers - 1),
+      parts_(formula.is_multiply_add() && core::is_complex(formula.compute_type()) ? 2 : 1),
+      sum_cycles_(parts_ * tuning::kMultiplyAddCycles),
+      both_in_lanes_(both_in_lanes) {
+  if (parts_ == 2) registers_ -= both_in_lanes ? 2 : 1;
+  if (!formula.is_multiply_add()) {
+    registers_ -= tuning::kIntegerTemporaries;
+    sum_cycles_ = tuning::kIntegerTermCycles;
+  }
+}
+
+void RegisterTiler::measure(const Plane& plane, RegisterTile& tile) const {
+  const std::int64_t run = divide_up(plane.run, lanes_);
+  // A tile that spans two loops in one direction takes the inner one whole.
+  std::array<Piece, 2> across = pieces(run, tile.vectors);
+  double repeats = static_cast<double>(plane.columns);
+  if (tile.columns > 1) {
+    across = pieces(plane.columns, tile.columns);
+    for (Piece& piece : across) piece.size *= tile.vectors;
+    repeats = static_cast<double>(divide_up(run, tile.vectors));
+  }
+  std::array<Piece, 2> down = pieces(plane.rows, tile.rows);
+  if (tile.outer_rows > 1) {
+    down = pieces(plane.outer_rows, tile.outer_rows);
+    for (Piece& piece : down) piece.size *= tile.rows;
+  } else {
+    repeats *= static_cast<double>(plane.outer_rows);
+  }
+
+  for (const Piece& width : across) {
+    for (const Piece& height : down) {
+      const double count = width.count * height.count * repeats;
+      const double sums = width.size * height.size;
+      const double loads = (width.size + height.size * parts_) * tuning::kLoadCycles;
+      // Loads that fit beside the arithmetic still take a little from it.
+      tile.term_cycles +=
+          count *
+          (std::max({sums * sum_cycles_, loads, tuning::kMultiplyAddLatency + 0.3}) + 0.03 * loads);
+      tile.tiles += count;
+      tile.sums += count * sums;
+    }
+  }
+}
+
+RegisterTile RegisterTiler::choose(const Plane& plane) const {
+  const std::int64_t run = divide_up(plane.run, lanes_);
+  RegisterTile best;
+  const auto consider = [&](int vectors, int columns) {
+    const int width = vectors * columns;
+    const int most = std::min(kMostRows, (registers_ - width) / (width * parts_));
+    if (most < 1) return;
+    RegisterTile tile = {vectors, columns, even_tile(plane.rows, most)};
+    if (tile.rows == plane.rows) tile.outer_rows = even_tile(plane.outer_rows, most / tile.rows);
+    measure(plane, tile);
+    if (best.tiles == 0 || tile.term_cycles < best.term_cycles) best = tile;
+  };
+  // With few rows, only a wide tile keeps enough sums in flight.
+  const bool has_few_rows = plane.rows * plane.outer_rows < 4;
+  const int widest = has_few_rows ? 2 * widest_ : widest_;
+  for (int vectors = 1; vectors <= (both_in_lanes_ ? 1 : widest) && vectors <= run; ++vectors) {
+    consider(vectors, 1);
+    if (vectors < run && !both_in_lanes_) continue;
+    const int most = both_in_lanes_ ? 6 : widest / vectors;
+    for (int columns = 2; columns <= most && columns <= plane.columns; ++columns) {
+      consider(vectors, columns);
+    }
+  }
+  return best;
+}
+
+}  // namespace einsmith::cpu

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+
+#include "cpu/kernels/formula.h"
+#include "cpu/target.h"
+
+namespace einsmith::cpu {
+
+/// The extents that a register tile covers. Input 0 varies along rows, input 1 along columns, and
+/// either input 1 or both along the run, which lies in the lanes.
+struct Plane {
+  std::int64_t run = 1;
+  std::int64_t columns = 1;
+  std::int64_t rows = 1;
+  std::int64_t outer_rows = 1;
+
+  bool operator==(const Plane&) const = default;
+};
+
+struct RegisterTile {
+  int vectors = 1;
+  int columns = 1;
+  int rows = 1;
+  int outer_rows = 1;
+  // Over the whole plane:
+  double term_cycles = 0;  // to add one term to every sum
+  double tiles = 0;
+  double sums = 0;  // vectors of them
+};
+
+/// Picks the shape of tile that covers a plane fastest without a spill.
+class RegisterTiler {
+ public:
+  /// `both_in_lanes` says whether input 0 varies along the run too.
+  RegisterTiler(const Formula& formula, const Target& target, bool both_in_lanes);
+
+  [[nodiscard]] RegisterTile choose(const Plane& plane) const;
+
+ private:
+  void measure(const Plane& plane, RegisterTile& tile) const;
+
+  int lanes_;
+  int widest_;
+  int registers_;  // for sums and input 1
+  int parts_;      // registers for each sum
+  double sum_cycles_;
+  bool both_in_lanes_;
+};
+
+}  // namespace einsmith::cpu

@@ -1,0 +1,210 @@
+#include "cpu/schedule/schedule.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "cpu/tuning.h"
+
+namespace einsmith::cpu {
+namespace {
+
+// Below this many cycles, a better box cannot repay the search for it.
+constexpr double kWorthRefining = 1e6;
+constexpr int kMostRefinements = 400;
+
+/// Looks for the best box of one layout.
+class BoxSearch {
+ public:
+  BoxSearch(const Layout& layout, BoxCosts& costs) : loops_(layout.loops), costs_(costs) {}
+
+  /// Starts from one tile, and keeps taking the step that gains most for the room that it uses.
+  void grow() {
+    for (const Loop& loop : loops_) box_.push_back(loop.extent);
+    const Traversal whole = costs_.estimate(box_);
+    const std::vector<std::int64_t> whole_box = box_;
+    if (whole.cycles < tuning::kCyclesPerThread / 2) {
+      best_ = whole;
+      return;
+    }
+    start();
+    while (take_best_step()) {
+    }
+    if (whole.cycles < best_.cycles) {
+      best_ = whole;
+      box_ = whole_box;
+    }
+  }
+
+  /// Trades room between pairs of loops.
+  void refine() {
+    const int count = static_cast<int>(loops_.size());
+    int budget = kMostRefinements;
+    for (bool improved = true; improved;) {
+      improved = false;
+      for (int wider = -1; wider < count; ++wider) {
+        for (int narrower = -1; narrower < count && budget > 0; ++narrower) {
+          for (const double factor : {1.3, 2.0}) {
+            std::vector<std::int64_t> box = box_;
+            if (wider >= 0) box[wider] = scaled(wider, factor);
+            if (narrower >= 0) box[narrower] = scaled(narrower, 1 / factor);
+            const auto is_stuck = [&](int n) { return n >= 0 && box[n] == box_[n]; };
+            if (wider == narrower || is_stuck(wider) || is_stuck(narrower)) continue;
+            --budget;
+            const Traversal traversal = costs_.estimate(box);
+            if (traversal.cycles >= best_.cycles * 0.999) continue;
+            best_ = traversal;
+            box_ = std::move(box);
+            improved = true;
+          }
+        }
+      }
+    }
+  }
+
+  [[nodiscard]] const Traversal& best() const { return best_; }
+  [[nodiscard]] const std::vector<std::int64_t>& box() const { return box_; }
+
+ private:
+  /// The size of `count` near-equal blocks.
+  [[nodiscard]] std::int64_t size_for(int n, std::int64_t count) const {
+    const Loop& loop = loops_[n];
+    return std::min(loop.extent, round_up(divide_up(loop.extent, count), loop.tile));
+  }
+
+  /// A block of loop n that is larger or smaller by about `factor`; the same if there is none.
+  [[nodiscard]] std::int64_t scaled(int n, double factor) const {
+    const Loop& loop = loops_[n];
+    const auto size = static_cast<double>(box_[n]);
+    const auto extent = static_cast<double>(loop.extent);
+    if (factor < 1) {
+      const double wanted = std::max(1.0, std::min(size * factor, size - loop.tile));
+      return size_for(n, static_cast<std::int64_t>(std::ceil(extent / wanted)));
+    }
+    const double wanted = std::max(size * factor, size + loop.tile);
+    return size_for(n, std::max<std::int64_t>(1, static_cast<std::int64_t>(extent / wanted)));
+  }
+
+  void start() {
+    for (std::size_t n = 0; n < loops_.size(); ++n) {
+      box_[n] = std::min<std::int64_t>(loops_[n].tile, loops_[n].extent);
+    }
+    best_ = costs_.estimate(box_);
+    if (std::isfinite(best_.cycles)) return;
+    // Either too many loops are ragged, or the reduction must not be cut.
+    for (std::size_t n = 0; n < loops_.size(); ++n) {
+      if (loops_[n].extent % box_[n] != 0) box_[n] = 1;
+    }
+    best_ = costs_.estimate(box_);
+    if (std::isfinite(best_.cycles)) return;
+    for (std::size_t n = 0; n < loops_.size(); ++n) {
+      if (loops_[n].reduced) box_[n] = loops_[n].extent;
+    }
+    best_ = costs_.estimate(box_);
+  }
+
+  bool take_best_step() {
+    int chosen = -1;
+    std::int64_t chosen_size = 0;
+    Traversal chosen_traversal;
+    double best_gain = 0;
+    for (int n = 0; n < std::ssize(loops_); ++n) {
+      const std::int64_t size = box_[n];
+      const std::int64_t extent = loops_[n].extent;
+      if (size == extent) continue;
+      const std::int64_t doubled = scaled(n, 2);
+      // A whole loop is worth a try too: it may join its neighbours, or spare a sweep.
+      for (const std::int64_t larger : {doubled, extent}) {
+        box_[n] = larger;
+        const Traversal traversal = costs_.estimate(box_);
+        const double gain = (best_.cycles - traversal.cycles) /
+                            std::log(static_cast<double>(larger) / static_cast<double>(size));
+        if (gain > best_gain) {
+          best_gain = gain;
+          chosen = n;
+          chosen_size = larger;
+          chosen_traversal = traversal;
+        }
+        if (doubled == extent || extent > 16 * size) break;
+      }
+      box_[n] = size;
+    }
+    if (chosen < 0) return false;
+    box_[chosen] = chosen_size;
+    best_ = chosen_traversal;
+    return true;
+  }
+
+  const std::vector<Loop>& loops_;
+  BoxCosts& costs_;
+  std::vector<std::int64_t> box_;
+  Traversal best_;
+};
+
+int useful_threads(const Problem& problem, const Target& target, int most) {
+  const Formula& formula = problem.formula;
+  double cycles = tuning::kMultiplyAddCycles / formula.lanes(target.vector_bytes);
+  if (formula.compute_type() == DType::c64 || formula.compute_type() == DType::c128) cycles *= 2;
+  for (const Loop& loop : problem.loops) cycles *= static_cast<double>(loop.extent);
+  for (int operand = 0; operand < kOperands; ++operand) {
+    if (!formula.has(operand)) continue;
+    cycles += elements_of(problem.loops, operand) * formula.element_bytes(operand) /
+              tuning::kFromL3.bytes_per_cycle;
+  }
+  return static_cast<int>(std::clamp(cycles / tuning::kCyclesPerThread, 1.0, 1.0 * most));
+}
+
+}  // namespace
+
+std::vector<Schedule> rank_schedules(const Problem& problem, const Target& target,
+                                     const ScheduleOptions& options, double margin) {
+  const std::vector<Layout> layouts = list_layouts(problem, target);
+  const Formula swapped = problem.formula.inputs() == 2 ? problem.formula.swapped() : Formula{};
+  const int threads = useful_threads(problem, target, options.threads);
+
+  struct Candidate {
+    bool is_barred;
+    double least_cycles;
+    int index;
+    auto operator<=>(const Candidate&) const = default;
+  };
+  std::vector<BoxCosts> costs;
+  std::vector<Candidate> candidates;
+  costs.reserve(layouts.size());
+  candidates.reserve(layouts.size());
+  for (const Layout& layout : layouts) {
+    costs.emplace_back(layout.swapped ? swapped : problem.formula, layout, target, threads,
+                       options.may_split);
+    candidates.push_back({options.forced && options.forced != layout.strategy,
+                          costs.back().least_cycles(), static_cast<int>(candidates.size())});
+  }
+  std::sort(candidates.begin(), candidates.end());
+
+  std::vector<std::pair<BoxSearch, int>> searches;
+  double least = std::numeric_limits<double>::infinity();
+  for (const Candidate& candidate : candidates) {
+    if (candidate.least_cycles >= least * margin || (candidate.is_barred && std::isfinite(least)))
+      break;
+    BoxSearch search(layouts[candidate.index], costs[candidate.index]);
+    search.grow();
+    least = std::min(least, search.best().cycles);
+    searches.emplace_back(std::move(search), candidate.index);
+  }
+
+  std::vector<Schedule> ranked;
+  for (auto& [search, index] : searches) {
+    if (least > kWorthRefining && search.best().cycles < 1.06 * margin * least) search.refine();
+    if (!(search.best().cycles <= margin * least)) continue;
+    ranked.push_back({layouts[index], search.box(), search.best(), threads});
+  }
+  std::ranges::stable_sort(ranked, {}, [](const Schedule& one) { return one.traversal.cycles; });
+  return ranked;
+}
+
+Schedule choose_schedule(const Problem& problem, const Target& target,
+                         const ScheduleOptions& options) {
+  return std::move(rank_schedules(problem, target, options, 1).front());
+}
+
+}  // namespace einsmith::cpu

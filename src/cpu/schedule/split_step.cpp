@@ -1,0 +1,96 @@
+#include "cpu/schedule/split_step.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "cpu/schedule/boxed_step.h"
+#include "cpu/tuning.h"
+#include "runtime/memory.h"
+
+namespace einsmith::cpu {
+namespace {
+
+using core::Expression;
+
+class SplitStep final : public planner::CompiledStep {
+ public:
+  SplitStep(BoxedStep parts, BoxedStep total, std::int64_t bytes)
+      : parts_(std::move(parts)), total_(std::move(total)), bytes_(bytes) {}
+
+  void run(const void* const* inputs, void* output) const override {
+    const std::shared_ptr<std::byte> workspace = runtime::allocate(bytes_);
+    parts_.run(inputs, workspace.get());
+    const void* const partial_sums = workspace.get();
+    total_.run(&partial_sums, output);
+  }
+
+  [[nodiscard]] std::string describe() const override { return parts_.describe(); }
+  [[nodiscard]] std::int64_t workspace_bytes() const override { return bytes_; }
+
+ private:
+  BoxedStep parts_;
+  BoxedStep total_;
+  std::int64_t bytes_;
+};
+
+DType in_double_precision(DType dtype) {
+  return dtype == DType::f32 ? DType::f64 : dtype == DType::c64 ? DType::c128 : dtype;
+}
+
+/// `second(first(x))`.
+Expression compose(Expression first, const Expression& second) {
+  std::vector<int> places;
+  const int value = static_cast<int>(first.nodes.size()) - 1;
+  for (core::Node node : second.nodes) {
+    if (node.op == core::Op::argument) {
+      places.push_back(value);
+      continue;
+    }
+    for (int& operand : node.operands) operand = operand < 0 ? operand : places[operand];
+    places.push_back(static_cast<int>(first.nodes.size()));
+    first.nodes.push_back(node);
+  }
+  return first;
+}
+
+}  // namespace
+
+std::unique_ptr<const planner::CompiledStep> compile_split(const Problem& problem,
+                                                           Schedule schedule,
+                                                           const Target& target) {
+  const DType compute = problem.formula.compute_type();
+  const DType wide = in_double_precision(compute);
+  Problem total;
+  total.formula = {{Expression::identity(compute).as(wide)},
+                   Expression::identity(wide),
+                   problem.formula.reduction,
+                   compose(Expression::identity(wide).as(compute), problem.formula.write)};
+  total.origin[kOutput] = problem.origin[kOutput];
+
+  // Partial sums lie densely in the output's order, so what was contiguous still is.
+  std::int64_t part_bytes = size_of(compute);
+  for (const int n : memory_order(schedule.layout.loops, kOutput)) {
+    Loop& loop = schedule.layout.loops[n];
+    total.loops.push_back({loop.extent, {part_bytes, 0, loop.strides[kOutput]}});
+    loop.strides[kOutput] = part_bytes;
+    part_bytes *= loop.extent;
+  }
+  part_bytes = round_up(part_bytes, tuning::kLineBytes);
+  const std::int64_t parts = std::min(schedule.traversal.parts, BoxGrid(schedule).reduced.size());
+  total.loops.push_back({parts, {part_bytes, 0, 0}, true});
+  merge_loops(total.loops);
+  std::int64_t bytes = 0;
+  if (__builtin_mul_overflow(parts, part_bytes, &bytes))
+    bytes = std::numeric_limits<std::int64_t>::max();
+  runtime::require_memory(bytes);
+
+  Formula partial = problem.formula;
+  partial.write = Expression::identity(compute);
+  const Schedule adding = choose_schedule(total, target, {schedule.threads, std::nullopt, false});
+  return std::make_unique<SplitStep>(
+      BoxedStep(partial, {problem.origin[0], problem.origin[1], 0}, schedule, part_bytes, target),
+      BoxedStep(total.formula, total.origin, adding, 0, target), bytes);
+}
+
+}  // namespace einsmith::cpu

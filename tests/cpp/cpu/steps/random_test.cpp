@@ -1,0 +1,53 @@
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "cpu/steps/step_cases.h"
+
+namespace einsmith::testing {
+namespace {
+
+using cpu::Strategy;
+
+class RandomSteps : public ::testing::TestWithParam<const cpu::Target*> {};
+
+/// EINSMITH_TEST_SEEDS asks for a longer run.
+int seeds() {
+  const char* text = std::getenv("EINSMITH_TEST_SEEDS");
+  return text != nullptr ? std::atoi(text) : 1500;
+}
+
+TEST_P(RandomSteps, EqualPlainLoops) {
+  std::set<std::string> seen;
+  for (int seed = 0; seed < seeds(); ++seed) {
+    // Tiny caches give small steps the many boxes that large ones have.
+    cpu::Target target = *GetParam();
+    if (seed % 3 != 0) {
+      target.l1_bytes = 512;
+      target.l2_bytes = seed % 3 == 1 ? 4096 : 16384;
+      target.l3_bytes = 32768;
+    }
+    std::optional<Strategy> forced;
+    if (seed % 5 < 4) forced = static_cast<Strategy>(seed % 5);
+    const int threads = seed % 4 == 0 ? 1 : seed % 7 == 0 ? 64 : 3;
+    const planner::Step step = random_step(seed, seed % 11 == 0 ? 400'000 : 20'000);
+    const auto compiled = cpu::Backend(target, threads, forced).compile(step);
+    ASSERT_EQ(find_difference(step, *compiled), "") << "seed " << seed;
+
+    const std::string description = compiled->describe();
+    for (const char* word :
+         {"packed", "in place", "lanes", "loops", "left", "right", "output", "parts", "threads"}) {
+      if (description.find(word) != std::string::npos) seen.insert(word);
+    }
+  }
+  EXPECT_EQ(seen.size(), 9) << "some way to run a step was never tried";
+}
+
+INSTANTIATE_TEST_SUITE_P(Targets, RandomSteps, ::testing::ValuesIn(cpu::available_targets()),
+                         [](const auto& info) { return std::string(info.param->name); });
+
+}  // namespace
+}  // namespace einsmith::testing

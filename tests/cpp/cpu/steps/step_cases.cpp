@@ -1,0 +1,233 @@
+#include "cpu/steps/step_cases.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <memory>
+#include <numeric>
+#include <random>
+#include <sstream>
+#include <vector>
+
+#include "core/dtype_traits.h"
+#include "support/guarded_buffer.h"
+#include "support/reference_step.h"
+
+namespace einsmith::testing {
+namespace {
+
+using core::Expression;
+using core::Op;
+using planner::Access;
+using planner::Step;
+
+class Dice {
+ public:
+  explicit Dice(std::uint64_t seed) : engine_(seed) {}
+
+  int below(int count) { return static_cast<int>(engine_() % count); }
+  bool one_in(int count) { return below(count) == 0; }
+  DType any_dtype() { return static_cast<DType>(below(static_cast<int>(DType::c128) + 1)); }
+
+  template <class T>
+  T pick(std::initializer_list<T> choices) {
+    return choices.begin()[below(static_cast<int>(choices.size()))];
+  }
+
+ private:
+  std::mt19937_64 engine_;
+};
+
+/// Strides for the loops in `present`, in a random order, with gaps and reversals if `odd`.
+std::vector<std::int64_t> random_strides(Dice& dice, const Step& step, std::vector<int> present,
+                                         bool odd, bool may_overlap) {
+  if (dice.one_in(2)) {
+    for (int n = static_cast<int>(present.size()); n > 1; --n) {
+      std::swap(present[n - 1], present[dice.below(n)]);
+    }
+  }
+  std::vector<std::int64_t> strides(step.extents.size());
+  std::int64_t stride = 1;
+  for (const int n : present) {
+    if (odd && dice.one_in(4)) stride = stride * dice.pick({1, 2, 3}) + dice.below(2);
+    strides[n] = odd && dice.one_in(4) ? -stride : stride;
+    if (odd && may_overlap && dice.one_in(6)) continue;
+    stride *= std::max<std::int64_t>(step.extents[n], 1);
+  }
+  return strides;
+}
+
+/// Negative floats have no defined value as unsigned integers, and large ones none as narrow ones.
+bool converts_exactly(DType from, DType to) {
+  return !core::is_float(core::real_part(from)) || !core::is_integer(to) || to == DType::i64;
+}
+
+/// Memory for one operand, and the place of index 0 in it.
+struct Span {
+  std::size_t bytes = 0;
+  std::int64_t origin = 0;
+};
+
+Span span_of(const Step& step, const Access& access) {
+  std::int64_t low = 0;
+  std::int64_t high = 0;
+  for (std::size_t n = 0; n < step.extents.size(); ++n) {
+    if (step.extents[n] == 0 && access.strides[n] != 0) return {};
+    const std::int64_t reach = std::max<std::int64_t>(step.extents[n] - 1, 0) * access.strides[n];
+    (reach < 0 ? low : high) += reach;
+  }
+  const int size = size_of(access.dtype);
+  return {static_cast<std::size_t>((high - low + 1) * size), -low * size};
+}
+
+void fill(std::byte* data, std::size_t bytes, DType dtype, Dice& dice) {
+  for (std::size_t place = 0; place < bytes; place += size_of(dtype)) {
+    const int number = dice.below(5) - (core::is_unsigned(dtype) ? 0 : 2);
+    reference::Value value = {static_cast<std::uint64_t>(number), 1.0 * number,
+                              dice.below(3) - 1.0};
+    // Sums of booleans would nearly all be true.
+    if (dtype == DType::boolean) value.bits = dice.one_in(4) ? 1 : 0;
+    reference::store(data + place, dtype, reference::narrowed(value, dtype));
+  }
+}
+
+}  // namespace
+
+Step dense_step(std::string_view expression, const std::map<char, std::int64_t>& sizes,
+                DType dtype) {
+  const std::size_t arrow = expression.find("->");
+  const std::string_view output = expression.substr(arrow + 2);
+  std::string labels(output);
+  for (const auto& [label, size] : sizes) {
+    if (labels.find(label) == std::string::npos) labels += label;
+  }
+  Step step;
+  step.kept = static_cast<int>(output.size());
+  for (const char label : labels) step.extents.push_back(sizes.at(label));
+  const auto access = [&](std::string_view term) {
+    Access result = {dtype, std::vector<std::int64_t>(labels.size()), Expression::identity(dtype)};
+    std::int64_t stride = 1;
+    for (auto label = term.rbegin(); label != term.rend(); stride *= sizes.at(*label++)) {
+      result.strides[labels.find(*label)] += stride;
+    }
+    return result;
+  };
+  const std::size_t comma = std::min(expression.find(','), arrow);
+  step.inputs = {access(expression.substr(0, comma))};
+  if (comma < arrow) step.inputs.push_back(access(expression.substr(comma + 1, arrow - comma - 1)));
+  step.output = access(output);
+  step.combine =
+      comma < arrow ? Expression::binary(Op::multiply, dtype) : Expression::identity(dtype);
+  return step;
+}
+
+Step random_step(std::uint64_t seed, std::int64_t most_points) {
+  Dice dice(seed);
+  Step step;
+  const int loops = dice.pick({0, 1, 2, 2, 3, 3, 3, 3, 4, 4, 4, 5, 6, 8});
+  std::int64_t room = most_points;
+  for (int n = 0; n < loops; ++n) {
+    std::int64_t extent =
+        dice.pick({1,  2,  2,  3,  4,  5,  6,  7,  8,  9,  12, 13, 15,  16,  17,
+                   23, 24, 25, 31, 32, 33, 47, 48, 49, 64, 67, 97, 130, 257, 1031});
+    if (extent > room) extent = 1 + dice.below(static_cast<int>(room));
+    room /= extent;
+    step.extents.push_back(dice.one_in(200) ? 0 : extent);
+    std::swap(step.extents.back(), step.extents[dice.below(n + 1)]);
+  }
+  step.kept = dice.one_in(2) ? std::max(0, loops - 1 - dice.below(2)) : dice.below(loops + 1);
+
+  const DType compute = dice.one_in(4)
+                            ? dice.any_dtype()
+                            : dice.pick({DType::f32, DType::f64, DType::c64, DType::c128});
+  const int inputs = dice.one_in(4) ? 1 : 2;
+  step.combine = inputs == 1
+                     ? Expression::identity(compute)
+                     : Expression::binary(dice.one_in(20) ? Op::add : Op::multiply, compute);
+
+  std::array<std::vector<int>, 2> present;
+  for (int n = 0; n < loops; ++n) {
+    // Bits for the inputs that vary in this loop.
+    int members = n < step.kept ? dice.pick({1, 1, 2, 2, 3}) : 3;
+    if (inputs == 1) members = 1;
+    if (dice.one_in(12)) members = dice.below(4);
+    for (int input = 0; input < inputs; ++input) {
+      if ((members >> input & 1) != 0) present[input].push_back(n);
+    }
+  }
+  const bool odd = dice.one_in(3);
+  for (int input = 0; input < inputs; ++input) {
+    DType dtype = dice.one_in(8) ? dice.any_dtype() : compute;
+    if (!converts_exactly(dtype, compute)) dtype = compute;
+    Expression read = Expression::identity(dtype);
+    if (dice.one_in(8)) read = read.then(Op::conjugate, dtype);
+    const bool has_sign = dtype != DType::boolean && !core::is_unsigned(dtype);
+    if (has_sign && dice.one_in(12)) read = read.then(Op::negate, dtype);
+    step.inputs.push_back(
+        {dtype, random_strides(dice, step, present[input], odd, true), read.as(compute)});
+  }
+  DType dtype = dice.one_in(8) ? dice.any_dtype() : compute;
+  if (!converts_exactly(compute, dtype)) dtype = compute;
+  std::vector<int> kept(step.kept);
+  std::iota(kept.begin(), kept.end(), 0);
+  step.output = {dtype, random_strides(dice, step, kept, odd, false),
+                 Expression::identity(compute).as(dtype)};
+  return step;
+}
+
+std::string to_string(const Step& step) {
+  std::ostringstream text;
+  const auto list = [&](const std::vector<std::int64_t>& numbers) {
+    for (const std::int64_t number : numbers) text << ' ' << number;
+  };
+  text << name_of(step.combine.dtype()) << ", " << step.kept << " kept of";
+  list(step.extents);
+  std::vector<Access> operands = step.inputs;
+  operands.push_back(step.output);
+  for (const Access& access : operands) {
+    text << "; " << name_of(access.dtype) << " through " << access.expression.nodes.size() - 1
+         << " operations, strides";
+    list(access.strides);
+  }
+  return text.str();
+}
+
+std::string find_difference(const Step& step, const planner::CompiledStep& compiled) {
+  const DType dtype = step.output.dtype;
+  const Span span = span_of(step, step.output);
+  std::vector<std::byte> expected;
+  for (const bool flush_with_end : {true, false}) {
+    Dice dice(step.extents.size());
+    std::vector<std::unique_ptr<GuardedBuffer>> buffers;
+    std::vector<const void*> inputs;
+    for (const Access& access : step.inputs) {
+      const Span input = span_of(step, access);
+      buffers.push_back(std::make_unique<GuardedBuffer>(input.bytes, flush_with_end));
+      fill(buffers.back()->data(), input.bytes, access.dtype, dice);
+      inputs.push_back(buffers.back()->data() + input.origin);
+    }
+    const GuardedBuffer output(span.bytes, flush_with_end);
+    fill(output.data(), span.bytes, dtype, dice);
+    if (flush_with_end) {
+      expected.assign(output.data(), output.data() + span.bytes);
+      run_reference(step, inputs.data(), expected.data() + span.origin);
+    }
+    compiled.run(inputs.data(), output.data() + span.origin);
+
+    for (std::size_t place = 0; place < span.bytes; place += size_of(dtype)) {
+      const reference::Value got = reference::load(output.data() + place, dtype);
+      const reference::Value wanted = reference::load(expected.data() + place, dtype);
+      if (got.bits == wanted.bits && got.real == wanted.real && got.imag == wanted.imag) continue;
+      std::ostringstream text;
+      text << "element " << place / size_of(dtype) << " is (" << got.bits << ", " << got.real
+           << ", " << got.imag << "), not (" << wanted.bits << ", " << wanted.real << ", "
+           << wanted.imag << ")\n"
+           << to_string(step) << '\n'
+           << compiled.describe();
+      return text.str();
+    }
+  }
+  return "";
+}
+
+}  // namespace einsmith::testing

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "cpu/backend.h"
+#include "planner/step.h"
+
+namespace einsmith::testing {
+
+/// The step of an expression such as "ij,jk->ik", on row-major arrays of one dtype.
+planner::Step dense_step(std::string_view expression, const std::map<char, std::int64_t>& sizes,
+                         DType dtype);
+
+/// A step with random loops, strides, dtypes and expressions, of at most `most_points` points.
+planner::Step random_step(std::uint64_t seed, std::int64_t most_points);
+
+std::string to_string(const planner::Step& step);
+
+/// Runs the step on small whole numbers, whose sums are exact, with each operand first against the
+/// unreadable page after it and then the one before it. Returns what differs from plain loops, in
+/// the output or between its elements; empty if nothing does.
+std::string find_difference(const planner::Step& step, const planner::CompiledStep& compiled);
+
+}  // namespace einsmith::testing
