@@ -62,17 +62,28 @@ const std::vector<Entry>& entries() {
   return made_once([] { return make_entries(); });
 }
 
+/// In lower case, and without white space.
+std::string normalised(std::string_view text) {
+  std::string name;
+  for (const char c : text) {
+    if (std::string_view(" \t\r\n").find(c) != std::string_view::npos) continue;
+    name += c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  }
+  return name;
+}
+
 const Target* choose_target() {
   const std::vector<const Target*> available = available_targets();
-  const char* name = std::getenv("EINSMITH_TARGET");
-  if (name == nullptr || *name == '\0') return available.front();
+  const char* setting = std::getenv("EINSMITH_TARGET");
+  const std::string name = normalised(setting != nullptr ? setting : "");
+  if (name.empty()) return available.front();
   const Target* named = find_target(name);
   std::string choices;
   for (const Target* target : available) {
     if (target == named) return target;
     choices += core::concat(target->name, ", ");
   }
-  core::fail(ErrorCode::unsupported, "EINSMITH_TARGET is '", std::string_view(name), "', which ",
+  core::fail(ErrorCode::unsupported, "EINSMITH_TARGET is '", name, "', which ",
              named == nullptr ? "is not a target of this build" : "this host cannot run",
              "; choose one of ", choices, "portable");
 }

@@ -24,9 +24,11 @@ class Kernel {
 struct Target {
   std::string_view name;
   int vector_bytes = 0;
-  int vector_registers = 0;  // this many may be live at once without a spill
-  int scalar_registers = 0;  // likewise
-  int tile_vectors = 0;      // the widest register tile worth trying
+  /// This many may be live at once without a spill. Some instructions need one or two of them for a
+  /// moment: integer products, conversions, irregular shuffles and inserts of under 16 bytes.
+  int vector_registers = 0;
+  int scalar_registers = 0;   // this many may be live at once without a spill
+  int tile_vectors = 0;       // the widest register tile worth trying
   std::int64_t l1_bytes = 0;  // data caches that one core can use
   std::int64_t l2_bytes = 0;
   std::int64_t l3_bytes = 0;
@@ -38,10 +40,10 @@ struct Target {
 /// "portable" is the one of 16 lanes. Null for any other name, and for a target not in this build.
 const Target* find_target(std::string_view name);
 
-/// The targets that this host can run, fastest first.
+/// The targets that this host can run and that pass their self-check, fastest first.
 std::vector<const Target*> available_targets();
 
-/// The one that EINSMITH_TARGET names, or else the fastest that passes its self-check.
+/// The one that EINSMITH_TARGET names, or else the fastest that is available.
 /// Throws `Error` if the variable names none that is available.
 const Target& default_target();
 

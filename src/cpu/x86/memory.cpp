@@ -83,7 +83,11 @@ void insert_avx512(Assembler& as, const Operation& op) {
   if (bytes == 32) return as.vinsertf64x4(d, a, as.ptr[op.address], lane);
   if (bytes == 16) return as.vinsertf32x4(d, a, as.ptr[op.address], lane);
   as.copy(d, a);
-  broadcast(as, op.d | as.mask(memory_access_mask(op.instruction)), op.address, bytes);
+  const Xmm masked = op.d | as.mask(memory_access_mask(op.instruction));
+  if (bytes > 1) return broadcast(as, masked, op.address, bytes);
+  // The form that reads memory takes two steps as well, and the Bochs emulator gets it wrong.
+  as.movzx(as.eax, as.byte[op.address]);
+  as.vpbroadcastb(masked, as.al);
 }
 
 void insert_avx2(Assembler& as, const Operation& op) {

@@ -63,23 +63,50 @@ constexpr Choice takes(int first, int step = 1, int shift = 0, int bits = 0) {
   return {first, step, shift, bits};
 }
 
+/// The immediate with which an instruction does `pattern`. With one input, that is both a and b.
+template <class ChoiceAt>
+std::optional<int> solve(const Pattern& pattern, int inputs, ChoiceAt choice_at) {
+  int immediate = 0;
+  int decided = 0;  // its bits
+  for (int n = 0; n < pattern.count; ++n) {
+    if (pattern.lanes[n] == kAny) continue;
+    const Choice choice = choice_at(n, pattern.count);
+    int distance = pattern.lanes[n] - choice.first;
+    if (inputs == 1) distance &= pattern.count - 1;
+    if (choice.first < 0 || distance < 0 || distance >= choice.step << choice.bits ||
+        distance % choice.step != 0) {
+      return std::nullopt;
+    }
+    const int field = distance / choice.step << choice.shift;
+    const int field_bits = ((1 << choice.bits) - 1) << choice.shift;
+    if (((field ^ immediate) & field_bits & decided) != 0) return std::nullopt;
+    immediate |= field;
+    decided |= field_bits;
+  }
+  return immediate;
+}
+
 enum Machines : std::uint8_t { kAvx2 = 1, kAvx512 = 2, kBoth = kAvx2 | kAvx512 };
 
 /// A shuffle that takes one instruction and no vector of indices.
 struct Form {
   Machines machines;
-  Choice (*choice)(int n, int count);
+  std::optional<int> (*solve)(const Pattern& pattern, int inputs);
   void (*emit)(Assembler& as, const Ymm& d, const Ymm& a, const Ymm& b, int immediate);
 };
 
 constexpr int block_start(int n) { return n & ~3; }
 
 // `choice` is for lane `n` of `count`; `instruction` sees `d`, `a`, `b` and `imm`.
-#define EINSMITH_FORM(machines, choice, instruction)                                     \
-  Form {                                                                                 \
-    machines, []([[maybe_unused]] int n, [[maybe_unused]] int count) { return choice; }, \
-        [](Assembler& as, const Ymm& d, const Ymm& a, [[maybe_unused]] const Ymm& b,     \
-           [[maybe_unused]] int imm) { as.instruction; }                                 \
+#define EINSMITH_FORM(machines, choice, instruction)                                               \
+  Form {                                                                                           \
+    machines,                                                                                      \
+        [](const Pattern& pattern, int inputs) {                                                   \
+          return solve(pattern, inputs,                                                            \
+                       []([[maybe_unused]] int n, [[maybe_unused]] int count) { return choice; }); \
+        },                                                                                         \
+        [](Assembler& as, const Ymm& d, const Ymm& a, [[maybe_unused]] const Ymm& b,               \
+           [[maybe_unused]] int imm) { as.instruction; }                                           \
   }
 
 constexpr Choice blend_choice(int n, int count) { return {n, count, n, 1}; }
@@ -114,39 +141,17 @@ constexpr std::array kForms{
 
 #undef EINSMITH_FORM
 
-/// The immediate with which an instruction does `pattern`. With one input, that is both a and b.
-std::optional<int> solve(const Pattern& pattern, int inputs, Choice (*choice_at)(int, int)) {
-  int immediate = 0;
-  int decided = 0;  // its bits
-  for (int n = 0; n < pattern.count; ++n) {
-    if (pattern.lanes[n] == kAny) continue;
-    const Choice choice = choice_at(n, pattern.count);
-    int distance = pattern.lanes[n] - choice.first;
-    if (inputs == 1) distance &= pattern.count - 1;
-    if (choice.first < 0 || distance < 0 || distance >= choice.step << choice.bits ||
-        distance % choice.step != 0) {
-      return std::nullopt;
-    }
-    const int field = distance / choice.step << choice.shift;
-    const int field_bits = ((1 << choice.bits) - 1) << choice.shift;
-    if (((field ^ immediate) & field_bits & decided) != 0) return std::nullopt;
-    immediate |= field;
-    decided |= field_bits;
-  }
-  return immediate;
-}
-
 bool emit_cheap_form(Assembler& as, const Pattern& pattern, const Xmm& d, const Xmm& a,
                      const Xmm& b) {
   const int inputs = same(a, b) ? 1 : 2;
   const Pattern swapped = pattern.with_inputs_swapped();
   for (const Form& form : kForms) {
     if ((form.machines & (as.avx512() ? kAvx512 : kAvx2)) == 0) continue;
-    if (const auto immediate = solve(pattern, inputs, form.choice)) {
+    if (const auto immediate = form.solve(pattern, inputs)) {
       form.emit(as, as_wide(d), as_wide(a), as_wide(b), *immediate);
       return true;
     }
-    if (const auto immediate = inputs == 2 ? solve(swapped, inputs, form.choice) : std::nullopt) {
+    if (const auto immediate = inputs == 2 ? form.solve(swapped, inputs) : std::nullopt) {
       form.emit(as, as_wide(d), as_wide(b), as_wide(a), *immediate);
       return true;
     }

@@ -1,4 +1,4 @@
-#include <cstdlib>
+#include <algorithm>
 #include <utility>
 
 #include "cpu/targets/harness.h"
@@ -18,10 +18,8 @@ Bytes counts(int vector_bytes, std::int32_t value) {
   return bytes;
 }
 
-// --gtest_repeat moves on to further seeds.
 TEST_P(Programs, RandomOnesMatchPlainLoops) {
-  static std::uint64_t seed = 0;
-  for (int n = 0; n < kSeeds; ++n, ++seed) {
+  for (int seed = 0; seed < kSeeds; ++seed) {
     RandomProgram program = random_program(seed, vector_bytes());
     const GuardedBuffer buffer(program.before.size(), seed % 2 == 0);
     auto* const memory = reinterpret_cast<std::uint8_t*>(buffer.data());

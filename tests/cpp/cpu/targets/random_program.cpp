@@ -96,11 +96,13 @@ class Generator {
     return vector;
   }
 
+  ir::Scalar set(int value) {
+    return define(b_.set(value), [=](State&) { return value; });
+  }
+
   /// From 0 to 3.
   ir::Scalar small_number() {
-    if (const int value = pick(8); value < 4) {
-      return define(b_.set(value), [=](State&) { return value; });
-    }
+    if (pick(2) == 0) return set(pick(4));
     const ir::Address from = any_word();
     return define(b_.load_word(from, 4 << pick(2)), [=](State& s) { return *s.at(from); });
   }
@@ -228,12 +230,15 @@ class Generator {
 
   void block(int depth) {
     const bool is_loop = pick(3) != 0;
-    const ir::Scalar control = is_loop ? small_number() : any_of(small_numbers_);
+    const bool sure_to_run = pick(3) == 0;  // then what it assigns may be used after it
+    const ir::Scalar control = sure_to_run ? set(1 + pick(3))
+                               : is_loop   ? small_number()
+                                           : any_of(small_numbers_);
     Actions outer = std::exchange(actions_, {});
     const auto visible = std::tuple(vectors_, cursors_, small_numbers_);
     const auto body = [&] { statements(depth + 1, 1 + pick(16)); };
     is_loop ? b_.loop(control, body) : b_.if_nonzero(control, body);
-    std::tie(vectors_, cursors_, small_numbers_) = visible;
+    if (!sure_to_run) std::tie(vectors_, cursors_, small_numbers_) = visible;
     outer.emplace_back([=, inner = std::move(actions_)](State& s) {
       const std::int64_t count = s.scalars.at(control.id);
       for (std::int64_t n = is_loop || count == 0 ? count : 1; n > 0; --n) perform(inner, s);
