@@ -5,7 +5,9 @@
 Each seed is one case. A failure prints its seed, subscripts and layouts.
 """
 
+import ctypes
 import math
+import mmap
 import sys
 import traceback
 from dataclasses import dataclass, field
@@ -21,6 +23,7 @@ SMALL_SIZES = [1, 2, 2, 3, 3, 4, 5, 6, 7]
 TILE_SIZES = [*range(8, 34), 47, 48, 49, 63, 64, 65, 95, 96, 97]
 BLOCK_SIZES = [127, 128, 129, 191, 255, 256, 257, 383, 385, 509, 513, 1031]
 GAP_BYTE = 0x5A
+LIBC, PROT_NONE = ctypes.CDLL(None), 0
 
 
 @dataclass
@@ -86,22 +89,33 @@ def random_sizes(rng, labels, most_steps):
     return sizes
 
 
+def guarded_bytes(least):
+    """Whole pages between two unreadable ones: sanitizers do not see generated code."""
+    size = (least // mmap.PAGESIZE + 1) * mmap.PAGESIZE
+    pages = np.frombuffer(mmap.mmap(-1, size + 2 * mmap.PAGESIZE, mmap.MAP_PRIVATE), np.uint8)
+    for guard in pages[: mmap.PAGESIZE], pages[-mmap.PAGESIZE :]:
+        assert LIBC.mprotect(guard.ctypes, ctypes.c_size_t(guard.size), PROT_NONE) == 0
+    return pages[mmap.PAGESIZE : -mmap.PAGESIZE]
+
+
 def random_layout(rng, shape, dtype):
-    """A writable array with room around its elements, and the bytes that it lies in."""
+    """A writable array, mostly right beside an unreadable page, and the bytes that it lies in."""
     dtype = np.dtype(dtype)
     plain = rng.random() < 0.5
     if not plain and rng.random() < 0.08:
         dtype = dtype.newbyteorder()
     stride = dtype.itemsize + (not plain and rng.random() < 0.08)
-    offset = 64 + (rng.integers(1, 8) if not plain and rng.random() < 0.15 else 0)
     strides = [0] * len(shape)
     for axis in reversed(range(len(shape))) if plain else rng.permutation(len(shape)):
         step = 1 if plain else pick(rng, [1, 1, 1, 1, 1, -1, -1, 2, -2])
         strides[axis] = stride * step
-        if step < 0:
-            offset += abs(strides[axis]) * max(shape[axis] - 1, 0)
         stride *= abs(step) * max(shape[axis], 1) + (not plain and rng.random() < 0.2)
-    memory = np.full(stride + 192, GAP_BYTE, np.uint8)
+    reaches = [stride * max(size - 1, 0) for stride, size in zip(strides, shape, strict=True)]
+    span = sum(map(abs, reaches)) + dtype.itemsize
+    memory = guarded_bytes(span + 64)
+    memory[...] = GAP_BYTE
+    start = pick(rng, [0, 0, *[memory.size - span] * 4, rng.integers(1, 64)])
+    offset = start - sum(reach for reach in reaches if reach < 0)
     return np.ndarray(shape, dtype, memory, offset, strides), memory
 
 
@@ -126,6 +140,19 @@ def random_subscripts(rng, terms, output):
     return text.replace(pick(rng, single), "...") if single and rng.random() < 0.15 else text
 
 
+def numpy_einsum(subscripts, operands):
+    """Given an empty operand, `numpy.einsum` may write past its result, so it gets none."""
+    if all(operand.size for operand in operands):
+        return np.einsum(subscripts, *operands, optimize=False)
+
+    def shape_with(size_for_zero):
+        shapes = [[size or size_for_zero for size in operand.shape] for operand in operands]
+        return np.einsum(subscripts, *(np.zeros(shape, bool) for shape in shapes)).shape
+
+    shape = [a if a == b else 0 for a, b in zip(shape_with(1), shape_with(2), strict=True)]
+    return np.zeros(shape, np.result_type(*operands))
+
+
 def random_case(seed, most_steps):
     rng = np.random.default_rng(seed)
     terms, output = pick(rng, [any_terms, product_terms])(rng)
@@ -144,7 +171,7 @@ def random_case(seed, most_steps):
     wider = [dtype for dtype in DTYPES if np.can_cast(promoted, dtype)]
     roll = rng.random()
     if roll < 0.4:
-        shape = np.shape(np.einsum(case.subscripts, *operands))
+        shape = numpy_einsum(case.subscripts, operands).shape
         dtype = pick(rng, wider) if rng.random() < 0.2 else promoted
         case.options["out"], case.out_memory = random_layout(rng, shape, dtype)
     elif roll < 0.5:
@@ -159,16 +186,19 @@ def random_case(seed, most_steps):
 def check_values(case, got, dtype):
     def plain_loops(operands, dtype):
         copies = [operand.astype(dtype, order="C") for operand in operands]
-        return np.einsum(case.subscripts, *copies, optimize=False)
+        return numpy_einsum(case.subscripts, copies)
 
     if case.exact or dtype.kind not in "fc":
-        np.testing.assert_array_equal(got, plain_loops(case.operands, dtype))
+        wanted = plain_loops(case.operands, dtype)
+        assert got.shape == wanted.shape
+        np.testing.assert_array_equal(got, wanted)
         return
     wide = np.clongdouble if dtype.kind == "c" else np.longdouble
     wanted = plain_loops(case.operands, wide)
     magnitude = plain_loops([np.abs(operand.astype(wide)) for operand in case.operands], float)
     assert np.shape(got) == np.shape(wanted)
-    assert np.all(np.abs(got - wanted) <= 32 * np.finfo(dtype).eps * magnitude)
+    # The errors of a broadcast operand's equal terms add up, through a whole block of the sum.
+    assert np.all(np.abs(got - wanted) <= 256 * np.finfo(dtype).eps * magnitude)
 
 
 def check(case):

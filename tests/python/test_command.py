@@ -143,6 +143,7 @@ def test_later_versions_of_the_format(version):
         ("bench ij,jk --sizes i=2 j=3", "no size for k"),
         ("bench ij --sizes i=2 j=3 z=4", "names z"),
         ("bench ij --sizes i=2 j=-3", "'j=-3'"),
+        ("bench ij --sizes i=2 j=0", "above 0.*'j=0'"),
         ("bench ij --sizes i=2 j=3 i=4", "i twice: 2 and 4"),
         ("bench i?j --sizes i=2 j=3", "column 2"),
         ("bench ...j --sizes j=3", "ellipsis"),

@@ -18,5 +18,5 @@ def test_random_expressions_equal_numpy(target, threads):
     first_seed = 10_000 * TARGETS.index(target) + 1000 * threads
     env = {"EINSMITH_TARGET": target, "EINSMITH_NUM_THREADS": str(threads)}
     done = run_process(sys.executable, HERE / "random_cases.py", first_seed, count, env=env)
-    assert done.stdout == f"{target}: {count} of {count} cases are right\n", done.stderr[-500:]
-    assert done.returncode == 0
+    assert done.returncode == 0, f"{done.stdout[:5000]}\nthe last lines:\n{done.stderr[-40:]}"
+    assert done.stdout == f"{target}: {count} of {count} cases are right\n"

@@ -36,8 +36,7 @@ def _read_sole_array(file: io.BufferedReader) -> NDArray[Any]:
         raise ValueError("it is an archive, such as .npz; unzip it and name the files in it")
     if not np.lib.format.MAGIC_PREFIX.startswith(start):
         raise ValueError("it is in another format; save the array with numpy.save")
-    source = file if file.seekable() else _as_stream(file)
-    array: NDArray[Any] = np.lib.format.read_array(source, allow_pickle=False)
+    array: NDArray[Any] = np.lib.format.read_array(_as_stream(file), allow_pickle=False)
     # NumPy would read a file whose line ends were converted as if it were sound.
     if file.read(1):
         raise ValueError("bytes follow the array: it holds several, or was copied as text")
