@@ -39,6 +39,15 @@ def test_command_line_examples(tmp_path):
         assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
 
 
+def test_cpp_examples_are_among_the_compiled_tests():
+    def lines(text):
+        return {line.strip() for line in text.splitlines()}
+
+    shown = lines("".join(blocks(ROOT / "docs/cpp.md", "cpp")))
+    assert shown
+    assert shown - lines((ROOT / "tests/cpp/api/manual_test.cpp").read_text()) == set()
+
+
 def test_demo():
     done = run_process(sys.executable, ROOT / "examples/demo.py")
     assert done.returncode == 0, done.stdout + done.stderr

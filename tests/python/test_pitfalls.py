@@ -5,7 +5,7 @@ import pytest
 from numpy import ones
 
 import einsmith as es
-from support import assert_same
+from support import DTYPES, assert_same, run_python
 
 routes = pytest.mark.parametrize("optimize", [True, False, "optimal"])
 
@@ -51,6 +51,16 @@ def test_summed_axis_of_length_zero_gives_zeros():
     assert_same(es.einsum("ij,jk->ik", a, b, out=ones((3, 4))), zeros)
     assert_same(es.tensordot(a, b, 1), zeros)
     assert_same(es.matmul(a, b), zeros)
+
+
+@pytest.mark.parametrize("target", [es.info()["target"], "portable"])
+def test_empty_sum_fills_every_lane(target):
+    source = f"""
+        for dtype in {DTYPES}:
+            out = es.einsum("ij->i", np.ones((99, 0), dtype), out=np.ones(99, dtype))
+            assert not out.any(), dtype
+    """
+    run_python(source, {"EINSMITH_TARGET": target})
 
 
 @routes

@@ -61,9 +61,10 @@ def test_concurrent_calls_and_a_shared_plan():
 
     def work(seed):
         a, b = whole_numbers((150, 130), seed=seed), whole_numbers((130, 170), seed=seed + 100)
+        wanted = np.einsum("ij,jk", a, b)
         for rows in range(1, 150, 7):
-            assert_same(es.einsum("ij,jk", a[:rows], b), a[:rows] @ b)
-            assert_same(shared(a if rows % 2 else np.asfortranarray(a), b), a @ b)
+            assert_same(es.einsum("ij,jk", a[:rows], b), wanted[:rows])
+            assert_same(shared(a if rows % 2 else np.asfortranarray(a), b), wanted)
 
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(work, range(12)))
