@@ -19,7 +19,7 @@ enum class Op : std::uint8_t {
 
 struct Node {
   Op op = Op::argument;
-  DType dtype = DType::f64;  // of the value; operands have it too, but for `convert`
+  DType dtype = DType::f64;                // of the value; operands have it too, but for `convert`
   std::array<int, 2> operands = {-1, -1};  // earlier nodes
   int argument = -1;
 

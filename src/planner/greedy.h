@@ -1,9 +1,9 @@
 #pragma once
 
-#include <compare>
 #include <functional>
 #include <queue>
 #include <span>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -29,7 +29,10 @@ class GreedyMerger {
     int left;
     int right;
 
-    auto operator<=>(const Candidate&) const = default;
+    bool operator>(const Candidate& other) const {
+      return std::tie(growth, work, left, right) >
+             std::tie(other.growth, other.work, other.left, other.right);
+    }
   };
   template <class T>
   using MinHeap = std::priority_queue<T, std::vector<T>, std::greater<>>;
