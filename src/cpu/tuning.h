@@ -33,12 +33,38 @@ inline constexpr double kWindowCycles = 1.3;  // for each vector loaded and shuf
 inline constexpr double kTransposedCycles = 1.8;
 inline constexpr double kLaneReductionCycles = 2.5;
 
+inline constexpr double kLoopsFactor = 1.4;  // on the estimates of a plain loop nest
+
 // Overheads.
-inline constexpr double kTileCycles = 14;  // starting sums, and draining the pipeline
-inline constexpr double kLoopCycles = 3;   // entering an inner loop
-inline constexpr double kBoxCycles = 150;  // the driver, and a kernel's first and last tiles
+inline constexpr double kTileCycles = 8.8;        // starting sums, and draining the pipeline
+inline constexpr double kShortTileCycles = 2.3;   // the same, where no loop is left in the tile
+inline constexpr double kSumCycles = 0.48;        // clearing and storing each vector of sums
+inline constexpr double kLoopCycles = 3;          // entering an inner loop
+inline constexpr double kUnalignedShare = 0.091;  // of a tile whose vector loads straddle lines
+inline constexpr double kBoxCycles = 110;         // the driver, and a kernel's first and last tiles
+inline constexpr double kFenceCycles = 260;       // waiting for streamed lines to leave
+inline constexpr double kDrainedRunCycles = 87;   // its two ends share lines with other runs
 inline constexpr double kTeamCycles = 3000;
+inline constexpr double kRaggedShare = 0.3;  // of what a short last block lacks, it still costs
+inline constexpr double kLateTasks = 0.04;   // by which the slowest thread trails
 inline constexpr double kCyclesPerThread = 15000;  // with less work, a thread costs what it gains
+
+// Bringing a line from the second cache to the first, and what adds to that.
+inline constexpr double kLineCycles = 2.3;
+inline constexpr double kStoredLineCycles = 4.4;
+inline constexpr double kUnfollowedLineCycles = 2.1;  // no prefetcher foresees it
+inline constexpr double kAliasedLineCycles = 3.6;     // its neighbours compete for the same set
+inline constexpr double kFarLineCycles = 5;           // it has left the second cache too
+inline constexpr double kUnhiddenReloads = 0.4;       // of the shorter of arithmetic and these
+inline constexpr int kFollowedStreams = 16;
+
+// Staging: for each vector, and for each line.
+inline constexpr double kCopyCycles = 1.2;
+inline constexpr double kTransposingCopyCycles = 1.3;
+inline constexpr double kAliasedCopyCycles = 2;
+inline constexpr double kIdleLanes = 0.35;  // the share of a vector that each row wastes
+inline constexpr double kCopiedLineCycles = 4.8;
+inline constexpr double kFarCopiedLineCycles = 4.6;  // where the buffer outgrows the second cache
 
 // Unrolling. More terms in a loop's body gain nothing and lengthen code generation.
 inline constexpr int kUnrolledTerms = 4;
@@ -48,27 +74,25 @@ inline constexpr int kMostVectorsInBody = 48;
 /// What it costs to bring memory to the core from one level.
 struct Supply {
   double bytes_per_cycle;
-  double start_bytes;  // each separate run of bytes costs as much as this many more
+  /// A run of n bytes costs as much as `ramp * sqrt(n)` more, while prefetchers get up to speed.
+  double ramp;
 };
-inline constexpr Supply kFromL2 = {32, 16};
-inline constexpr Supply kFromL3 = {16, 64};
-inline constexpr Supply kFromMemory = {6, 192};
-inline constexpr double kWriteFactor = 1.5;     // a line is fetched, then written back
-inline constexpr double kUnhiddenShare = 0.35;  // of the shorter of arithmetic and prefetching
+
+inline constexpr Supply kFromL3 = {29, 5};
+inline constexpr Supply kFromMemory = {4.2, 8.2};
+inline constexpr Supply kStreamedOut = {8, 0.86};
+inline constexpr double kAskedForShare = 0.34;     // left of the wait for a long sum's output
+inline constexpr double kAliasedStreamFactor = 1;  // runs a power of two apart meet in one bank
+inline constexpr double kWriteFactor = 1.1;        // a line is fetched, then written back
+inline constexpr double kEvictedLineCycles = 10;   // for a line that leaves the second cache unused
+inline constexpr double kUnhiddenShare = 0.45;     // of the shorter of arithmetic and prefetching
 
 // Shares of a cache that boxes may fill. Physical indexing makes the rest unreliable.
-inline constexpr double kL1Share = 0.7;
+inline constexpr double kL1Share = 0.81;
 inline constexpr double kL2Share = 0.75;
-inline constexpr double kL2ShareOfOneInput = 0.5;
+inline constexpr double kL2ShareOfOneInput = 0.8;
 inline constexpr double kL3Share = 0.5;
 inline constexpr int kCacheWays = 8;
-
-// Slowdowns of a register tile whose inputs are not packed.
-inline constexpr double kInPlaceVectors = 1.04;   // loads straddle lines
-inline constexpr double kInPlaceScalars = 1.02;   // more pages
-inline constexpr double kStridedScalars = 1.12;   // a new line for each term
-inline constexpr double kScatteredScalars = 2.0;  // a new line for each element
-inline constexpr double kAliasedScalars = 1.3;    // those lines share few cache sets
 
 /// Bounds each thread's buffers, and its share of a split reduction's partial sums.
 inline constexpr double kMostBufferBytes = 3 << 20;
@@ -83,5 +107,6 @@ inline constexpr int kTasksPerThread = 8;
 // A prefetch table must stay small beside the data, and a burst must fit the miss buffers.
 inline constexpr std::int64_t kMostPrefetchEntries = 1 << 14;
 inline constexpr int kMostPrefetchesInBody = 24;
+inline constexpr double kLeastPrefetchedShare = 0.03;  // a shorter wait is not worth the table
 
 }  // namespace einsmith::cpu::tuning

@@ -44,7 +44,7 @@ class Key {
     add(nest.formula.combine);
     add(nest.formula.write);
     add(nest.formula.reduction ? static_cast<int>(*nest.formula.reduction) : -1);
-    add(nest.lane_loops, nest.accumulates, nest.prefetches_output, nest.prefetches);
+    add(nest.lane_loops, nest.accumulates, nest.prefetches_output, nest.streams, nest.prefetches);
     for (const Loop& loop : nest.loops) add(loop.extent, loop.strides, loop.reduced, loop.tile);
   }
 

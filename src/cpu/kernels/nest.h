@@ -37,6 +37,8 @@ struct Nest {
   bool accumulates = false;
   /// Whether to ask for a tile's output before its sums begin.
   bool prefetches_output = false;
+  /// Whether stores go past the caches. Each must then be a whole vector, and aligned.
+  bool streams = false;
   /// For each operand, how many entries of the call's prefetch table each innermost body takes.
   std::array<int, kOperands> prefetches = {};
 

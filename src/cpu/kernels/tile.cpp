@@ -99,7 +99,7 @@ TileEmitter::Derived& TileEmitter::read(int input, std::int64_t base, Chunk chun
 }
 
 Value TileEmitter::term(const Offsets& base, Chunk chunk) {
-  if (formula_.inputs() == 0) return arithmetic_.zero(formula_.compute_type());
+  if (formula_.inputs() == 0) return {builder_.zero(), formula_.compute_type()};
   std::array<Value, 2> values;
   for (int input = formula_.inputs() - 1; input >= 0; --input) {
     values[input] = read(input, base[input], chunk).value;
@@ -287,7 +287,12 @@ void TileEmitter::store(std::span<Value> values,
   }
   for (std::size_t n = 0; n < values.size(); ++n) {
     const Value written = arithmetic_.evaluate(formula_.write, values.subspan(n, 1));
-    scatter(builder_, pointer, bytes, places[n], arithmetic_.narrow(written).vector);
+    const ir::Vector vector = arithmetic_.narrow(written).vector;
+    if (nest_.streams) {
+      builder_.stream({pointer, {}, places[n].front()}, vector);
+    } else {
+      scatter(builder_, pointer, bytes, places[n], vector);
+    }
   }
 }
 

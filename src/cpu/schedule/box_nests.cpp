@@ -35,7 +35,7 @@ Nest register_nest(Formula formula, std::vector<Loop> loops, const Layout& layou
   const int row = first_from(layout.columns_end);
   const int rows_end = first_from(layout.rows_end);
   const auto extent = [&](int n, int end) { return n < end ? loops[n].extent : 1; };
-  const RegisterTile tile = RegisterTiler(formula, target, both_in_lanes)
+  const RegisterTile tile = tiler_for(layout, formula, target)
                                 .choose({loops[0].extent, extent(column, row),
                                          extent(row, rows_end), extent(row + 1, rows_end)});
   const auto set_tile = [&](int n, std::int64_t size) {
@@ -59,6 +59,27 @@ Nest register_nest(Formula formula, std::vector<Loop> loops, const Layout& layou
 
 }  // namespace
 
+bool stores_whole_lines(const Nest& nest, const Target& target) {
+  const int bytes = nest.formula.element_bytes(kOutput);
+  if (nest.lane_loops == 0 || nest.accumulates ||
+      nest.formula.lanes(target.vector_bytes) * bytes != target.vector_bytes) {
+    return false;
+  }
+  const auto is_whole = [](std::int64_t length) { return length % tuning::kLineBytes == 0; };
+  std::int64_t run = bytes;
+  for (int n = 0; n < std::ssize(nest.loops); ++n) {
+    const Loop& loop = nest.loops[n];
+    const std::int64_t stride = loop.strides[kOutput];
+    if (n < nest.lane_loops && stride != run) return false;
+    run *= n < nest.lane_loops ? loop.tile : 1;
+    if (n + 1 < nest.lane_loops) continue;
+    const bool is_aligned =
+        n < nest.lane_loops ? is_whole(run) && is_whole(stride * loop.extent) : is_whole(stride);
+    if (!is_aligned) return false;
+  }
+  return true;
+}
+
 BoxNests make_box_nests(const Formula& formula, const Schedule& schedule,
                         const BufferShapes& buffers, Box box, const Target& target) {
   const Layout& layout = schedule.layout;
@@ -70,6 +91,17 @@ BoxNests make_box_nests(const Formula& formula, const Schedule& schedule,
     accumulates |= loops[n].reduced && schedule.box[n] < loops[n].extent;
     loops[n].extent = box[n];
     loops[n].tile = 1;
+  }
+
+  if (layout.writing == Writing::drained) {
+    std::vector<Loop> drained;
+    std::int64_t stride = formula.element_bytes(kOutput);
+    for (const int n : memory_order(loops, kOutput)) {
+      drained.push_back({box[n], {stride, 0, loops[n].strides[kOutput]}});
+      loops[n].strides[kOutput] = stride;
+      stride *= schedule.box[n];
+    }
+    nests.drain = Drain(std::move(drained), formula.element_bytes(kOutput));
   }
 
   for (int operand = 0; operand < kOperands; ++operand) {

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "cpu/kernels/nest.h"
+#include "cpu/schedule/drain.h"
 #include "cpu/schedule/schedule.h"
 
 namespace einsmith::cpu {
@@ -15,7 +16,14 @@ struct BoxNests {
   Nest compute;
   /// For each staged operand, the copy into its buffer or, for the output, out of it.
   std::array<std::optional<Nest>, kOperands> copies;
+  Drain drain;
+
+  /// The nest that stores to the output itself.
+  [[nodiscard]] const Nest& last() const { return copies[kOutput] ? *copies[kOutput] : compute; }
 };
+
+/// Whether each tile of the nest stores whole, aligned lines, if its output starts on one.
+bool stores_whole_lines(const Nest& nest, const Target& target);
 
 /// `box` is the schedule's, or one at an edge, which is smaller.
 BoxNests make_box_nests(const Formula& formula, const Schedule& schedule,

@@ -5,7 +5,6 @@
 #include <optional>
 #include <utility>
 
-#include "cpu/schedule/box_nests.h"
 #include "cpu/schedule/describe.h"
 #include "cpu/tuning.h"
 #include "runtime/memory.h"
@@ -76,6 +75,10 @@ class BoxedStep::Worker {
     for (int operand = 0; operand < kOperands; ++operand) {
       in_place[operand] = operands_[operand] + visit.place.offsets[operand];
       arguments.upcoming[operand] = operands_[operand] + next.offsets[operand];
+    }
+    auto* const output = const_cast<std::byte*>(in_place[kOutput]);
+    if (step_.drain_offset_) in_place[kOutput] = buffers_ + *step_.drain_offset_;
+    for (int operand = 0; operand < kOperands; ++operand) {
       arguments.operands[operand] =
           step_.staged_[operand] ? buffers_ + step_.buffer_offsets_[operand] : in_place[operand];
     }
@@ -86,10 +89,15 @@ class BoxedStep::Worker {
     }
     arguments.accumulate = visit.begins_sum ? 0 : 1;
     arguments.prefetch_table = step_.prefetches_.entries.data();
-    variant.compute.run(arguments);
-    if (step_.staged_[kOutput] && visit.ends_sum) {
-      copy(variant.copies[kOutput], arguments.operands[kOutput], in_place[kOutput]);
+    const bool streams = variant.streaming.kernel() != nullptr &&
+                         reinterpret_cast<std::uintptr_t>(output) % tuning::kLineBytes == 0;
+    (streams && !step_.staged_[kOutput] ? variant.streaming : variant.compute).run(arguments);
+    if (!visit.ends_sum) return;
+    if (step_.staged_[kOutput]) {
+      copy(streams ? variant.streaming : variant.copies[kOutput], arguments.operands[kOutput],
+           in_place[kOutput]);
     }
+    if (step_.drain_offset_) variant.drain.run(in_place[kOutput], output);
   }
 
  private:
@@ -113,19 +121,14 @@ BoxedStep::BoxedStep(const Formula& formula, const Offsets& origin, const Schedu
       staged_(schedule.layout.staged),
       grid_(schedule),
       parts_(std::min(schedule.traversal.parts, grid_.reduced.size())),
-      part_bytes_(part_bytes) {
+      part_bytes_(part_bytes),
+      has_one_box_(grid_.outer.size() == 1 && grid_.reduced.size() == 1 &&
+                   grid_.inner.size() == 1) {
   const Layout& layout = schedule.layout;
   const Formula ordered = swapped_ ? formula.swapped() : formula;
   BufferShapes buffers;
-  for (int operand = 0; operand < kOperands; ++operand) {
-    if (!staged_[operand]) continue;
-    buffers[operand] = shape_buffer(layout, schedule.box, operand, size_of(formula.compute_type()));
-    buffer_offsets_[operand] = buffer_bytes_;
-    buffer_bytes_ += round_up(buffers[operand].bytes, tuning::kLineBytes);
-  }
+  place_buffers(ordered, schedule, buffers);
 
-  const std::int64_t boxes = grid_.outer.size() * grid_.inner.size();
-  const bool has_one_box = boxes == 1 && grid_.reduced.size() == 1;
   variants_.resize(std::size_t{1} << grid_.ragged_loops.size());
   for (unsigned edges = 0; edges < variants_.size(); ++edges) {
     std::vector<std::int64_t> box = schedule.box;
@@ -139,33 +142,65 @@ BoxedStep::BoxedStep(const Formula& formula, const Offsets& origin, const Schedu
     }
     BoxNests nests = make_box_nests(ordered, schedule, buffers, box, target);
     if (edges == 0) {
-      if (!has_one_box)
+      if (!has_one_box_)
         prefetches_ = plan_prefetches(schedule, ordered, target, nests.compute.bodies());
       description_ = describe_schedule(schedule, nests.compute);
     }
-    if (nests.compute.bodies() <= prefetches_.bodies)
-      nests.compute.prefetches = prefetches_.per_body;
-    nests.compute.prefetches_output =
-        layout.strategy != Strategy::loops && !has_one_box && !staged_[kOutput] &&
-        nests.compute.prefetches[kOutput] == 0 && nests.compute.lane_loops == 1 &&
-        nests.compute.loops[0].strides[kOutput] == ordered.element_bytes(kOutput);
-    variants_[edges].compute = BoundNest(std::move(nests.compute), target);
-    for (int operand = 0; operand < kOperands; ++operand) {
-      if (std::optional<Nest>& copy = nests.copies[operand]) {
-        variants_[edges].copies[operand] = BoundNest(*std::move(copy), target);
-      }
-    }
+    variants_[edges] = bind(std::move(nests), layout, target);
   }
+  share_out(schedule);
+}
 
+void BoxedStep::place_buffers(const Formula& formula, const Schedule& schedule,
+                              BufferShapes& shapes) {
+  for (int operand = 0; operand < kOperands; ++operand) {
+    if (!staged_[operand]) continue;
+    shapes[operand] =
+        shape_buffer(schedule.layout, schedule.box, operand, size_of(formula.compute_type()));
+    buffer_offsets_[operand] = buffer_bytes_;
+    buffer_bytes_ += round_up(shapes[operand].bytes, tuning::kLineBytes);
+  }
+  if (schedule.layout.writing != Writing::drained) return;
+  std::int64_t bytes = formula.element_bytes(kOutput);
+  for (const int n : memory_order(schedule.layout.loops, kOutput)) bytes *= schedule.box[n];
+  drain_offset_ = buffer_bytes_;
+  buffer_bytes_ += bytes;
+}
+
+BoxedStep::Variant BoxedStep::bind(BoxNests nests, const Layout& layout,
+                                   const Target& target) const {
+  Nest& compute = nests.compute;
+  if (compute.bodies() <= prefetches_.bodies) compute.prefetches = prefetches_.per_body;
+  compute.prefetches_output =
+      layout.strategy != Strategy::loops && !has_one_box_ && !layout.staged[kOutput] &&
+      layout.writing == Writing::cached && compute.prefetches[kOutput] == 0 &&
+      compute.lane_loops == 1 &&
+      compute.loops[0].strides[kOutput] == compute.formula.element_bytes(kOutput);
+  Variant variant;
+  if (layout.writing == Writing::streamed && stores_whole_lines(nests.last(), target)) {
+    Nest streaming = nests.last();
+    streaming.streams = true;
+    variant.streaming = BoundNest(std::move(streaming), target);
+  }
+  variant.compute = BoundNest(std::move(compute), target);
+  for (int operand = 0; operand < kOperands; ++operand) {
+    if (std::optional<Nest>& copy = nests.copies[operand])
+      variant.copies[operand] = BoundNest(*std::move(copy), target);
+  }
+  variant.drain = std::move(nests.drain);
+  return variant;
+}
+
+void BoxedStep::share_out(const Schedule& schedule) {
   // A task that begins in the middle of a row of boxes stages the resident input once more.
   const std::int64_t threads = divide_up(schedule.threads, parts_);
   std::int64_t per_thread = schedule.threads == 1 ? 1 : tuning::kTasksPerThread;
   if (grid_.reduced.size() > 1 && grid_.inner.size() > 1) {
     per_thread = std::clamp<std::int64_t>(grid_.outer.size() / threads, 1, per_thread);
   }
-  ranges_ = std::min(boxes, threads * per_thread);
+  ranges_ = std::min(grid_.outer.size() * grid_.inner.size(), threads * per_thread);
   threads_ = static_cast<int>(std::min<std::int64_t>(schedule.threads, ranges_ * parts_));
-  is_brief_ = has_one_box || (threads_ == 1 && schedule.traversal.cycles < 1e5);
+  is_brief_ = has_one_box_ || (threads_ == 1 && schedule.traversal.cycles < 1e5);
 }
 
 void BoxedStep::run(const void* const* inputs, void* output) const {
@@ -179,9 +214,7 @@ void BoxedStep::run(const void* const* inputs, void* output) const {
   const std::int64_t tasks = ranges_ * parts_;
   if (is_brief_) {
     Worker worker(*this, operands, nullptr);
-    if (tasks == 1 && grid_.outer.size() * grid_.inner.size() == 1 && grid_.reduced.size() == 1) {
-      return worker.run_box({}, {});
-    }
+    if (has_one_box_) return worker.run_box({}, {});
     for (std::int64_t task = 0; task < tasks; ++task) worker.run_task(task);
     return;
   }

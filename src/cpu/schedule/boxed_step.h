@@ -2,11 +2,13 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "cpu/kernels/bound_nest.h"
 #include "cpu/schedule/box_grid.h"
+#include "cpu/schedule/box_nests.h"
 #include "cpu/schedule/prefetch.h"
 #include "cpu/schedule/schedule.h"
 #include "planner/step.h"
@@ -40,14 +42,21 @@ class BoxedStep final : public planner::CompiledStep {
   struct Variant {
     BoundNest compute;
     std::array<BoundNest, kOperands> copies;
+    BoundNest streaming;  // stands in for the one that stores last, where the output is aligned
+    Drain drain;
   };
   class Worker;
+
+  void place_buffers(const Formula& formula, const Schedule& schedule, BufferShapes& shapes);
+  [[nodiscard]] Variant bind(BoxNests nests, const Layout& layout, const Target& target) const;
+  void share_out(const Schedule& schedule);
 
   int inputs_;
   bool swapped_;
   Offsets origin_;
   std::array<bool, kOperands> staged_;
   Offsets buffer_offsets_ = {};
+  std::optional<std::int64_t> drain_offset_;
   std::int64_t buffer_bytes_ = 0;
   BoxGrid grid_;
   std::vector<Variant> variants_;             // by `BoxPlace::edges`
@@ -55,9 +64,10 @@ class BoxedStep final : public planner::CompiledStep {
   PrefetchTable prefetches_;
   std::int64_t parts_;
   std::int64_t part_bytes_;
-  std::int64_t ranges_;  // of output boxes
-  int threads_;
-  bool is_brief_;  // too short to need other threads, or checks for an interrupt
+  std::int64_t ranges_ = 1;  // of output boxes
+  int threads_ = 1;
+  bool has_one_box_;
+  bool is_brief_ = true;  // too short to need other threads, or checks for an interrupt
   std::string description_;
 };
 

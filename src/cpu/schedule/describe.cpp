@@ -32,6 +32,8 @@ std::string describe_schedule(const Schedule& schedule, const Nest& compute) {
     text.append(separator).append(kNames[operand]);
     separator = " and ";
   }
+  if (layout.writing == Writing::streamed) text += ", streamed";
+  if (layout.writing == Writing::drained) text += ", drained";
   if (schedule.traversal.parts > 1) {
     text += ", sum in " + std::to_string(schedule.traversal.parts) + " parts";
   }

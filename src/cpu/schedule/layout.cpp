@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "cpu/schedule/loop_tile.h"
-#include "cpu/schedule/register_tile.h"
+
 #include "cpu/tuning.h"
 
 namespace einsmith::cpu {
@@ -56,8 +56,7 @@ void set_grains(Layout& layout, const Formula& formula, const Target& target) {
                  extent_at(layout.columns_end, layout.rows_end),
                  extent_at(layout.columns_end + 1, layout.rows_end)};
   for (int n = 0; n < layout.run_end; ++n) plane.run *= loops[n].extent;
-  const RegisterTile tile =
-      RegisterTiler(formula, target, layout.strategy == Strategy::lanes).choose(plane);
+  const RegisterTile tile = tiler_for(layout, formula, target).choose(plane);
 
   int width = tile.vectors * lanes;
   for (int n = 0; n < layout.run_end; ++n) {
@@ -128,8 +127,36 @@ std::optional<Layout> register_layout(const Formula& formula, const std::vector<
   return layout;
 }
 
+/// The ways of writing that are worth comparing.
+std::vector<Writing> list_writings(const Problem& problem, const Target& target) {
+  const int bytes = problem.formula.element_bytes(kOutput);
+  const std::vector<int> order = memory_order(problem.loops, kOutput);
+  // An output that the last cache can hold is better left there for whoever reads it next.
+  if (elements_of(problem.loops, kOutput) * bytes <=
+          tuning::kL3Share * static_cast<double>(target.l3_bytes) ||
+      order.empty() || problem.loops[order[0]].strides[kOutput] != bytes) {
+    return {Writing::cached};
+  }
+  const bool has_whole_lines = std::ranges::all_of(order, [&](int n) {
+    const Loop& loop = problem.loops[n];
+    return loop.strides[kOutput] * (n == order[0] ? loop.extent : 1) % tuning::kLineBytes == 0;
+  });
+  if (has_whole_lines &&
+      problem.formula.lanes(target.vector_bytes) * bytes == target.vector_bytes) {
+    return {Writing::cached, Writing::streamed};
+  }
+  return {Writing::cached, Writing::drained};
+}
+
+/// Lets a streamed output's boxes begin and end on lines.
+void align_grain(Layout& layout, const Formula& formula) {
+  if (layout.writing != Writing::streamed) return;
+  Loop& innermost = layout.loops[memory_order(layout.loops, kOutput).front()];
+  innermost.tile = std::lcm(innermost.tile, tuning::kLineBytes / formula.element_bytes(kOutput));
+}
+
 void add_register_layouts(std::vector<Layout>& layouts, const Problem& problem, bool swapped,
-                          const Target& target) {
+                          Writing writing, const Target& target) {
   const Formula formula = swapped ? problem.formula.swapped() : problem.formula;
   std::vector<Loop> loops = problem.loops;
   if (swapped) {
@@ -147,7 +174,9 @@ void add_register_layouts(std::vector<Layout>& layouts, const Problem& problem, 
       std::optional<Layout> layout = register_layout(formula, loops, in_lanes, staged);
       if (!layout) continue;
       layout->swapped = swapped;
+      layout->writing = writing;
       set_grains(*layout, formula, target);
+      align_grain(*layout, formula);
       layouts.push_back(*layout);
       if (staged[0] && staged[1] && in_lanes == Role::column) {
         layout->overlapped = false;
@@ -167,20 +196,29 @@ std::int64_t pad_row(std::int64_t bytes) {
 
 std::vector<Layout> list_layouts(const Problem& problem, const Target& target) {
   const Formula& formula = problem.formula;
-  LoopTile tile = tile_loops(formula, problem.loops, target);
-  std::vector<Layout> layouts(1);
-  layouts[0].loops = std::move(tile.loops);
-  layouts[0].term_cycles = tile.term_cycles;
-  layouts[0].output_cycles = tile.output_cycles;
-  if (formula.reduction && !formula.is_plain(kOutput)) {
-    layouts.push_back(layouts[0]);
-    layouts[1].staged[kOutput] = true;
-  }
-  if (formula.inputs() == 2) {
+  const LoopTile tile = tile_loops(formula, problem.loops, target);
+  std::vector<Layout> layouts;
+  for (const Writing writing : list_writings(problem, target)) {
+    Layout plain = {.writing = writing,
+                    .loops = tile.loops,
+                    .term_cycles = tile.term_cycles,
+                    .output_cycles = tile.output_cycles};
+    align_grain(plain, formula);
+    layouts.push_back(plain);
+    if (formula.reduction && !formula.is_plain(kOutput)) {
+      plain.staged[kOutput] = true;
+      layouts.push_back(std::move(plain));
+    }
+    if (formula.inputs() < 2) continue;
     for (const bool swapped : {false, true})
-      add_register_layouts(layouts, problem, swapped, target);
+      add_register_layouts(layouts, problem, swapped, writing, target);
   }
   return layouts;
+}
+
+RegisterTiler tiler_for(const Layout& layout, const Formula& formula, const Target& target) {
+  return {formula, target, layout.strategy == Strategy::lanes,
+          layout.writing == Writing::streamed && !layout.staged[kOutput]};
 }
 
 BufferShape shape_buffer(const Layout& layout, std::span<const std::int64_t> box, int operand,

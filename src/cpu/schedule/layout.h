@@ -7,9 +7,17 @@
 
 #include "cpu/backend.h"
 #include "cpu/schedule/problem.h"
+#include "cpu/schedule/register_tile.h"
 #include "cpu/target.h"
 
 namespace einsmith::cpu {
+
+/// How the output gets to memory.
+enum class Writing : std::uint8_t {
+  cached,    // by ordinary stores
+  streamed,  // past the caches by the kernel that stores last, if the output starts on a line
+  drained,   // past the caches from a buffer of its own, box by box
+};
 
 /// One way to run a problem, short of the sizes of its boxes. A box is a block of every loop. Each
 /// operand's share of it is used where it lies, or is staged: copied to or from a buffer.
@@ -19,6 +27,7 @@ struct Layout {
   std::array<bool, kOperands> staged = {};
   /// Whether boxes are small enough for the next to be fetched while this one is computed.
   bool overlapped = true;
+  Writing writing = Writing::cached;
 
   /// In the kernel's order. Boxes are best cut at multiples of each loop's `tile`.
   std::vector<Loop> loops;
@@ -31,10 +40,18 @@ struct Layout {
   // A plain loop nest's estimate, as in `LoopTile`.
   double term_cycles = 0;
   double output_cycles = 0;
+
+  /// Whether a box's sums wait in a buffer, so that all its reduced boxes must follow each other.
+  [[nodiscard]] bool buffers_output() const {
+    return staged[kOutput] || writing == Writing::drained;
+  }
 };
 
 /// The layouts worth comparing. At least one has `Strategy::loops`.
 std::vector<Layout> list_layouts(const Problem& problem, const Target& target);
+
+/// What picks the register tile, unless the strategy is `loops`.
+RegisterTiler tiler_for(const Layout& layout, const Formula& formula, const Target& target);
 
 /// Where a staged operand's elements lie in its buffer.
 struct BufferShape {

@@ -9,9 +9,6 @@
 namespace einsmith::cpu {
 namespace {
 
-// An operand with less of the traffic than this is not worth the instructions.
-constexpr double kLeastTraffic = 0.1;
-
 /// An offset in each line of an operand's share of a box; none if they are too many or too far.
 std::vector<std::int32_t> lines_of(const Schedule& schedule, int operand, int element_bytes) {
   const std::vector<Loop>& loops = schedule.layout.loops;
@@ -54,7 +51,7 @@ std::vector<std::int32_t> lines_of(const Schedule& schedule, int operand, int el
 PrefetchTable plan_prefetches(const Schedule& schedule, const Formula& formula,
                               const Target& target, std::int64_t bodies) {
   PrefetchTable table;
-  if (!schedule.layout.overlapped) return table;
+
   std::array<std::vector<std::int32_t>, kOperands> lines;
   double all_bytes = 0;
   for (int operand = 0; operand < kOperands; ++operand) {
@@ -65,7 +62,7 @@ PrefetchTable plan_prefetches(const Schedule& schedule, const Formula& formula,
 
   std::int64_t entries = 0;
   for (int operand = 0; operand < kOperands; ++operand) {
-    if (schedule.traversal.traffic[operand] < kLeastTraffic) continue;
+    if (!schedule.traversal.prefetched[operand]) continue;
     lines[operand] = lines_of(schedule, operand, formula.element_bytes(operand));
     const std::int64_t per_body = std::min<std::int64_t>(
         divide_up(std::ssize(lines[operand]), bodies), tuning::kMostPrefetchesInBody);

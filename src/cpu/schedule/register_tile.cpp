@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 
 #include "core/dtype_traits.h"
 #include "cpu/schedule/problem.h"
@@ -33,14 +34,17 @@ int even_tile(std::int64_t extent, int most) {
 
 }  // namespace
 
-RegisterTiler::RegisterTiler(const Formula& formula, const Target& target, bool both_in_lanes)
+RegisterTiler::RegisterTiler(const Formula& formula, const Target& target, bool both_in_lanes,
+                             bool whole_lines)
     : lanes_(formula.lanes(target.vector_bytes)),
-      widest_(both_in_lanes ? 1 : target.tile_vectors),
+      widest_(target.tile_vectors),
+      narrowest_(whole_lines ? tuning::kLineBytes / target.vector_bytes : 1),
       registers_(target.vector_registers - 1),
       parts_(formula.is_multiply_add() && core::is_complex(formula.compute_type()) ? 2 : 1),
       sum_cycles_(parts_ * tuning::kMultiplyAddCycles),
       both_in_lanes_(both_in_lanes) {
-  if (parts_ == 2) registers_ -= both_in_lanes ? 2 : 1;
+  if (parts_ == 2) registers_ -= 1;
+  if (both_in_lanes) registers_ -= parts_ == 2 ? 3 * narrowest_ - 2 : narrowest_ - 1;
   if (!formula.is_multiply_add()) {
     registers_ -= tuning::kIntegerTemporaries;
     sum_cycles_ = tuning::kIntegerTermCycles;
@@ -95,7 +99,11 @@ RegisterTile RegisterTiler::choose(const Plane& plane) const {
   // With few rows, only a wide tile keeps enough sums in flight.
   const bool has_few_rows = plane.rows * plane.outer_rows < 4;
   const int widest = has_few_rows ? 2 * widest_ : widest_;
-  for (int vectors = 1; vectors <= (both_in_lanes_ ? 1 : widest) && vectors <= run; ++vectors) {
+  consider(1, 1);
+  if (narrowest_ > 1 && narrowest_ <= run)
+    best.term_cycles = std::numeric_limits<double>::infinity();
+  for (int vectors = narrowest_;
+       vectors <= (both_in_lanes_ ? narrowest_ : widest) && vectors <= run; vectors += narrowest_) {
     consider(vectors, 1);
     if (vectors < run && !both_in_lanes_) continue;
     const int most = both_in_lanes_ ? 6 : widest / vectors;

@@ -32,8 +32,9 @@ struct RegisterTile {
 /// Picks the shape of tile that covers a plane fastest without a spill.
 class RegisterTiler {
  public:
-  /// `both_in_lanes` says whether input 0 varies along the run too.
-  RegisterTiler(const Formula& formula, const Target& target, bool both_in_lanes);
+  /// `both_in_lanes` says whether input 0 varies along the run too. With `whole_lines`, a tile's
+  /// run is a multiple of a cache line.
+  RegisterTiler(const Formula& formula, const Target& target, bool both_in_lanes, bool whole_lines);
 
   [[nodiscard]] RegisterTile choose(const Plane& plane) const;
 
@@ -42,6 +43,7 @@ class RegisterTiler {
 
   int lanes_;
   int widest_;
+  int narrowest_;
   int registers_;  // for sums and input 1
   int parts_;      // registers for each sum
   double sum_cycles_;

@@ -85,6 +85,7 @@ std::unique_ptr<const planner::CompiledStep> compile_split(const Problem& proble
     bytes = std::numeric_limits<std::int64_t>::max();
   runtime::require_memory(bytes);
 
+  schedule.layout.writing = Writing::cached;
   Formula partial = problem.formula;
   partial.write = Expression::identity(compute);
   const Schedule adding = choose_schedule(total, target, {schedule.threads, std::nullopt, false});

@@ -28,7 +28,7 @@ TEST_P(RandomSteps, EqualPlainLoops) {
     if (seed % 3 != 0) {
       target.l1_bytes = 512;
       target.l2_bytes = seed % 3 == 1 ? 4096 : 16384;
-      target.l3_bytes = 32768;
+      target.l3_bytes = seed % 2 == 0 ? 1024 : 32768;
     }
     std::optional<Strategy> forced;
     if (seed % 5 < 4) forced = static_cast<Strategy>(seed % 5);
@@ -38,12 +38,12 @@ TEST_P(RandomSteps, EqualPlainLoops) {
     ASSERT_EQ(find_difference(step, *compiled), "") << "seed " << seed;
 
     const std::string description = compiled->describe();
-    for (const char* word :
-         {"packed", "in place", "lanes", "loops", "left", "right", "output", "parts", "threads"}) {
+    for (const char* word : {"packed", "in place", "lanes", "loops", "left", "right", "output",
+                             "parts", "threads", "streamed", "drained"}) {
       if (description.find(word) != std::string::npos) seen.insert(word);
     }
   }
-  EXPECT_EQ(seen.size(), 9) << "some way to run a step was never tried";
+  EXPECT_EQ(seen.size(), 11) << "some way to run a step was never tried";
 }
 
 INSTANTIATE_TEST_SUITE_P(Targets, RandomSteps, ::testing::ValuesIn(cpu::available_targets()),

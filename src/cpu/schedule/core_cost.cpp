@@ -1,0 +1,170 @@
+#include "cpu/schedule/core_cost.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <utility>
+
+#include "cpu/tuning.h"
+
+namespace einsmith::cpu {
+
+CoreCosts::CoreCosts(const Formula& formula, const Layout& layout, const Target& target)
+    : layout_(layout),
+      target_(target),
+      footprints_(formula, layout),
+      tiler_(tiler_for(layout, formula, target)),
+      inputs_(formula.inputs()),
+      lanes_(formula.lanes(target.vector_bytes)),
+      compute_bytes_(size_of(formula.compute_type())),
+      first_reduced_(static_cast<int>(std::ranges::find_if(layout.loops, &Loop::reduced) -
+                                      layout.loops.begin())),
+      sliver_(layout.loops.size()) {}
+
+double CoreCosts::terms(Box box) const {
+  double count = 1;
+  for (std::size_t n = first_reduced_; n < box.size(); ++n) {
+    if (layout_.loops[n].reduced) count *= static_cast<double>(box[n]);
+  }
+  return count;
+}
+
+double CoreCosts::register_tile_cycles(Box box, double outputs) {
+  const std::vector<Loop>& loops = layout_.loops;
+  const bool is_dense = layout_.staged[1] && layout_.staged[kOutput] &&
+                        (layout_.staged[0] || layout_.strategy != Strategy::lanes);
+  Plane plane;
+  int next = 0;
+  while (next < layout_.run_end) {
+    plane.run *= box[next];
+    ++next;
+    if (!is_dense && box[next - 1] < loops[next - 1].extent) break;
+  }
+  const int run_end = next;
+  const auto take = [&](int end, std::int64_t& extent) {
+    while (next < end && box[next] == 1) ++next;
+    if (next >= end) return -1;
+    extent = box[next];
+    return next++;
+  };
+  if (layout_.strategy == Strategy::lanes) next = layout_.run_end;
+  const int column = take(layout_.columns_end, plane.columns);
+  next = layout_.columns_end;
+  const int row = take(layout_.rows_end, plane.rows);
+  const int outer_row = take(layout_.rows_end, plane.outer_rows);
+  if (plane != last_plane_) last_tile_ = tiler_.choose(last_plane_ = plane);
+  const RegisterTile& tile = last_tile_;
+
+  std::fill_n(sliver_.begin(), first_reduced_, 1);
+  std::int64_t width = tile.vectors * lanes_;
+  for (int n = 0; n < run_end && width > 1; width = divide_up(width, box[n++])) {
+    sliver_[n] = std::min(box[n], width);
+  }
+  if (column >= 0) sliver_[column] = tile.columns;
+  if (row >= 0) sliver_[row] = tile.rows;
+  if (outer_row >= 0) sliver_[outer_row] = tile.outer_rows;
+
+  const double count = terms(box);
+  double start = count <= tuning::kShortSum ? tuning::kShortTileCycles : tuning::kTileCycles;
+  if (count > tuning::kShortSum && !(layout_.staged[0] && layout_.staged[1])) {
+    start += tuning::kLoopCycles * (count / static_cast<double>(box[first_reduced_]) - 1);
+  }
+  const double planes =
+      outputs / (static_cast<double>(plane.run) * static_cast<double>(plane.columns) *
+                 static_cast<double>(plane.rows) * static_cast<double>(plane.outer_rows));
+  const double slowdown = layout_.staged[1] ? 1 : 1 + tuning::kUnalignedShare;
+  return planes * (count * tile.term_cycles * slowdown + tile.tiles * start +
+                   tile.sums * tuning::kSumCycles);
+}
+
+double CoreCosts::arithmetic_cycles(Box box, double outputs) {
+  const bool is_plain = layout_.strategy == Strategy::loops;
+  for (std::size_t n = 0; n < box.size(); ++n) {
+    const Loop& loop = layout_.loops[n];
+    sliver_[n] = loop.reduced ? box[n] : std::min<std::int64_t>(box[n], loop.tile);
+  }
+  if (!is_plain) return register_tile_cycles(box, outputs);
+  return outputs * (terms(box) * layout_.term_cycles + layout_.output_cycles) *
+         tuning::kLoopsFactor;
+}
+
+/// What it costs to bring an operand's lines into the first cache, as often as the kernel must.
+double CoreCosts::reload_cycles(int operand, Box box, const Share& in_memory) const {
+  const bool is_buffered = operand == kOutput ? layout_.buffers_output() : layout_.staged[operand];
+  const auto where_used = [&](Share share) {
+    if (!is_buffered) return share;
+    return Share{share.elements, 1, share.elements * compute_bytes_};
+  };
+  const Share whole = where_used(in_memory);
+  const Share sliver = where_used(footprints_.share(operand, sliver_));
+  const auto l1 = static_cast<double>(target_.l1_bytes);
+
+  // Tiles that follow each other may use the same sliver, or the same lines.
+  double tiles = 1;
+  double sharing = 1;
+  double sweeps = 1;
+  bool has_moved = false;
+  for (std::size_t n = 0; n < box.size(); ++n) {
+    if (box[n] == sliver_[n]) continue;
+    const double count = static_cast<double>(box[n]) / static_cast<double>(sliver_[n]);
+    const auto step = static_cast<double>(sliver_[n] * std::abs(layout_.loops[n].strides[operand]));
+    tiles *= count;
+    if (step == 0) {
+      (has_moved ? sweeps : sharing) *= count;
+    } else if (!std::exchange(has_moved, true) && step <= sliver.run_bytes && !is_buffered) {
+      sharing *= count * sliver.run_bytes / (sliver.run_bytes + (count - 1) * step);
+    }
+  }
+  const double sliver_missing = sliver.missing_from(l1, tuning::kL1Share);
+  const double reread = tiles * sliver.lines() * (sliver_missing + (1 - sliver_missing) / sharing);
+  const double once = std::min(reread, whole.lines());
+  const double lines = once + (reread - once) * whole.missing_from(l1, tuning::kL1Share);
+  if (operand == kOutput) return lines * tuning::kStoredLineCycles;
+
+  double per_line = tuning::kLineCycles;
+  // Prefetchers follow only a few streams, and none from page to page.
+  if (sliver.runs > tuning::kFollowedStreams) per_line += tuning::kUnfollowedLineCycles;
+  if (sliver.spacing >= 1024) per_line += sliver_missing * tuning::kAliasedLineCycles;
+  const double far = sweeps > 1 ? whole.missing_from(static_cast<double>(target_.l2_bytes),
+                                                     tuning::kL2ShareOfOneInput)
+                                : 0;
+  return lines * (per_line + far * tuning::kFarLineCycles);
+}
+
+double CoreCosts::kernel_cycles(Box box, const Shares& shares) {
+  const double arithmetic = arithmetic_cycles(box, shares[kOutput].elements);
+  double reloads = 0;
+  for (int input = 0; input < inputs_; ++input) reloads += reload_cycles(input, box, shares[input]);
+  if (layout_.writing != Writing::streamed || layout_.staged[kOutput]) {
+    reloads += reload_cycles(kOutput, box, shares[kOutput]);
+  }
+  return overlap(arithmetic, reloads, tuning::kUnhiddenReloads) + tuning::kBoxCycles;
+}
+
+double CoreCosts::staging_cycles(int operand, Box box, const Share& share) const {
+  if (!layout_.staged[operand]) return 0;
+  double per_vector = tuning::kCopyCycles;
+  if (const int innermost = footprints_.innermost(operand); innermost >= 0) {
+    // Short loops leave lanes idle, on either side of the copy.
+    const auto shortness = [&](int n) {
+      return n < std::ssize(box) ? 1 + tuning::kIdleLanes * lanes_ / static_cast<double>(box[n])
+                                 : 1;
+    };
+    const int in_buffer = layout_.loops[0].strides[operand] == 0 ? first_reduced_ : 0;
+    per_vector *= shortness(innermost);
+    if (innermost != in_buffer ||
+        layout_.loops[innermost].strides[operand] != footprints_.element_bytes(operand)) {
+      per_vector +=
+          tuning::kTransposingCopyCycles + (share.spacing >= 1024 ? tuning::kAliasedCopyCycles : 0);
+      per_vector *= shortness(in_buffer);
+    }
+  }
+  const Share buffer = {share.elements, 1, share.elements * compute_bytes_};
+  const double far =
+      buffer.missing_from(static_cast<double>(target_.l2_bytes), tuning::kL2ShareOfOneInput);
+  return tuning::kBoxCycles / 2 + share.elements / lanes_ * per_vector +
+         share.lines() * tuning::kCopiedLineCycles +
+         buffer.lines() * far * tuning::kFarCopiedLineCycles;
+}
+
+}  // namespace einsmith::cpu

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "cpu/schedule/footprint.h"
+#include "cpu/schedule/layout.h"
+#include "cpu/schedule/register_tile.h"
+
+namespace einsmith::cpu {
+
+/// The time of two things that go on at once, but for a share of the shorter.
+constexpr double overlap(double a, double b, double unhidden) {
+  return a > b ? a + unhidden * b : b + unhidden * a;
+}
+
+/// The cycles that one box's kernels take, with its data in the second cache.
+class CoreCosts {
+ public:
+  CoreCosts(const Formula& formula, const Layout& layout, const Target& target);
+
+  /// For the kernel that computes: its instructions alone, and with its waits for the caches.
+  [[nodiscard]] double arithmetic_cycles(Box box, double outputs);
+  [[nodiscard]] double kernel_cycles(Box box, const Shares& shares);
+
+  /// To copy an operand's share to or from its buffer; 0 if it is not staged.
+  [[nodiscard]] double staging_cycles(int operand, Box box, const Share& share) const;
+
+  [[nodiscard]] const Footprints& footprints() const { return footprints_; }
+
+  /// How many terms of each sum a box has.
+  [[nodiscard]] double terms(Box box) const;
+
+ private:
+  [[nodiscard]] double register_tile_cycles(Box box, double outputs);
+  [[nodiscard]] double reload_cycles(int operand, Box box, const Share& share) const;
+
+  const Layout& layout_;
+  const Target& target_;
+  Footprints footprints_;
+  RegisterTiler tiler_;
+  int inputs_;
+  int lanes_;
+  int compute_bytes_;
+  int first_reduced_;
+  Plane last_plane_ = {0};
+  RegisterTile last_tile_;
+  std::vector<std::int64_t> sliver_;  // one tile of the latest box, with all the box's terms
+};
+
+}  // namespace einsmith::cpu

@@ -1,0 +1,51 @@
+#include "cpu/schedule/footprint.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "cpu/tuning.h"
+
+namespace einsmith::cpu {
+
+double Share::lines() const { return bytes() / tuning::kLineBytes; }
+
+double Share::missing_from(double cache_bytes, double usable) const {
+  const double way = cache_bytes / tuning::kCacheWays;
+  const double room = runs * std::max(run_bytes, std::min(spacing, way));
+  return std::clamp(room / (usable * cache_bytes) - 1, 0.0, 1.0);
+}
+
+Footprints::Footprints(const Formula& formula, const Layout& layout) : loops_(layout.loops) {
+  for (int operand = 0; operand < kOperands; ++operand) {
+    if (!formula.has(operand)) continue;
+    orders_[operand] = memory_order(loops_, operand);
+    element_bytes_[operand] = formula.element_bytes(operand);
+    total_bytes_[operand] = elements_of(loops_, operand) * element_bytes_[operand];
+    // Results are allocated on a line. Inputs mostly come from malloc.
+    alignment_[operand] = operand == kOutput ? tuning::kLineBytes : 16;
+  }
+}
+
+Share Footprints::share(int operand, Box box) const {
+  Share share;
+  std::int64_t run = element_bytes_[operand];
+  std::int64_t distances = 0;
+  for (const int n : orders_[operand]) {
+    if (box[n] == 1) continue;
+    const std::int64_t stride = std::abs(loops_[n].strides[operand]);
+    share.elements *= static_cast<double>(box[n]);
+    if (stride <= std::max<std::int64_t>(run, tuning::kLineBytes)) {
+      run += (box[n] - 1) * stride;
+    } else {
+      share.runs *= static_cast<double>(box[n]);
+      distances |= stride;
+    }
+  }
+  const auto lowest_bit = [](std::int64_t value) { return value & -value; };
+  share.spacing = static_cast<double>(lowest_bit(distances));
+  const std::int64_t alignment = lowest_bit(distances | run | alignment_[operand]);
+  share.run_bytes = static_cast<double>(run + tuning::kLineBytes - alignment);
+  return share;
+}
+
+}  // namespace einsmith::cpu

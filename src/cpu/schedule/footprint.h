@@ -1,0 +1,56 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "cpu/schedule/layout.h"
+
+namespace einsmith::cpu {
+
+/// A size in each of a layout's loops.
+using Box = std::span<const std::int64_t>;
+
+/// An operand's share of a box, as it lies in memory: runs of nearly adjacent bytes.
+struct Share {
+  double elements = 1;
+  double runs = 1;
+  double run_bytes = 0;  // in whole lines, on average
+  double spacing = 0;    // the largest power of two that divides every distance between runs
+
+  [[nodiscard]] double bytes() const { return runs * run_bytes; }
+  [[nodiscard]] double lines() const;
+
+  /// The share of it that a cache of this size cannot hold. Runs that lie a power of two apart use
+  /// only the sets that one of them does.
+  [[nodiscard]] double missing_from(double cache_bytes, double usable) const;
+};
+
+using Shares = std::array<Share, kOperands>;
+
+/// Measures the operands' shares of the boxes of one layout.
+class Footprints {
+ public:
+  Footprints(const Formula& formula, const Layout& layout);
+
+  [[nodiscard]] Share share(int operand, Box box) const;
+
+  /// The size of the whole operand; 0 if there is none.
+  [[nodiscard]] double total_bytes(int operand) const { return total_bytes_[operand]; }
+  [[nodiscard]] int element_bytes(int operand) const { return element_bytes_[operand]; }
+
+  /// The loop with the operand's smallest stride, or -1.
+  [[nodiscard]] int innermost(int operand) const {
+    return orders_[operand].empty() ? -1 : orders_[operand].front();
+  }
+
+ private:
+  const std::vector<Loop>& loops_;
+  std::array<std::vector<int>, kOperands> orders_;
+  std::array<int, kOperands> element_bytes_ = {};
+  std::array<double, kOperands> total_bytes_ = {};
+  std::array<int, kOperands> alignment_ = {};
+};
+
+}  // namespace einsmith::cpu
