@@ -87,8 +87,8 @@ class Allocator {
   /// The visits of the loop that instruction `loop` opens, as a range of indices.
   [[nodiscard]] std::pair<int, int> visits_of(int loop) const {
     const auto& visits = liveness_.visits;
-    const auto range = std::ranges::equal_range(visits, loop, {}, &Visit::loop);
-    return {range.begin() - visits.begin(), range.end() - visits.begin()};
+    return {std::ranges::lower_bound(visits, loop, {}, &Visit::loop) - visits.begin(),
+            std::ranges::upper_bound(visits, loop, {}, &Visit::loop) - visits.begin()};
   }
 
   // The scan.
@@ -201,7 +201,7 @@ class Allocator {
         hold(value, preferred);
         pin(value);
       }
-      placement.registers[role] = static_cast<std::int8_t>(state.reg);
+      placement.registers[role] = state.reg;
     };
 
     for (const int value : operands) pin(value);

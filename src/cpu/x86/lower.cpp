@@ -231,7 +231,7 @@ class Lowering {
     const ir::Placement& placement = allocation_.placements[n];
     std::uint32_t named = 0;
     const auto vector_in = [&](ir::Role role) {
-      const int reg = placement.registers[role];  // NOLINT(bugprone-signed-char-misuse): a number
+      const int reg = placement.registers[role];
       if (reg < 0) return Xmm();
       named |= 1U << reg;
       return as_.vector(reg);
