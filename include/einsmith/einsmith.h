@@ -10,3 +10,4 @@
 #include <einsmith/sublists.h>
 #include <einsmith/tensor.h>
 #include <einsmith/threads.h>
+#include <einsmith/tree.h>

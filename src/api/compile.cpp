@@ -79,7 +79,7 @@ std::shared_ptr<const Executable> compile(const language::Subscripts& subscripts
   planner::Request request{.destination_overlaps_arguments = call.out_overlaps,
                            .order = settings.order,
                            .allow_view = settings.allow_view,
-                           .optimize = settings.optimize};
+                           .optimize = subscripts.path ? *subscripts.path : settings.optimize};
   for (const Tensor& operand : call.operands) request.arguments.push_back(layout_of(operand));
   if (call.out != nullptr) {
     check_out_shape(program, call.out->shape());

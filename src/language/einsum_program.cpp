@@ -85,6 +85,16 @@ class Binder {
     return indices;
   }
 
+  /// In a tree an id has one size, even where it is summed in one place and used again in another.
+  void check_namesakes() const {
+    std::map<std::string_view, IndexId> sized_by;
+    for (IndexId index = 0; index < std::ssize(indices_); ++index) {
+      IndexId& first = sized_by.try_emplace(indices_[index].name, index).first->second;
+      check_size(first, indices_[index].extent, uses_[index].sized_by);
+      if (indices_[first].extent == 1) first = index;
+    }
+  }
+
   std::vector<core::Index> take_indices() { return std::move(indices_); }
 
  private:
@@ -114,18 +124,20 @@ class Binder {
     return ellipsis_[from_end - 1];
   }
 
+  void check_size(IndexId index, std::int64_t size, std::size_t operand) const {
+    const std::int64_t extent = indices_[index].extent;
+    const bool broadcasts = size == 1 || extent == 1;
+    if (size == extent || (broadcasts && !(strict_ && uses_[index].from_end == 0))) return;
+    fail(ErrorCode::shape, describe(index), " is ", extent, " in operand ", uses_[index].sized_by,
+         " and ", size, " in operand ", operand,
+         broadcasts ? ", and strict forbids broadcasting" : "");
+  }
+
   void meet(IndexId index, std::int64_t size, std::size_t operand) {
     Uses& uses = uses_[index];
     std::int64_t& extent = indices_[index].extent;
     const bool first = uses.count++ == 0;
-    if (!first && size != extent) {
-      const bool broadcasts = size == 1 || extent == 1;
-      if (!broadcasts || (strict_ && uses.from_end == 0)) {
-        fail(ErrorCode::shape, describe(index), " is ", extent, " in operand ", uses.sized_by,
-             " and ", size, " in operand ", operand,
-             broadcasts ? ", and strict forbids broadcasting" : "");
-      }
-    }
+    if (!first) check_size(index, size, operand);
     if (first || (extent == 1 && size != 1)) {
       extent = size;
       uses.sized_by = operand;
@@ -176,6 +188,7 @@ core::Program einsum_program(const Subscripts& subscripts, std::span<const Tenso
   for (std::size_t n = 0; n < operands.size(); ++n) {
     operand_indices.push_back(binder.bind_operand(n, operands[n].shape()));
   }
+  if (!subscripts.names.empty()) binder.check_namesakes();
   core::Statement statement;
   statement.target = {static_cast<core::VariableId>(operands.size()), binder.output_indices()};
   core::check_limit("the result", statement.target.indices.size(), "axes", core::kMaxRank);

@@ -57,9 +57,13 @@ std::string quoted(char32_t code_point) {
   return name.data();
 }
 
+std::string_view without_byte_order_mark(std::string_view utf8) {
+  return utf8.substr(utf8.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
+}
+
 Source::Source(std::string_view utf8) {
   core::check_limit("the text", utf8.size(), "bytes", core::kMaxTextBytes);
-  if (utf8.starts_with(kByteOrderMark)) utf8.remove_prefix(kByteOrderMark.size());
+  utf8 = without_byte_order_mark(utf8);
   while (!utf8.empty()) {
     const auto code_point = decode(utf8);
     if (!code_point) fail_at(text_.size(), "invalid UTF-8");
@@ -77,7 +81,7 @@ void Source::skip_space() {
   position_ = std::min(text_.size(), text_.find_first_not_of(U" \t\r\n", position_));
 }
 
-void Source::fail_at(std::size_t position, std::string_view problem) const {
+std::string Source::locate(std::size_t position, std::string_view problem) const {
   const std::u32string_view before = std::u32string_view(text_).substr(0, position);
   const auto line = std::ranges::count(before, U'\n') + 1;
   const std::size_t line_start = before.rfind(U'\n') + 1;
@@ -91,8 +95,12 @@ void Source::fail_at(std::size_t position, std::string_view problem) const {
   }
   if (last < line_end) nearby += " [...]";
 
-  core::fail(ErrorCode::syntax, problem, " at ", line > 1 ? core::concat("line ", line, ", ") : "",
-             "column ", position - line_start + 1, " of \"", nearby, "\"");
+  return core::concat(problem, " at ", line > 1 ? core::concat("line ", line, ", ") : "", "column ",
+                      position - line_start + 1, " of \"", nearby, "\"");
+}
+
+void Source::fail_at(std::size_t position, std::string_view problem) const {
+  core::fail(ErrorCode::syntax, locate(position, problem));
 }
 
 }  // namespace einsmith::language

@@ -11,6 +11,8 @@ std::string to_utf8(char32_t code_point);
 /// In quotes, or as U+0007 if it is a control character.
 std::string quoted(char32_t code_point);
 
+std::string_view without_byte_order_mark(std::string_view utf8);
+
 /// A cursor over a user's text, in code points.
 class Source {
  public:
@@ -26,7 +28,9 @@ class Source {
   bool take(std::u32string_view token);
   void skip_space();
 
-  /// Throws a syntax error with the column, the line if it is not the first, and the text nearby.
+  /// The problem with its column, the line if it is not the first, and the text nearby.
+  [[nodiscard]] std::string locate(std::size_t position, std::string_view problem) const;
+  /// Throws that as a syntax error.
   [[noreturn]] void fail_at(std::size_t position, std::string_view problem) const;
 
  private:

@@ -5,6 +5,7 @@
 #include "core/limits.h"
 #include "core/message.h"
 #include "language/source.h"
+#include "language/tree.h"
 
 namespace einsmith::language {
 namespace {
@@ -70,9 +71,13 @@ class Parser {
 }  // namespace
 
 std::string Subscripts::spell(std::int64_t label) const {
+  if (!names.empty()) return names[label];
   return from_text ? to_utf8(static_cast<char32_t>(label)) : std::to_string(label);
 }
 
-Subscripts parse_subscripts(std::string_view text) { return {Parser(text).parse(), true}; }
+Subscripts parse_subscripts(std::string_view text) {
+  if (is_tree(text)) return flatten(parse_tree(text));
+  return {Parser(text).parse(), true};
+}
 
 }  // namespace einsmith::language

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <einsmith/options.h>
 #include <einsmith/sublists.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace einsmith::language {
 
@@ -12,6 +15,9 @@ namespace einsmith::language {
 struct Subscripts {
   Sublists lists;
   bool from_text = false;  // then each label is a code point
+  /// Of a tree only: its order, and the id that each label 0, 1, ... was written as.
+  std::optional<Path> path = std::nullopt;
+  std::vector<std::string> names = {};
 
   /// The label as it was written.
   [[nodiscard]] std::string spell(std::int64_t label) const;
@@ -19,6 +25,7 @@ struct Subscripts {
 
 /// Parses UTF-8 such as "ij,jk->ik". A label is an ASCII letter or any code point above 127.
 /// ASCII white space and a leading byte-order mark are skipped. An error names its column.
+/// Text that starts with '[' is an einsum tree.
 Subscripts parse_subscripts(std::string_view text);
 
 }  // namespace einsmith::language
