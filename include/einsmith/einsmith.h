@@ -7,6 +7,7 @@
 #include <einsmith/info.h>
 #include <einsmith/options.h>
 #include <einsmith/plan.h>
+#include <einsmith/progress.h>
 #include <einsmith/sublists.h>
 #include <einsmith/tensor.h>
 #include <einsmith/threads.h>

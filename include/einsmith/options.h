@@ -41,6 +41,13 @@ struct Options {
   Optimize optimize = true;
   /// Refuses to broadcast a label of size 1. The axes of an ellipsis still broadcast.
   bool strict = false;
+  /// The most bytes of workspace. Labels are sliced until it holds, or else the call is refused.
+  /// By default, half of what the process may use beside the result.
+  std::optional<std::int64_t> memory_limit = std::nullopt;
+  /// Labels to take one value at a time, as they are written: "a", or "12" in a sublist or a tree.
+  std::vector<std::string> slices = {};
+  /// For `plan`: keeps every intermediate in range, for `Plan::run_scaled`.
+  bool strip_exponent = false;
 };
 
 }  // namespace einsmith

@@ -1,6 +1,8 @@
 #include "arguments.h"
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 #include <string>
 #include <utility>
 
@@ -14,13 +16,17 @@ namespace {
 template <class Value>
 using Named = std::pair<std::string_view, Value>;
 
-constexpr std::array<Named<nb::handle Keywords::*>, 6> kKeywords{{
+constexpr std::array<Named<nb::handle Keywords::*>, 10> kKeywords{{
     {"out", &Keywords::out},
     {"dtype", &Keywords::dtype},
     {"order", &Keywords::order},
     {"casting", &Keywords::casting},
     {"optimize", &Keywords::optimize},
     {"strict", &Keywords::strict},
+    {"memory_limit", &Keywords::memory_limit},
+    {"slices", &Keywords::slices},
+    {"strip_exponent", &Keywords::strip_exponent},
+    {"progress", &Keywords::progress},
 }};
 
 constexpr std::array<Named<Order>, 8> kOrders{{
@@ -119,6 +125,34 @@ Optimize read_optimize(std::string_view call, nb::handle given) {
   return path;
 }
 
+/// People write 1e9 for a gigabyte.
+std::int64_t read_memory_limit(std::string_view call, nb::handle given) {
+  if (is_integer(given) && !PyBool_Check(given.ptr())) {
+    return read_integer(call, "memory_limit", given);
+  }
+  if (!PyFloat_Check(given.ptr()) || std::isnan(PyFloat_AS_DOUBLE(given.ptr()))) {
+    fail(PyExc_TypeError, call, "memory_limit must be a number of bytes, not " + show(given));
+  }
+  const double bytes = std::floor(PyFloat_AS_DOUBLE(given.ptr()));
+  return static_cast<std::int64_t>(std::clamp(bytes, -0x1p62, 0x1p62));
+}
+
+/// Text such as "ab" or "a, b", one integer, or any collection of labels.
+std::vector<std::string> read_slices(std::string_view call, nb::handle given) {
+  const nb::object labels = is_integer(given) ? nb::make_tuple(given) : nb::borrow(given);
+  if (PyBytes_Check(labels.ptr()) || !nb::hasattr(labels, "__iter__")) {
+    fail(PyExc_TypeError, call, "slices must be labels, not " + show(given));
+  }
+  std::vector<std::string> names;
+  for (const nb::handle label : labels) {
+    std::string name = is_text(label)
+                           ? std::string(read_text(label))
+                           : std::to_string(read_integer(call, "a label in slices", label));
+    if (!is_text(given) || (name != " " && name != ",")) names.push_back(std::move(name));
+  }
+  return names;
+}
+
 Sublist read_sublist(std::string_view call, nb::handle given) {
   Sublist sublist;
   for (const nb::handle label : read_sequence(call, "a sublist of labels", given)) {
@@ -139,7 +173,7 @@ Keywords read_keywords(std::string_view call, PyObject* names, PyObject* const* 
   for (Py_ssize_t n = 0; names != nullptr && n < PyTuple_GET_SIZE(names); ++n) {
     const nb::handle name = PyTuple_GET_ITEM(names, n);
     const auto member = look_up(kKeywords, name);
-    if (!member || (only_out && *member != &Keywords::out)) {
+    if (!member || (only_out && *member != &Keywords::out && *member != &Keywords::progress)) {
       fail(PyExc_TypeError, call, "unexpected keyword argument " + show(name));
     }
     keywords.*(*member) = values[n];
@@ -157,6 +191,13 @@ Options read_options(std::string_view call, const Keywords& keywords) {
   if (is_given(keywords.casting)) {
     options.casting = read_choice(call, kCastings, keywords.casting,
                                   "casting must be 'no', 'equiv', 'safe', 'same_kind' or 'unsafe'");
+  }
+  if (is_given(keywords.memory_limit)) {
+    options.memory_limit = read_memory_limit(call, keywords.memory_limit);
+  }
+  if (is_given(keywords.slices)) options.slices = read_slices(call, keywords.slices);
+  if (is_given(keywords.strip_exponent)) {
+    options.strip_exponent = static_cast<bool>(nb::bool_(keywords.strip_exponent));
   }
   if (is_given(keywords.optimize)) options.optimize = read_optimize(call, keywords.optimize);
   if (is_given(keywords.strict)) options.strict = static_cast<bool>(nb::bool_(keywords.strict));

@@ -22,10 +22,14 @@ struct Keywords {
   nb::handle casting;
   nb::handle optimize;
   nb::handle strict;
+  nb::handle memory_limit;
+  nb::handle slices;
+  nb::handle strip_exponent;
+  nb::handle progress;
 };
 
 /// From a vectorcall's keyword names, which may be null, and the values that follow its positional
-/// arguments. With `only_out`, the other keywords are errors.
+/// arguments. With `only_out`, keywords other than `out` and `progress` are errors.
 Keywords read_keywords(std::string_view call, PyObject* names, PyObject* const* values,
                        bool only_out = false);
 

@@ -1,0 +1,27 @@
+#pragma once
+
+namespace einsmith::runtime {
+
+/// Says that this share of the present part of the call is done. Without a `ProgressScope` on this
+/// thread, or between its turns, it costs some nanoseconds. Passes on what the callback throws.
+void report_progress(double share);
+
+/// Claims this thread's `ProgressScope`, if any, for one call. Calls made from within it see none.
+class ProgressOfCall {
+ public:
+  ProgressOfCall();
+  ~ProgressOfCall();
+  ProgressOfCall(const ProgressOfCall&) = delete;
+  ProgressOfCall& operator=(const ProgressOfCall&) = delete;
+
+  [[nodiscard]] bool is_watched() const { return is_watched_; }
+
+  /// The next part of the work spans these shares of the whole.
+  void begin_part(double begin, double end) const;
+  void finish() const;
+
+ private:
+  bool is_watched_;
+};
+
+}  // namespace einsmith::runtime
