@@ -5,6 +5,7 @@
 #include "cpu/schedule/boxed_step.h"
 #include "cpu/schedule/problem.h"
 #include "cpu/schedule/schedule.h"
+#include "cpu/schedule/small_step.h"
 #include "cpu/schedule/split_step.h"
 #include "cpu/tuning.h"
 
@@ -28,8 +29,9 @@ double Backend::seconds(const planner::Step& step) const {
 }
 
 std::unique_ptr<const planner::CompiledStep> Backend::compile(const planner::Step& step) const {
-  const Problem problem = simplify(step);
+  Problem problem = simplify(step);
   if (problem.is_empty) return std::make_unique<EmptyStep>();
+  if (!forced_ && is_small(problem)) return compile_small(std::move(problem), *target_);
   Schedule schedule = choose_schedule(problem, *target_, {threads_, forced_});
   if (schedule.traversal.parts > 1) return compile_split(problem, std::move(schedule), *target_);
   return std::make_unique<BoxedStep>(problem.formula, problem.origin, schedule, 0, *target_);

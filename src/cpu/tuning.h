@@ -81,11 +81,12 @@ struct Supply {
 inline constexpr Supply kFromL3 = {29, 5};
 inline constexpr Supply kFromMemory = {4.2, 8.2};
 inline constexpr Supply kStreamedOut = {8, 0.86};
-inline constexpr double kAskedForShare = 0.34;     // left of the wait for a long sum's output
-inline constexpr double kAliasedStreamFactor = 1;  // runs a power of two apart meet in one bank
-inline constexpr double kWriteFactor = 1.1;        // a line is fetched, then written back
-inline constexpr double kEvictedLineCycles = 10;   // for a line that leaves the second cache unused
-inline constexpr double kUnhiddenShare = 0.45;     // of the shorter of arithmetic and prefetching
+inline constexpr double kAskedForShare = 0.34;           // left of the wait for a long sum's output
+inline constexpr double kInterleavedStreamFactor = 1.2;  // a tile streams to several rows at once
+inline constexpr double kAliasedStreamFactor = 2.5;      // and those are whole pages apart
+inline constexpr double kWriteFactor = 1.1;              // a line is fetched, then written back
+inline constexpr double kEvictedLineCycles = 10;  // for a line that leaves the second cache unused
+inline constexpr double kUnhiddenShare = 0.45;    // of the shorter of arithmetic and prefetching
 
 // Shares of a cache that boxes may fill. Physical indexing makes the rest unreliable.
 inline constexpr double kL1Share = 0.81;
@@ -93,6 +94,11 @@ inline constexpr double kL2Share = 0.75;
 inline constexpr double kL2ShareOfOneInput = 0.8;
 inline constexpr double kL3Share = 0.5;
 inline constexpr int kCacheWays = 8;
+
+// A small step's own code takes this long to make, and until then it runs on scalars.
+inline constexpr double kCompileCycles = 5e5;
+inline constexpr double kScalarTermCycles = 2;
+inline constexpr double kMostSmallPoints = 1 << 16;
 
 /// Bounds each thread's buffers, and its share of a split reduction's partial sums.
 inline constexpr double kMostBufferBytes = 3 << 20;

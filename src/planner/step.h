@@ -34,7 +34,7 @@ struct Step {
   core::Op reduction = core::Op::add;
 };
 
-/// A step with its code made. It has no mutable state, so threads may share it.
+/// A step with its code made. Threads may share it.
 class CompiledStep {
  public:
   virtual ~CompiledStep() = default;

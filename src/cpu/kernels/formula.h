@@ -18,6 +18,8 @@ struct Formula {
   core::Expression combine;
   std::optional<core::Op> reduction;
   core::Expression write;
+  /// Whether each sum must add its terms one by one, in the order of the problem's loops.
+  bool keeps_order = false;
 
   /// The formula that copies one input through `expression`.
   static Formula copy(const core::Expression& expression);

@@ -107,13 +107,13 @@ Value TileEmitter::term(const Offsets& base, Chunk chunk) {
   return arithmetic_.evaluate(formula_.combine, values);
 }
 
-void TileEmitter::add_product(Value& sum, ir::Vector a, ir::Vector b) {
-  const DType type = core::real_part(formula_.compute_type());
-  if (sum.vector.valid()) {
-    builder_.multiply_add(type, sum.vector, a, b);
-  } else {
-    sum = {builder_.binary(ir::Opcode::multiply, type, a, b), formula_.compute_type()};
-  }
+TileEmitter::Sum TileEmitter::empty_sum() {
+  const Value value = arithmetic_.zero(formula_.compute_type());
+  return {value, registers_per_sum() == 2 ? arithmetic_.zero(formula_.compute_type()) : Value{}};
+}
+
+void TileEmitter::add_product(Value sum, ir::Vector a, ir::Vector b) {
+  builder_.multiply_add(core::real_part(sum.dtype), sum.vector, a, b);
 }
 
 void TileEmitter::add_term(Sum& sum, const Offsets& base, Chunk chunk) {
@@ -122,10 +122,8 @@ void TileEmitter::add_term(Sum& sum, const Offsets& base, Chunk chunk) {
   if (!formula_.is_multiply_add() || has_idle_lanes) {
     Value value = term(base, chunk);
     if (has_idle_lanes) value = arithmetic_.keep_lanes(arithmetic_.widen(value), count);
-    // A sum that began with a term shares that register with the loads, so it gets a new one.
-    const ir::Vector result = sums_.empty() ? ir::Vector{} : sum.value.vector;
-    sum.value = sum.value.vector.valid()
-                    ? arithmetic_.binary(*formula_.reduction, sum.value, value, result)
+    sum.value = formula_.reduction
+                    ? arithmetic_.binary(*formula_.reduction, sum.value, value, sum.value.vector)
                     : value;
     return;
   }
@@ -172,17 +170,11 @@ void TileEmitter::emit_whole() {
   const std::vector<Chunk> vectors_of_run = chunks(run_, overlaps_ && !nest_.accumulates);
   for (const Offsets& kept : kept_) {
     for (const Chunk chunk : vectors_of_run) {
-      Sum sum;
+      Sum sum = formula_.reduction ? empty_sum() : Sum{};
       for (const Offsets& point : reduced) add_term(sum, kept + point, chunk);
       const LaneOffsets offsets = lane_offsets(kOutput, kept[kOutput], chunk);
       std::array<Value, 1> value = {total(sum)};
       const std::array<std::vector<std::int64_t>, 1> place = {{{offsets.begin(), offsets.end()}}};
-      if (nest_.accumulates) {
-        value[0] = arithmetic_.widen(value[0]);
-        const ir::Vector own = builder_.zero();
-        builder_.copy(own, value[0].vector);
-        value[0].vector = own;
-      }
       store(value, place);
     }
   }
@@ -199,10 +191,7 @@ void TileEmitter::begin() {
   }
   if (nest_.prefetches_output) prefetch_output();
   sums_.resize(kept_.size() * per_point);
-  for (Sum& sum : sums_) {
-    sum.value = arithmetic_.zero(formula_.compute_type());
-    if (registers_per_sum() == 2) sum.by_imaginary = arithmetic_.zero(formula_.compute_type());
-  }
+  for (Sum& sum : sums_) sum = empty_sum();
 }
 
 void TileEmitter::prefetch_output() {

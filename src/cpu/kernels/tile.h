@@ -59,7 +59,8 @@ class TileEmitter {
   Derived& read(int input, std::int64_t base, Chunk chunk);
   Value term(const Offsets& base, Chunk chunk);
   void add_term(Sum& sum, const Offsets& base, Chunk chunk);
-  void add_product(Value& sum, ir::Vector a, ir::Vector b);
+  Sum empty_sum();
+  void add_product(Value sum, ir::Vector a, ir::Vector b);
   Value total(const Sum& sum);
   void prefetch_output();
   void store(std::span<Value> values, std::span<const std::vector<std::int64_t>> places);

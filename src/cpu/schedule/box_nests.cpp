@@ -11,14 +11,14 @@ namespace einsmith::cpu {
 namespace {
 
 Nest loop_nest(Formula formula, std::vector<Loop> loops, const Target& target) {
-  merge_loops(loops);
+  merge_loops(loops, formula.keeps_order);
   LoopTile tile = tile_loops(formula, loops, target);
   return {std::move(formula), std::move(tile.loops), tile.lane_loops};
 }
 
 Nest register_nest(Formula formula, std::vector<Loop> loops, const Layout& layout,
                    const Target& target) {
-  const std::vector<int> origins = merge_loops(loops);
+  const std::vector<int> origins = merge_loops(loops, formula.keeps_order);
   const int count = static_cast<int>(loops.size());
   const bool both_in_lanes = layout.strategy == Strategy::lanes;
   const auto first_from = [&](int origin) {

@@ -125,9 +125,10 @@ double CoreCosts::reload_cycles(int operand, Box box, const Share& in_memory) co
   // Prefetchers follow only a few streams, and none from page to page.
   if (sliver.runs > tuning::kFollowedStreams) per_line += tuning::kUnfollowedLineCycles;
   if (sliver.spacing >= 1024) per_line += sliver_missing * tuning::kAliasedLineCycles;
-  const double far = sweeps > 1 ? whole.missing_from(static_cast<double>(target_.l2_bytes),
-                                                     tuning::kL2ShareOfOneInput)
-                                : 0;
+  const double far =
+      sweeps > 1 || is_buffered
+          ? whole.missing_from(static_cast<double>(target_.l2_bytes), tuning::kL2ShareOfOneInput)
+          : 0;
   return lines * (per_line + far * tuning::kFarLineCycles);
 }
 
@@ -140,6 +141,8 @@ double CoreCosts::kernel_cycles(Box box, const Shares& shares) {
   }
   return overlap(arithmetic, reloads, tuning::kUnhiddenReloads) + tuning::kBoxCycles;
 }
+
+Share CoreCosts::output_tile() const { return footprints_.share(kOutput, sliver_); }
 
 double CoreCosts::staging_cycles(int operand, Box box, const Share& share) const {
   if (!layout_.staged[operand]) return 0;

@@ -23,6 +23,9 @@ class CoreCosts {
   [[nodiscard]] double arithmetic_cycles(Box box, double outputs);
   [[nodiscard]] double kernel_cycles(Box box, const Shares& shares);
 
+  /// The output's share of one tile of the latest box.
+  [[nodiscard]] Share output_tile() const;
+
   /// To copy an operand's share to or from its buffer; 0 if it is not staged.
   [[nodiscard]] double staging_cycles(int operand, Box box, const Share& share) const;
 

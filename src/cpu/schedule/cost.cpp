@@ -108,7 +108,8 @@ bool BoxCosts::is_allowed(Box box, const Counts& counts, const Shares& shares) c
   const bool can_accumulate = layout_.staged[kOutput] ||
                               (formula_.is_plain(kOutput) && layout_.writing != Writing::streamed);
   return counts.ragged <= tuning::kMostRaggedLoops && buffers <= tuning::kMostBufferBytes &&
-         core_.terms(box) <= kMostTermsInBox && (counts.reduced() == 1 || can_accumulate);
+         core_.terms(box) <= kMostTermsInBox &&
+         (counts.reduced() == 1 || (can_accumulate && !formula_.keeps_order));
 }
 
 BoxCosts::Split BoxCosts::split_among_threads(const Counts& counts) const {
@@ -142,7 +143,12 @@ double BoxCosts::fetch_cycles(int operand, const Share& share, double working_by
 
 double BoxCosts::streaming_cycles(const Share& share) const {
   double cycles = moving_cycles(share.runs, share.run_bytes, tuning::kStreamedOut);
-  if (share.spacing >= 4096) cycles *= tuning::kAliasedStreamFactor;
+  if (!layout_.buffers_output()) {
+    const Share tile = core_.output_tile();
+    if (tile.runs > 2)
+      cycles *=
+          tile.spacing >= 4096 ? tuning::kAliasedStreamFactor : tuning::kInterleavedStreamFactor;
+  }
   if (layout_.writing == Writing::drained) cycles += share.runs * tuning::kDrainedRunCycles;
   return cycles + tuning::kFenceCycles;
 }
@@ -183,8 +189,7 @@ Traversal BoxCosts::estimate(Box box) {
     all_bytes += footprints.total_bytes(operand);
   }
   if (!is_allowed(box, counts, shares)) return best;
-  const double kernel =
-      core_.kernel_cycles(box, shares) + (layout_.overlapped ? eviction_cycles(shares) : 0);
+  const double kernel = core_.kernel_cycles(box, shares);
   if (kernel > tuning::kMostBoxCycles) return best;
 
   // What one sweep of each operand takes.
@@ -209,6 +214,9 @@ Traversal BoxCosts::estimate(Box box) {
 
   const Split split = split_among_threads(counts);
   const double computing = counts.full * kernel;
+  const double evictions = counts.full * eviction_cycles(shares);
+  // In place, a kernel that waits for memory waits far longer than a copy does.
+  const bool must_prefetch = !layout_.staged[0] || !layout_.staged[1];
   for (const int resident : {kOutput, 0, 1}) {
     if (resident != kOutput &&
         (counts.absent[resident] == 1 || (layout_.buffers_output() && counts.reduced() > 1))) {
@@ -217,25 +225,33 @@ Traversal BoxCosts::estimate(Box box) {
     const std::array<double, kOperands> sweeps = counts.sweeps(resident, threads_ / split.parts);
     Traversal traversal = {resident, static_cast<std::int64_t>(split.parts)};
     double meanwhile = 0;  // traffic that can go on during the computing
+    double streaming = 0;
     double apart = 0;
+    double unaided = 0;  // what is left of `meanwhile` without a prefetch table
     for (int operand = 0; operand < kOperands; ++operand) {
       apart += sweeps[operand] * staging[operand];
       const double traffic = first_fetch[operand] + (sweeps[operand] - 1) * later_fetch[operand];
       const bool moves_each_time = sweeps[operand] > 0.6 * counts.absent[operand];
+      const bool is_asked_for =
+          operand == kOutput && !layout_.staged[kOutput] && core_.terms(box) >= 64;
+      const double wait = is_asked_for ? tuning::kAskedForShare * traffic : traffic;
       if (operand == kOutput && layout_.writing != Writing::cached) {
+        streaming = traffic;
+      } else if (moves_each_time && shares[operand].lines() < 0.7 * tuning::kMostPrefetchEntries) {
         meanwhile += traffic;
-      } else if (layout_.overlapped && moves_each_time &&
-                 shares[operand].lines() < 0.7 * tuning::kMostPrefetchEntries) {
-        meanwhile += traffic;
+        unaided += wait;
         traversal.prefetched[operand] = traffic > tuning::kLeastPrefetchedShare * computing;
       } else {
-        const bool is_asked_for =
-            operand == kOutput && !layout_.staged[kOutput] && core_.terms(box) >= 64;
-        apart += is_asked_for ? tuning::kAskedForShare * traffic : traffic;
+        apart += wait;
       }
     }
-    const double serial = overlap(computing, meanwhile, tuning::kUnhiddenShare) + apart;
-    traversal.cycles = serial * split.share * (1 + 0.002 * counts.ragged) + split.joining;
+    double serial = overlap(computing + evictions, meanwhile + streaming, tuning::kUnhiddenShare);
+    const double without_table = overlap(computing, streaming, tuning::kUnhiddenShare) + unaided;
+    if (!must_prefetch && without_table < serial) {
+      serial = without_table;
+      traversal.prefetched = {};
+    }
+    traversal.cycles = (serial + apart) * split.share * (1 + 0.002 * counts.ragged) + split.joining;
     if (traversal.cycles < best.cycles) best = traversal;
   }
   return best;
@@ -245,12 +261,26 @@ double BoxCosts::least_cycles() {
   std::vector<std::int64_t> whole;
   whole.reserve(layout_.loops.size());
   for (const Loop& loop : layout_.loops) whole.push_back(loop.extent);
-  double cycles = core_.arithmetic_cycles(whole, elements_of(layout_.loops, kOutput));
+  const double cycles = core_.arithmetic_cycles(whole, elements_of(layout_.loops, kOutput));
+  double staging = 0;
   for (int operand = 0; operand < kOperands; ++operand) {
     // Smaller boxes may keep to a faster cache.
-    cycles += 0.5 * core_.staging_cycles(operand, whole, core_.footprints().share(operand, whole));
+    staging += 0.6 * core_.staging_cycles(operand, whole, core_.footprints().share(operand, whole));
   }
-  return cycles / threads_;
+  double all_bytes = 0;
+  for (int operand = 0; operand < kOperands; ++operand)
+    all_bytes += core_.footprints().total_bytes(operand);
+  double traffic = 0;
+  for (int operand = 0; operand < kOperands; ++operand) {
+    const Share all = {1, 1, core_.footprints().total_bytes(operand)};
+    if (operand != kOutput || layout_.writing == Writing::cached) {
+      traffic += fetch_cycles(operand, all, all_bytes);
+    } else {
+      (layout_.buffers_output() ? staging : traffic) +=
+          all.run_bytes / tuning::kStreamedOut.bytes_per_cycle;
+    }
+  }
+  return (overlap(cycles, traffic, tuning::kUnhiddenShare) + staging) / threads_;
 }
 
 }  // namespace einsmith::cpu

@@ -116,14 +116,18 @@ std::optional<Layout> register_layout(const Formula& formula, const std::vector<
   std::vector<Loop> rows = with_role(loops, Role::row, 0);
   if (!rows.empty() && (staged[0] || std::abs(rows[0].strides[0]) > tuning::kLineBytes / 2)) {
     rows = with_role(loops, Role::row, staged[kOutput] ? 0 : kOutput);
-    const auto longest = std::ranges::max_element(rows, {}, [](const Loop& loop) {
-      return loop.extent % 12 == 0 ? 48 : std::min<std::int64_t>(loop.extent, 48);
+    // The loop that leaves the least to a short last tile, and whose rows do not share cache sets.
+    const auto longest = std::ranges::max_element(rows, {}, [&](const Loop& loop) {
+      const std::int64_t fit = loop.extent % 12 == 0 ? 48 : std::min<std::int64_t>(loop.extent, 48);
+      return !staged[kOutput] && loop.strides[kOutput] % 4096 == 0 ? fit / 5 : fit;
     });
     std::rotate(rows.begin(), longest, longest + 1);
   }
   layout.rows_end = append(rows);
   append(batch);
-  append(with_role(loops, Role::reduced, staged[0] && !staged[1] ? 1 : 0));
+  // The output has no stride in reduced loops, so following it leaves them in order.
+  const int leader = formula.keeps_order ? kOutput : staged[0] && !staged[1] ? 1 : 0;
+  append(with_role(loops, Role::reduced, leader));
   return layout;
 }
 
@@ -177,11 +181,7 @@ void add_register_layouts(std::vector<Layout>& layouts, const Problem& problem, 
       layout->writing = writing;
       set_grains(*layout, formula, target);
       align_grain(*layout, formula);
-      layouts.push_back(*layout);
-      if (staged[0] && staged[1] && in_lanes == Role::column) {
-        layout->overlapped = false;
-        layouts.push_back(*std::move(layout));
-      }
+      layouts.push_back(*std::move(layout));
     }
   }
 }

@@ -25,8 +25,6 @@ struct Layout {
   Strategy strategy = Strategy::loops;
   bool swapped = false;  // whether the problem's inputs are exchanged, here and in `loops`
   std::array<bool, kOperands> staged = {};
-  /// Whether boxes are small enough for the next to be fetched while this one is computed.
-  bool overlapped = true;
   Writing writing = Writing::cached;
 
   /// In the kernel's order. Boxes are best cut at multiples of each loop's `tile`.

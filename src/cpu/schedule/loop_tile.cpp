@@ -159,6 +159,7 @@ class Tiler {
       const Loop& loop = loops_[n];
       if (covered >= wanted || std::abs(loop.strides[input]) != covered) break;
       // Sixteen elements bound the code for narrow types.
+      if (loop.reduced && formula_.keeps_order && n != ordered(true).front()) break;
       if (!in_run(n)) grow(n, std::min<std::int64_t>(16, divide_up(wanted, covered)));
       covered *= loop.tile;
     }
@@ -175,7 +176,7 @@ class Tiler {
       }
     };
     for (const int operand : {input_leads ? larger : kOutput, larger, 1 - larger}) {
-      std::ranges::for_each(orders_[operand], include);
+      if (!reduced || !formula_.keeps_order) std::ranges::for_each(orders_[operand], include);
     }
     for (int n = 0; n < std::ssize(loops_); ++n) include(n);
     return order;
@@ -300,7 +301,8 @@ LoopTile tile_loops(const Formula& formula, const std::vector<Loop>& loops, cons
   // Without a reduction, stores are never rarer than loads.
   for (int guide = 0; guide < formula.inputs() && formula.reduction; ++guide) {
     LoopTile other = Tiler(formula, loops, target, guide).build();
-    if (cycles(other) < cycles(best)) best = std::move(other);
+    const bool reorders = other.lane_loops > 0 && other.loops[0].reduced;
+    if (cycles(other) < cycles(best) && !(reorders && formula.keeps_order)) best = std::move(other);
   }
   return best;
 }

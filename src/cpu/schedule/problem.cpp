@@ -62,13 +62,17 @@ Problem simplify(const planner::Step& step) {
   return problem;
 }
 
-std::vector<int> merge_loops(std::vector<Loop>& loops) {
+std::vector<int> merge_loops(std::vector<Loop>& loops, bool keeps_order) {
   for (Loop& inner : loops) {
     while (inner.extent > 1) {
       const auto outer = std::ranges::find_if(loops, [&](const Loop& other) {
         return &other != &inner && other.extent > 1 && continues(inner, other);
       });
       if (outer == loops.end()) break;
+      const auto is_summed = [](const Loop& loop) { return loop.reduced && loop.extent > 1; };
+      if (keeps_order && inner.reduced &&
+          &*outer != std::find_if(&inner + 1, loops.data() + loops.size(), is_summed))
+        break;
       inner.extent *= outer->extent;
       outer->extent = 1;
     }

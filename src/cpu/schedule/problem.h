@@ -20,8 +20,9 @@ struct Problem {
 Problem simplify(const planner::Step& step);
 
 /// Drops loops of extent 1 and joins those that continue each other. Each loop that is left keeps
-/// the place of its innermost part. Returns, for each, the index that this part had.
-std::vector<int> merge_loops(std::vector<Loop>& loops);
+/// the place of its innermost part. With `keeps_order`, reduced loops join only if they are
+/// neighbours. Returns, for each, the index that this part had.
+std::vector<int> merge_loops(std::vector<Loop>& loops, bool keeps_order = false);
 
 /// The indices of the loops in which an operand varies, from the smallest stride up.
 std::vector<int> memory_order(const std::vector<Loop>& loops, int operand);

@@ -10,26 +10,30 @@
 namespace einsmith::cpu {
 namespace {
 
-// Below this many cycles, a better box cannot repay the search for it.
-constexpr double kWorthRefining = 1e6;
-constexpr int kMostRefinements = 400;
+// A search may take about a twentieth of one call, within these bounds.
+constexpr double kCyclesPerEstimate = 20'000;
+constexpr double kFewestEstimates = 40;
+constexpr double kMostEstimates = 1100;
+constexpr double kGrowingShare = 0.7;  // the rest go to refining
 
 /// Looks for the best box of one layout.
 class BoxSearch {
  public:
-  BoxSearch(const Layout& layout, BoxCosts& costs) : loops_(layout.loops), costs_(costs) {}
+  BoxSearch(const Layout& layout, BoxCosts& costs, int& estimates)
+      : loops_(layout.loops), costs_(costs), estimates_(estimates) {}
 
   /// Starts from one tile, and keeps taking the step that gains most for the room that it uses.
   void grow() {
     for (const Loop& loop : loops_) box_.push_back(loop.extent);
-    const Traversal whole = costs_.estimate(box_);
+    const Traversal whole = estimate(box_);
     const std::vector<std::int64_t> whole_box = box_;
-    if (whole.cycles < tuning::kCyclesPerThread / 2) {
+    if (whole.cycles < tuning::kCyclesPerThread) {
       best_ = whole;
       return;
     }
     start();
-    while (take_best_step()) {
+    std::vector<Step> steps(loops_.size());
+    while (take_best_step(steps)) {
     }
     if (whole.cycles < best_.cycles) {
       best_ = whole;
@@ -38,21 +42,21 @@ class BoxSearch {
   }
 
   /// Trades room between pairs of loops.
-  void refine() {
+  void refine(int most_estimates) {
     const int count = static_cast<int>(loops_.size());
-    int budget = kMostRefinements;
+
     for (bool improved = true; improved;) {
       improved = false;
       for (int wider = -1; wider < count; ++wider) {
-        for (int narrower = -1; narrower < count && budget > 0; ++narrower) {
+        for (int narrower = -1; narrower < count && estimates_ < most_estimates; ++narrower) {
           for (const double factor : {1.3, 2.0}) {
             std::vector<std::int64_t> box = box_;
             if (wider >= 0) box[wider] = scaled(wider, factor);
             if (narrower >= 0) box[narrower] = scaled(narrower, 1 / factor);
             const auto is_stuck = [&](int n) { return n >= 0 && box[n] == box_[n]; };
             if (wider == narrower || is_stuck(wider) || is_stuck(narrower)) continue;
-            --budget;
-            const Traversal traversal = costs_.estimate(box);
+
+            const Traversal traversal = estimate(box);
             if (traversal.cycles >= best_.cycles * 0.999) continue;
             best_ = traversal;
             box_ = std::move(box);
@@ -67,6 +71,19 @@ class BoxSearch {
   [[nodiscard]] const std::vector<std::int64_t>& box() const { return box_; }
 
  private:
+  /// A larger block for one loop.
+  struct Step {
+    double gain = std::numeric_limits<double>::infinity();  // as a share of the time
+    std::int64_t size = 0;
+    Traversal traversal;
+    bool is_current = false;  // or from a smaller box
+  };
+
+  Traversal estimate(Box box) {
+    ++estimates_;
+    return costs_.estimate(box);
+  }
+
   /// The size of `count` near-equal blocks.
   [[nodiscard]] std::int64_t size_for(int n, std::int64_t count) const {
     const Loop& loop = loops_[n];
@@ -90,54 +107,61 @@ class BoxSearch {
     for (std::size_t n = 0; n < loops_.size(); ++n) {
       box_[n] = std::min<std::int64_t>(loops_[n].tile, loops_[n].extent);
     }
-    best_ = costs_.estimate(box_);
+    best_ = estimate(box_);
     if (std::isfinite(best_.cycles)) return;
     // Either too many loops are ragged, or the reduction must not be cut.
     for (std::size_t n = 0; n < loops_.size(); ++n) {
       if (loops_[n].extent % box_[n] != 0) box_[n] = 1;
     }
-    best_ = costs_.estimate(box_);
+    best_ = estimate(box_);
     if (std::isfinite(best_.cycles)) return;
     for (std::size_t n = 0; n < loops_.size(); ++n) {
       if (loops_[n].reduced) box_[n] = loops_[n].extent;
     }
-    best_ = costs_.estimate(box_);
+    best_ = estimate(box_);
   }
 
-  bool take_best_step() {
-    int chosen = -1;
-    std::int64_t chosen_size = 0;
-    Traversal chosen_traversal;
-    double best_gain = 0;
-    for (int n = 0; n < std::ssize(loops_); ++n) {
-      const std::int64_t size = box_[n];
-      const std::int64_t extent = loops_[n].extent;
-      if (size == extent) continue;
-      const std::int64_t doubled = scaled(n, 2);
-      // A whole loop is worth a try too: it may join its neighbours, or spare a sweep.
-      for (const std::int64_t larger : {doubled, extent}) {
-        box_[n] = larger;
-        const Traversal traversal = costs_.estimate(box_);
-        const double gain = (best_.cycles - traversal.cycles) /
-                            std::log(static_cast<double>(larger) / static_cast<double>(size));
-        if (gain > best_gain) {
-          best_gain = gain;
-          chosen = n;
-          chosen_size = larger;
-          chosen_traversal = traversal;
-        }
-        if (doubled == extent || extent > 16 * size) break;
-      }
-      box_[n] = size;
+  Step try_step(int n) {
+    Step best = {.gain = 0, .is_current = true};
+    const std::int64_t size = box_[n];
+    const std::int64_t extent = loops_[n].extent;
+    if (size == extent) return best;
+    const std::int64_t doubled = scaled(n, 2);
+    // A whole loop is worth a try too: it may join its neighbours, or spare a sweep.
+    for (const std::int64_t larger : {doubled, extent}) {
+      box_[n] = larger;
+      const Traversal traversal = estimate(box_);
+      const double gain = (1 - traversal.cycles / best_.cycles) /
+                          std::log(static_cast<double>(larger) / static_cast<double>(size));
+      if (gain > best.gain) best = {gain, larger, traversal, true};
+      if (doubled == extent || extent > 16 * size) break;
     }
-    if (chosen < 0) return false;
-    box_[chosen] = chosen_size;
-    best_ = chosen_traversal;
-    return true;
+    box_[n] = size;
+    return best;
+  }
+
+  /// Gains mostly shrink as the box grows, so only the steps that looked best are tried again.
+  bool take_best_step(std::vector<Step>& steps) {
+    while (!steps.empty()) {
+      auto step = std::ranges::max_element(steps, {}, &Step::gain);
+      if (step->gain <= 0) step = std::ranges::find(steps, false, &Step::is_current);
+      if (step == steps.end()) break;
+      const int n = static_cast<int>(step - steps.begin());
+      if (!step->is_current) {
+        *step = try_step(n);
+        continue;
+      }
+      box_[n] = step->size;
+      best_ = step->traversal;
+      for (Step& other : steps) other.is_current = false;
+      return true;
+    }
+    return false;
   }
 
   const std::vector<Loop>& loops_;
   BoxCosts& costs_;
+  int& estimates_;
   std::vector<std::int64_t> box_;
   Traversal best_;
 };
@@ -183,19 +207,29 @@ std::vector<Schedule> rank_schedules(const Problem& problem, const Target& targe
 
   std::vector<std::pair<BoxSearch, int>> searches;
   double least = std::numeric_limits<double>::infinity();
+  int estimates = 0;
+  const auto most_estimates = [&] {
+    return margin * margin *
+           std::clamp(least / kCyclesPerEstimate, kFewestEstimates, kMostEstimates);
+  };
   for (const Candidate& candidate : candidates) {
-    if (candidate.least_cycles >= least * margin || (candidate.is_barred && std::isfinite(least)))
-      break;
-    BoxSearch search(layouts[candidate.index], costs[candidate.index]);
+    const bool is_enough = candidate.is_barred || estimates > kGrowingShare * most_estimates();
+    if (candidate.least_cycles >= least * margin || (is_enough && std::isfinite(least))) break;
+    BoxSearch search(layouts[candidate.index], costs[candidate.index], estimates);
     search.grow();
     least = std::min(least, search.best().cycles);
     searches.emplace_back(std::move(search), candidate.index);
   }
 
+  std::vector<std::pair<double, std::size_t>> order;
+  order.reserve(searches.size());
+  for (const auto& search : searches) order.emplace_back(search.first.best().cycles, order.size());
+  std::ranges::sort(order);
   std::vector<Schedule> ranked;
-  for (auto& [search, index] : searches) {
-    if (least > kWorthRefining && search.best().cycles < 1.06 * margin * least) search.refine();
-    if (!(search.best().cycles <= margin * least)) continue;
+  for (const auto& [cycles, n] : order) {
+    if (!(cycles <= 1.1 * margin * least)) break;
+    auto& [search, index] = searches[n];
+    search.refine(static_cast<int>(most_estimates()));
     ranked.push_back({layouts[index], search.box(), search.best(), threads});
   }
   std::ranges::stable_sort(ranked, {}, [](const Schedule& one) { return one.traversal.cycles; });

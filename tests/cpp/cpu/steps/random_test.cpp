@@ -37,7 +37,11 @@ TEST_P(RandomSteps, EqualPlainLoops) {
     const auto compiled = cpu::Backend(target, threads, forced).compile(step);
     ASSERT_EQ(find_difference(step, *compiled), "") << "seed " << seed;
 
+    // This gives a small step its own code.
     const std::string description = compiled->describe();
+    if (!forced) {
+      ASSERT_EQ(find_difference(step, *compiled), "") << "seed " << seed;
+    }
     for (const char* word : {"packed", "in place", "lanes", "loops", "left", "right", "output",
                              "parts", "threads", "streamed", "drained"}) {
       if (description.find(word) != std::string::npos) seen.insert(word);

@@ -80,11 +80,11 @@ Span span_of(const Step& step, const Access& access) {
   return {static_cast<std::size_t>((high - low + 1) * size), -low * size};
 }
 
-void fill(std::byte* data, std::size_t bytes, DType dtype, Dice& dice) {
+void fill(std::byte* data, std::size_t bytes, DType dtype, Dice& dice, double unit = 1) {
   for (std::size_t place = 0; place < bytes; place += size_of(dtype)) {
     const int number = dice.below(5) - (core::is_unsigned(dtype) ? 0 : 2);
-    reference::Value value = {static_cast<std::uint64_t>(number), 1.0 * number,
-                              dice.below(3) - 1.0};
+    reference::Value value = {static_cast<std::uint64_t>(number), unit * number,
+                              unit * (dice.below(3) - 1)};
     // Sums of booleans would nearly all be true.
     if (dtype == DType::boolean) value.bits = dice.one_in(4) ? 1 : 0;
     reference::store(data + place, dtype, reference::narrowed(value, dtype));
@@ -228,6 +228,23 @@ std::string find_difference(const Step& step, const planner::CompiledStep& compi
     }
   }
   return "";
+}
+
+std::string run_on_fractions(const Step& step, const planner::CompiledStep& compiled, int shift) {
+  Dice dice(0);
+  std::vector<std::unique_ptr<GuardedBuffer>> buffers;
+  std::vector<const void*> inputs;
+  for (const Access& access : step.inputs) {
+    const Span input = span_of(step, access);
+    buffers.push_back(std::make_unique<GuardedBuffer>(input.bytes + shift, false));
+    fill(buffers.back()->data() + shift, input.bytes, access.dtype, dice,
+         0.1 + 0.3 * dice.below(5));
+    inputs.push_back(buffers.back()->data() + shift + input.origin);
+  }
+  const Span span = span_of(step, step.output);
+  const GuardedBuffer output(span.bytes + shift, false);
+  compiled.run(inputs.data(), output.data() + shift + span.origin);
+  return {reinterpret_cast<const char*>(output.data() + shift), span.bytes};
 }
 
 }  // namespace einsmith::testing

@@ -24,4 +24,9 @@ std::string to_string(const planner::Step& step);
 /// the output or between its elements; empty if nothing does.
 std::string find_difference(const planner::Step& step, const planner::CompiledStep& compiled);
 
+/// The output's bytes after a run on numbers whose sums round, with every operand `shift` bytes
+/// past the start of a page.
+std::string run_on_fractions(const planner::Step& step, const planner::CompiledStep& compiled,
+                             int shift);
+
 }  // namespace einsmith::testing

@@ -1,0 +1,97 @@
+#include "cpu/schedule/small_step.h"
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+
+#include "cpu/schedule/boxed_step.h"
+#include "cpu/tuning.h"
+
+namespace einsmith::cpu {
+namespace {
+
+double points_of(const Problem& problem) {
+  double points = 1;
+  for (const Loop& loop : problem.loops) points *= static_cast<double>(loop.extent);
+  return points;
+}
+
+Nest scalar_nest(const Problem& problem) {
+  Nest nest = {problem.formula, problem.loops};
+  std::ranges::stable_partition(nest.loops, [](const Loop& loop) { return !loop.reduced; });
+  return nest;
+}
+
+class SmallStep final : public planner::CompiledStep {
+ public:
+  SmallStep(Problem problem, const Target& target)
+      : problem_(std::move(problem)),
+        target_(target),
+        shared_(scalar_nest(problem_), target),
+        calls_left_(static_cast<int>(
+            tuning::kCompileCycles /
+            (points_of(problem_) * tuning::kScalarTermCycles + tuning::kBoxCycles))) {}
+  ~SmallStep() override { delete own_.load(); }
+  SmallStep(const SmallStep&) = delete;
+  SmallStep& operator=(const SmallStep&) = delete;
+
+  void run(const void* const* inputs, void* output) const override {
+    if (const BoxedStep* step = own_.load(std::memory_order_acquire))
+      return step->run(inputs, output);
+    if (calls_left_.fetch_sub(1, std::memory_order_relaxed) == 0) return own().run(inputs, output);
+    NestArguments arguments;
+    for (int input = 0; input < problem_.formula.inputs(); ++input) {
+      arguments.operands[input] =
+          static_cast<const std::byte*>(inputs[input]) + problem_.origin[input];
+    }
+    arguments.operands[kOutput] = static_cast<const std::byte*>(output) + problem_.origin[kOutput];
+    shared_.run(arguments);
+  }
+
+  [[nodiscard]] std::string describe() const override { return own().describe(); }
+  [[nodiscard]] std::int64_t workspace_bytes() const override { return 0; }
+
+ private:
+  /// Takes no lock, so a `fork` in the middle does no harm.
+  const BoxedStep& own() const {
+    const BoxedStep* known = own_.load();
+    if (known != nullptr) return *known;
+    auto made = std::make_unique<const BoxedStep>(
+        problem_.formula, problem_.origin, choose_schedule(problem_, target_, {}), 0, target_);
+    return own_.compare_exchange_strong(known, made.get()) ? *made.release() : *known;
+  }
+
+  Problem problem_;
+  Target target_;
+  BoundNest shared_;
+  mutable std::atomic<int> calls_left_;
+  mutable std::atomic<const BoxedStep*> own_ = nullptr;
+};
+
+}  // namespace
+
+bool is_small(const Problem& problem) {
+  const double points = points_of(problem);
+  if (points > tuning::kMostSmallPoints) return false;
+  const double outputs = elements_of(problem.loops, kOutput);
+  const double largest_input =
+      std::max(elements_of(problem.loops, 0), elements_of(problem.loops, 1));
+  // Otherwise lanes along the sum are several times faster, and they change its order.
+  const bool has_short_sums = points <= tuning::kShortSum * outputs;
+  const bool reuses_inputs = points >= 4 * largest_input && outputs >= 16;
+  return points <= (has_short_sums || reuses_inputs ? tuning::kMostSmallPoints
+                    : outputs >= 8                  ? 1024
+                                                    : 64);
+}
+
+std::unique_ptr<const planner::CompiledStep> compile_small(Problem problem, const Target& target) {
+  problem.formula.keeps_order = true;
+  // The last input's order, which for ordinary arrays is often that of all.
+  const int last = std::max(problem.formula.inputs() - 1, 0);
+  std::ranges::stable_sort(problem.loops, {}, [&](const Loop& loop) {
+    return std::abs(loop.strides[loop.reduced ? last : kOutput]);
+  });
+  return std::make_unique<SmallStep>(std::move(problem), target);
+}
+
+}  // namespace einsmith::cpu
