@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
-#include <cstdlib>
+#include <new>
 #include <string_view>
 #include <utility>
 
@@ -67,6 +67,29 @@ std::shared_ptr<std::byte> allocate_large(std::size_t bytes) {
           }};
 }
 
+/// Puts `tail_bytes` after a shared pointer's counts, so that one allocation serves both.
+template <class T>
+struct WithTail {
+  using value_type = T;
+
+  WithTail(std::size_t bytes, std::byte** start) : tail_bytes(bytes), tail(start) {}
+  template <class Other>
+  WithTail(const WithTail<Other>& other) : WithTail(other.tail_bytes, other.tail) {}
+
+  T* allocate(std::size_t count) {
+    // Aligned by hand: glibc's aligned_alloc skips its per-thread cache and fragments the heap.
+    void* block = ::operator new(count * sizeof(T) + kCacheLine + tail_bytes, std::nothrow);
+    if (block == nullptr) refuse(tail_bytes, "out of memory");
+    *tail = align_up(static_cast<T*>(block) + count, kCacheLine);
+    return static_cast<T*>(block);
+  }
+  void deallocate(T* block, std::size_t /*count*/) { ::operator delete(block); }
+  bool operator==(const WithTail&) const = default;
+
+  std::size_t tail_bytes;
+  std::byte** tail;  // where `allocate` says that the tail starts
+};
+
 }  // namespace
 
 // An overcommitting kernel would grant such a request, and kill the process as it fills it.
@@ -79,10 +102,9 @@ void require_memory(std::size_t bytes) {
 
 std::shared_ptr<std::byte> allocate(std::size_t bytes) {
   if (bytes >= kLargeBlock) return allocate_large(bytes);
-  // Aligned by hand: glibc's aligned_alloc skips its per-thread cache and fragments the heap.
-  void* block = std::malloc(bytes + kCacheLine);
-  if (block == nullptr) refuse(bytes, "out of memory");
-  return {align_up(block, kCacheLine), [block](std::byte* /*start*/) { std::free(block); }};
+  std::byte* start = nullptr;
+  auto owner = std::allocate_shared<std::byte>(WithTail<std::byte>(bytes, &start));
+  return {owner, start};
 }
 
 std::byte* thread_scratch(std::size_t bytes) {
