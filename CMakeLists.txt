@@ -42,6 +42,7 @@ endif()
 
 if(NOT SKBUILD)
   include(Package)
+  add_subdirectory(compat/mlc)
 endif()
 if(EINSMITH_BUILD_PYTHON)
   add_subdirectory(python)

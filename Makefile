@@ -14,7 +14,7 @@ endif
 
 DEBIAN_PACKAGES := binutils ccache cmake g++ git libgmock-dev libgtest-dev libxbyak-dev \
                    ninja-build python3 python3-dev python3-venv
-CPP_FILES = $(shell find include src python tests examples -name '*.h' -o -name '*.cpp')
+CPP_FILES = $(shell find compat include src python tests examples -name '*.h' -o -name '*.cpp')
 # Folders are listed too, so that removing a file counts as a change.
 PACKAGE_SOURCES := CMakeLists.txt pyproject.toml \
                    $(shell find cmake include src python -name __pycache__ -prune -o -print)

@@ -15,11 +15,19 @@ foreach(source IN LISTS test_sources)
   target_sources(${name} PRIVATE ${source})
 endforeach()
 
-add_test(NAME installed_package
-         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check-installed ${CMAKE_COMMAND}
-                 ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/examples/cpp)
-set_tests_properties(installed_package PROPERTIES ENVIRONMENT CXX=${CMAKE_CXX_COMPILER})
+target_link_libraries(test_mlc PRIVATE mlc::MachineLearningCompiler)
 
-# Not built by default: it is here so that the linters find its compile command.
-add_executable(example_product EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/cpp/product.cpp)
-target_link_libraries(example_product PRIVATE einsmith)
+function(test_example folder program library)
+  add_test(NAME installed_${program}
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check-installed ${CMAKE_COMMAND}
+                   ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/examples/${folder} ${program})
+  set_tests_properties(installed_${program} PROPERTIES ENVIRONMENT CXX=${CMAKE_CXX_COMPILER})
+
+  # Not built by default: it is here so that the linters find its compile command.
+  add_executable(example_${program} EXCLUDE_FROM_ALL
+                 ${PROJECT_SOURCE_DIR}/examples/${folder}/${program}.cpp)
+  target_link_libraries(example_${program} PRIVATE ${library})
+endfunction()
+
+test_example(cpp product einsmith::einsmith)
+test_example(mlc layer mlc::MachineLearningCompiler)
