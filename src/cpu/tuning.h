@@ -33,37 +33,37 @@ inline constexpr double kWindowCycles = 1.3;  // for each vector loaded and shuf
 inline constexpr double kTransposedCycles = 1.8;
 inline constexpr double kLaneReductionCycles = 2.5;
 
-inline constexpr double kLoopsFactor = 1.4;  // on the estimates of a plain loop nest
+inline constexpr double kLoopsFactor = 1.2;  // on the estimates of a plain loop nest
 
 // Overheads.
-inline constexpr double kTileCycles = 8.8;        // starting sums, and draining the pipeline
-inline constexpr double kShortTileCycles = 2.3;   // the same, where no loop is left in the tile
-inline constexpr double kSumCycles = 0.48;        // clearing and storing each vector of sums
-inline constexpr double kLoopCycles = 3;          // entering an inner loop
-inline constexpr double kUnalignedShare = 0.091;  // of a tile whose vector loads straddle lines
-inline constexpr double kBoxCycles = 110;         // the driver, and a kernel's first and last tiles
-inline constexpr double kFenceCycles = 260;       // waiting for streamed lines to leave
-inline constexpr double kDrainedRunCycles = 87;   // its two ends share lines with other runs
+inline constexpr double kTileCycles = 12;        // starting sums, and draining the pipeline
+inline constexpr double kShortTileCycles = 2.1;  // the same, where no loop is left in the tile
+inline constexpr double kSumCycles = 0.56;       // clearing and storing each vector of sums
+inline constexpr double kLoopCycles = 3;         // entering an inner loop
+inline constexpr double kUnalignedShare = 0.15;  // of a tile whose vector loads straddle lines
+inline constexpr double kBoxCycles = 85;         // the driver, and a kernel's first and last tiles
+inline constexpr double kFenceCycles = 220;      // waiting for streamed lines to leave
+inline constexpr double kDrainedRunCycles = 87;  // its two ends share lines with other runs
 inline constexpr double kTeamCycles = 3000;
-inline constexpr double kRaggedShare = 0.3;  // of what a short last block lacks, it still costs
-inline constexpr double kLateTasks = 0.04;   // by which the slowest thread trails
+inline constexpr double kRaggedShare = 0.48;  // of what a short last block lacks, it still costs
+inline constexpr double kLateTasks = 0.057;   // by which the slowest thread trails
 inline constexpr double kCyclesPerThread = 15000;  // with less work, a thread costs what it gains
 
 // Bringing a line from the second cache to the first, and what adds to that.
 inline constexpr double kLineCycles = 2.3;
-inline constexpr double kStoredLineCycles = 4.4;
-inline constexpr double kUnfollowedLineCycles = 2.1;  // no prefetcher foresees it
-inline constexpr double kAliasedLineCycles = 3.6;     // its neighbours compete for the same set
-inline constexpr double kFarLineCycles = 5;           // it has left the second cache too
-inline constexpr double kUnhiddenReloads = 0.4;       // of the shorter of arithmetic and these
+inline constexpr double kStoredLineCycles = 7;
+inline constexpr double kUnfollowedLineCycles = 2.6;  // no prefetcher foresees it
+inline constexpr double kAliasedLineCycles = 3.8;     // its neighbours compete for the same set
+inline constexpr double kFarLineCycles = 3.6;         // it has left the second cache too
+inline constexpr double kUnhiddenReloads = 0.28;      // of the shorter of arithmetic and these
 inline constexpr int kFollowedStreams = 16;
 
 // Staging: for each vector, and for each line.
-inline constexpr double kCopyCycles = 1.2;
-inline constexpr double kTransposingCopyCycles = 1.3;
-inline constexpr double kAliasedCopyCycles = 2;
-inline constexpr double kIdleLanes = 0.35;  // the share of a vector that each row wastes
-inline constexpr double kCopiedLineCycles = 4.8;
+inline constexpr double kCopyCycles = 1.3;
+inline constexpr double kTransposingCopyCycles = 1.1;
+inline constexpr double kAliasedCopyCycles = 1.5;
+inline constexpr double kIdleLanes = 0.31;  // the share of a vector that each row wastes
+inline constexpr double kCopiedLineCycles = 3.7;
 inline constexpr double kFarCopiedLineCycles = 4.6;  // where the buffer outgrows the second cache
 
 // Unrolling. More terms in a loop's body gain nothing and lengthen code generation.
@@ -78,22 +78,29 @@ struct Supply {
   double ramp;
 };
 
-inline constexpr Supply kFromL3 = {29, 5};
-inline constexpr Supply kFromMemory = {4.2, 8.2};
-inline constexpr Supply kStreamedOut = {8, 0.86};
-inline constexpr double kAskedForShare = 0.34;           // left of the wait for a long sum's output
-inline constexpr double kInterleavedStreamFactor = 1.2;  // a tile streams to several rows at once
-inline constexpr double kAliasedStreamFactor = 2.5;      // and those are whole pages apart
-inline constexpr double kWriteFactor = 1.1;              // a line is fetched, then written back
-inline constexpr double kEvictedLineCycles = 10;  // for a line that leaves the second cache unused
-inline constexpr double kUnhiddenShare = 0.45;    // of the shorter of arithmetic and prefetching
+inline constexpr Supply kFromL3 = {41, 5.6};
+inline constexpr Supply kFromMemory = {4.2, 6.3};
+inline constexpr Supply kStreamedOut = {7.1, 0.77};
+inline constexpr double kStalledKernelFactor = 1.5;  // it has fewer misses in flight than a copy
+inline constexpr double kAskedForShare = 0.38;       // left of the wait for a long sum's output
+inline constexpr double kAliasedStreamFactor = 2.5;  // a tile streams to rows that alias
+inline constexpr double kWriteFactor = 1;            // a line is fetched, then written back
+inline constexpr double kEvictedLineCycles = 11;  // for a line that leaves the second cache unused
+inline constexpr double kUnhiddenShare = 0.32;    // of the shorter of arithmetic and prefetching
 
 // Shares of a cache that boxes may fill. Physical indexing makes the rest unreliable.
-inline constexpr double kL1Share = 0.81;
+inline constexpr double kL1Share = 0.62;
 inline constexpr double kL2Share = 0.75;
-inline constexpr double kL2ShareOfOneInput = 0.8;
+inline constexpr double kL2ShareOfOneInput = 0.7;
+inline constexpr double kL2ShareOfBuffer = 0.33;  // the other operands stream past it
 inline constexpr double kL3Share = 0.5;
 inline constexpr int kCacheWays = 8;
+inline constexpr int kAliasingBytes = 1024;  // rows a multiple of this apart share few sets
+
+// A large product's panels: deep enough to hide the output's traffic, and tall enough to hide the
+// staging of the other input.
+inline constexpr double kPanelTerms = 320;
+inline constexpr double kPanelBytes = 2.6e6;
 
 // A small step's own code takes this long to make, and until then it runs on scalars.
 inline constexpr double kCompileCycles = 5e5;

@@ -124,10 +124,12 @@ double CoreCosts::reload_cycles(int operand, Box box, const Share& in_memory) co
   double per_line = tuning::kLineCycles;
   // Prefetchers follow only a few streams, and none from page to page.
   if (sliver.runs > tuning::kFollowedStreams) per_line += tuning::kUnfollowedLineCycles;
-  if (sliver.spacing >= 1024) per_line += sliver_missing * tuning::kAliasedLineCycles;
+  if (sliver.spacing >= tuning::kAliasingBytes)
+    per_line += sliver_missing * tuning::kAliasedLineCycles;
   const double far =
       sweeps > 1 || is_buffered
-          ? whole.missing_from(static_cast<double>(target_.l2_bytes), tuning::kL2ShareOfOneInput)
+          ? whole.missing_from(static_cast<double>(target_.l2_bytes),
+                               is_buffered ? tuning::kL2ShareOfBuffer : tuning::kL2ShareOfOneInput)
           : 0;
   return lines * (per_line + far * tuning::kFarLineCycles);
 }
@@ -157,8 +159,8 @@ double CoreCosts::staging_cycles(int operand, Box box, const Share& share) const
     per_vector *= shortness(innermost);
     if (innermost != in_buffer ||
         layout_.loops[innermost].strides[operand] != footprints_.element_bytes(operand)) {
-      per_vector +=
-          tuning::kTransposingCopyCycles + (share.spacing >= 1024 ? tuning::kAliasedCopyCycles : 0);
+      per_vector += tuning::kTransposingCopyCycles +
+                    (share.spacing >= tuning::kAliasingBytes ? tuning::kAliasedCopyCycles : 0);
       per_vector *= shortness(in_buffer);
     }
   }

@@ -145,9 +145,8 @@ double BoxCosts::streaming_cycles(const Share& share) const {
   double cycles = moving_cycles(share.runs, share.run_bytes, tuning::kStreamedOut);
   if (!layout_.buffers_output()) {
     const Share tile = core_.output_tile();
-    if (tile.runs > 2)
-      cycles *=
-          tile.spacing >= 4096 ? tuning::kAliasedStreamFactor : tuning::kInterleavedStreamFactor;
+    if (tile.runs > 2 && tile.spacing >= tuning::kAliasingBytes)
+      cycles *= tuning::kAliasedStreamFactor;
   }
   if (layout_.writing == Writing::drained) cycles += share.runs * tuning::kDrainedRunCycles;
   return cycles + tuning::kFenceCycles;
@@ -230,7 +229,13 @@ Traversal BoxCosts::estimate(Box box) {
     double unaided = 0;  // what is left of `meanwhile` without a prefetch table
     for (int operand = 0; operand < kOperands; ++operand) {
       apart += sweeps[operand] * staging[operand];
-      const double traffic = first_fetch[operand] + (sweeps[operand] - 1) * later_fetch[operand];
+      // What stays in place from box to box is fetched again if the cache cannot keep it.
+      const double lost = layout_.staged[operand]
+                              ? 0
+                              : shares[operand].missing_from(static_cast<double>(target_.l2_bytes),
+                                                             tuning::kL2Share);
+      const double fetches = sweeps[operand] + lost * (counts.absent[operand] - sweeps[operand]);
+      const double traffic = first_fetch[operand] + (fetches - 1) * later_fetch[operand];
       const bool moves_each_time = sweeps[operand] > 0.6 * counts.absent[operand];
       const bool is_asked_for =
           operand == kOutput && !layout_.staged[kOutput] && core_.terms(box) >= 64;
@@ -242,7 +247,7 @@ Traversal BoxCosts::estimate(Box box) {
         unaided += wait;
         traversal.prefetched[operand] = traffic > tuning::kLeastPrefetchedShare * computing;
       } else {
-        apart += wait;
+        apart += layout_.staged[operand] ? wait : wait * tuning::kStalledKernelFactor;
       }
     }
     double serial = overlap(computing + evictions, meanwhile + streaming, tuning::kUnhiddenShare);

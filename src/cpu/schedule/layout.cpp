@@ -119,7 +119,8 @@ std::optional<Layout> register_layout(const Formula& formula, const std::vector<
     // The loop that leaves the least to a short last tile, and whose rows do not share cache sets.
     const auto longest = std::ranges::max_element(rows, {}, [&](const Loop& loop) {
       const std::int64_t fit = loop.extent % 12 == 0 ? 48 : std::min<std::int64_t>(loop.extent, 48);
-      return !staged[kOutput] && loop.strides[kOutput] % 4096 == 0 ? fit / 5 : fit;
+      return !staged[kOutput] && loop.strides[kOutput] % tuning::kAliasingBytes == 0 ? fit / 5
+                                                                                     : fit;
     });
     std::rotate(rows.begin(), longest, longest + 1);
   }

@@ -20,11 +20,30 @@ constexpr double kGrowingShare = 0.7;  // the rest go to refining
 class BoxSearch {
  public:
   BoxSearch(const Layout& layout, BoxCosts& costs, int& estimates)
-      : loops_(layout.loops), costs_(costs), estimates_(estimates) {}
+      : loops_(layout.loops), costs_(costs), estimates_(estimates), box_(loops_.size()) {}
 
-  /// Starts from one tile, and keeps taking the step that gains most for the room that it uses.
+  /// Starts from one tile.
+  void start() {
+    for (std::size_t n = 0; n < loops_.size(); ++n) {
+      box_[n] = std::min<std::int64_t>(loops_[n].tile, loops_[n].extent);
+    }
+    best_ = estimate(box_);
+    if (std::isfinite(best_.cycles)) return;
+    // Either too many loops are ragged, or the reduction must not be cut.
+    for (std::size_t n = 0; n < loops_.size(); ++n) {
+      if (loops_[n].extent % box_[n] != 0) box_[n] = 1;
+    }
+    best_ = estimate(box_);
+    if (std::isfinite(best_.cycles)) return;
+    for (std::size_t n = 0; n < loops_.size(); ++n) {
+      if (loops_[n].reduced) box_[n] = loops_[n].extent;
+    }
+    best_ = estimate(box_);
+  }
+
+  /// Starts, and keeps taking the step that gains most for the room that it uses.
   void grow() {
-    for (const Loop& loop : loops_) box_.push_back(loop.extent);
+    for (std::size_t n = 0; n < loops_.size(); ++n) box_[n] = loops_[n].extent;
     const Traversal whole = estimate(box_);
     const std::vector<std::int64_t> whole_box = box_;
     if (whole.cycles < tuning::kCyclesPerThread) {
@@ -35,9 +54,36 @@ class BoxSearch {
     std::vector<Step> steps(loops_.size());
     while (take_best_step(steps)) {
     }
-    if (whole.cycles < best_.cycles) {
-      best_ = whole;
-      box_ = whole_box;
+    offer(whole_box, whole);
+  }
+
+  /// Tries the classic blocking of a large matrix product, which no series of gains leads to: a
+  /// block of input 1 in the second cache, and a tall panel of input 0 in the third.
+  void try_panels(const Layout& layout, double element_bytes, double l2_bytes, int threads) {
+    const int count = static_cast<int>(loops_.size());
+    const auto reduced =
+        static_cast<int>(std::ranges::find_if(loops_, &Loop::reduced) - loops_.begin());
+    for (const bool shares_rows : {true, false}) {
+      std::vector<std::int64_t> box(count, 1);
+      const auto fill = [&](int first, int end, double room) {
+        double volume = 1;
+        for (int n = first; n < end && room >= 2 * volume;
+             volume *= static_cast<double>(box[n++])) {
+          box[n] = size_for(n, static_cast<std::int64_t>(std::ceil(
+                                   static_cast<double>(loops_[n].extent) * volume / room)));
+        }
+        return volume;
+      };
+      const double term_bytes = element_bytes * fill(reduced, count, tuning::kPanelTerms);
+      fill(0, layout.columns_end, tuning::kL2ShareOfBuffer * l2_bytes / term_bytes);
+      double rows = 1;
+      for (int n = layout.columns_end; n < layout.rows_end; ++n)
+        rows *= static_cast<double>(loops_[n].extent);
+      const double sharing = shares_rows ? threads : 1;
+      const double panels =
+          sharing * std::ceil(rows * term_bytes / (tuning::kPanelBytes * sharing));
+      fill(layout.columns_end, layout.rows_end, std::ceil(rows / panels));
+      offer(box, estimate(box));
     }
   }
 
@@ -56,11 +102,7 @@ class BoxSearch {
             const auto is_stuck = [&](int n) { return n >= 0 && box[n] == box_[n]; };
             if (wider == narrower || is_stuck(wider) || is_stuck(narrower)) continue;
 
-            const Traversal traversal = estimate(box);
-            if (traversal.cycles >= best_.cycles * 0.999) continue;
-            best_ = traversal;
-            box_ = std::move(box);
-            improved = true;
+            improved |= offer(box, estimate(box));
           }
         }
       }
@@ -84,6 +126,14 @@ class BoxSearch {
     return costs_.estimate(box);
   }
 
+  /// Takes the box if it is clearly better.
+  bool offer(const std::vector<std::int64_t>& box, const Traversal& traversal) {
+    if (!(traversal.cycles < best_.cycles * 0.999)) return false;
+    best_ = traversal;
+    box_ = box;
+    return true;
+  }
+
   /// The size of `count` near-equal blocks.
   [[nodiscard]] std::int64_t size_for(int n, std::int64_t count) const {
     const Loop& loop = loops_[n];
@@ -101,24 +151,6 @@ class BoxSearch {
     }
     const double wanted = std::max(size * factor, size + loop.tile);
     return size_for(n, std::max<std::int64_t>(1, static_cast<std::int64_t>(extent / wanted)));
-  }
-
-  void start() {
-    for (std::size_t n = 0; n < loops_.size(); ++n) {
-      box_[n] = std::min<std::int64_t>(loops_[n].tile, loops_[n].extent);
-    }
-    best_ = estimate(box_);
-    if (std::isfinite(best_.cycles)) return;
-    // Either too many loops are ragged, or the reduction must not be cut.
-    for (std::size_t n = 0; n < loops_.size(); ++n) {
-      if (loops_[n].extent % box_[n] != 0) box_[n] = 1;
-    }
-    best_ = estimate(box_);
-    if (std::isfinite(best_.cycles)) return;
-    for (std::size_t n = 0; n < loops_.size(); ++n) {
-      if (loops_[n].reduced) box_[n] = loops_[n].extent;
-    }
-    best_ = estimate(box_);
   }
 
   Step try_step(int n) {
@@ -213,10 +245,23 @@ std::vector<Schedule> rank_schedules(const Problem& problem, const Target& targe
            std::clamp(least / kCyclesPerEstimate, kFewestEstimates, kMostEstimates);
   };
   for (const Candidate& candidate : candidates) {
-    const bool is_enough = candidate.is_barred || estimates > kGrowingShare * most_estimates();
-    if (candidate.least_cycles >= least * margin || (is_enough && std::isfinite(least))) break;
-    BoxSearch search(layouts[candidate.index], costs[candidate.index], estimates);
-    search.grow();
+    if (candidate.least_cycles >= least * margin || (candidate.is_barred && std::isfinite(least)))
+      break;
+    const Layout& layout = layouts[candidate.index];
+    const bool has_panels =
+        layout.staged[0] && layout.staged[1] && layout.strategy == Strategy::packed;
+    const bool is_enough = std::isfinite(least) && estimates > kGrowingShare * most_estimates();
+    if (is_enough && !has_panels) continue;
+    BoxSearch search(layout, costs[candidate.index], estimates);
+    if (is_enough) {
+      search.start();
+    } else {
+      search.grow();
+    }
+    if (has_panels) {
+      search.try_panels(layout, size_of(problem.formula.compute_type()),
+                        static_cast<double>(target.l2_bytes), threads);
+    }
     least = std::min(least, search.best().cycles);
     searches.emplace_back(std::move(search), candidate.index);
   }
