@@ -8,6 +8,7 @@
 #include "cpu/schedule/describe.h"
 #include "cpu/tuning.h"
 #include "runtime/memory.h"
+#include "runtime/progress.h"
 #include "runtime/team.h"
 
 namespace einsmith::cpu {
@@ -40,6 +41,11 @@ class BoxedStep::Worker {
     const std::int64_t begin = share_start(boxes, range, step_.ranges_);
     const std::int64_t end = share_start(boxes, range + 1, step_.ranges_);
 
+    const auto tasks = static_cast<double>(step_.ranges_ * step_.parts_);
+    const double share_of_box =
+        1 / (tasks * static_cast<double>(end - begin) * static_cast<double>(end_term - first_term));
+    double share_done = static_cast<double>(task) / tasks - share_of_box;
+
     // Each box waits until the next is known, so that it can prefetch that one.
     std::optional<Visit> waiting;
     for (std::int64_t row = begin / width; row * width < end; ++row) {
@@ -52,7 +58,10 @@ class BoxedStep::Worker {
         for (std::int64_t column = first; column < last; ++column) {
           const Visit visit = {middle + grid.inner.at(column), term == first_term,
                                term == end_term - 1};
-          if (member_ != nullptr && member_->stopped()) return false;
+          if (member_ != nullptr) {
+            if (member_->stopped()) return false;
+            runtime::report_progress(share_done += share_of_box);
+          }
           if (waiting) run_box(*waiting, visit.place);
           waiting = visit;
         }
