@@ -58,6 +58,13 @@ inline constexpr double kFarLineCycles = 3.6;         // it has left the second 
 inline constexpr double kUnhiddenReloads = 0.28;      // of the shorter of arithmetic and these
 inline constexpr int kFollowedStreams = 16;
 
+// What the CPU's prefetchers follow: runs this long, read in order but for a small window.
+inline constexpr double kFollowedBytes = 4096;
+inline constexpr double kUnorderedBytes = 1024;
+inline constexpr double kFollowedFactor = 0.8;  // they were 1.3 times as fast as a table
+// They run only a little ahead, so where arithmetic takes much longer, a table hides more.
+inline constexpr double kMemoryBoundShare = 0.7;
+
 // Staging: for each vector, and for each line.
 inline constexpr double kCopyCycles = 1.3;
 inline constexpr double kTransposingCopyCycles = 1.1;

@@ -144,6 +144,30 @@ double CoreCosts::kernel_cycles(Box box, const Shares& shares) {
   return overlap(arithmetic, reloads, tuning::kUnhiddenReloads) + tuning::kBoxCycles;
 }
 
+bool CoreCosts::is_followed(int operand, Box box, const Share& share) const {
+  if (layout_.staged[operand] || share.run_bytes < tuning::kFollowedBytes) return false;
+  const Share sliver = footprints_.share(operand, sliver_);
+  if (sliver.runs > tuning::kFollowedStreams) return false;
+  // Rows of one tile that adjoin make one run, but are not read in order.
+  const int innermost = footprints_.innermost(operand);
+  const auto row = static_cast<double>(sliver_[innermost] * footprints_.element_bytes(operand));
+  if (row < tuning::kFollowedBytes &&
+      sliver.run_bytes > std::max(2 * row, tuning::kUnorderedBytes) &&
+      layout_.loops[innermost].reduced ==
+          (layout_.loops[0].reduced || layout_.strategy != Strategy::loops)) {
+    return false;
+  }
+  for (std::size_t n = 0; n < box.size() && sliver.run_bytes < tuning::kFollowedBytes; ++n) {
+    if (box[n] == sliver_[n]) continue;
+    const auto step = static_cast<double>(sliver_[n] * std::abs(layout_.loops[n].strides[operand]));
+    if (step > 0)
+      return step <= sliver.run_bytes &&
+             step * static_cast<double>(box[n]) >=
+                 tuning::kUnorderedBytes * static_cast<double>(sliver_[n]);
+  }
+  return true;
+}
+
 Share CoreCosts::output_tile() const { return footprints_.share(kOutput, sliver_); }
 
 double CoreCosts::staging_cycles(int operand, Box box, const Share& share) const {

@@ -23,6 +23,10 @@ class CoreCosts {
   [[nodiscard]] double arithmetic_cycles(Box box, double outputs);
   [[nodiscard]] double kernel_cycles(Box box, const Shares& shares);
 
+  /// Whether the latest box's kernel walks an operand in a few long streams. The CPU's own
+  /// prefetchers then fetch it faster than instructions can.
+  [[nodiscard]] bool is_followed(int operand, Box box, const Share& share) const;
+
   /// The output's share of one tile of the latest box.
   [[nodiscard]] Share output_tile() const;
 

@@ -195,6 +195,7 @@ Traversal BoxCosts::estimate(Box box) {
   std::array<double, kOperands> staging = {};
   std::array<double, kOperands> first_fetch = {};
   std::array<double, kOperands> later_fetch = {};
+  std::array<bool, kOperands> is_followed = {};
   for (int operand = 0; operand < kOperands; ++operand) {
     if (!formula_.has(operand)) continue;
     const Share& share = shares[operand];
@@ -206,6 +207,7 @@ Traversal BoxCosts::estimate(Box box) {
           boxes * streaming_cycles(share);
       continue;
     }
+    is_followed[operand] = core_.is_followed(operand, box, share);
     first_fetch[operand] = boxes * fetch_cycles(operand, share, all_bytes);
     later_fetch[operand] =
         boxes * fetch_cycles(operand, share, 2 * footprints.total_bytes(operand) / counts.batch);
@@ -241,7 +243,10 @@ Traversal BoxCosts::estimate(Box box) {
           operand == kOutput && !layout_.staged[kOutput] && core_.terms(box) >= 64;
       const double wait = is_asked_for ? tuning::kAskedForShare * traffic : traffic;
       if (operand == kOutput && layout_.writing != Writing::cached) {
-        streaming = traffic;
+        streaming += traffic;
+      } else if (is_followed[operand] && moves_each_time &&
+                 traffic > tuning::kMemoryBoundShare * computing) {
+        streaming += tuning::kFollowedFactor * traffic;
       } else if (moves_each_time && shares[operand].lines() < 0.7 * tuning::kMostPrefetchEntries) {
         meanwhile += traffic;
         unaided += wait;
