@@ -23,11 +23,13 @@ void OnEveryTarget::try_register_choices(const Bytes& a, const Bytes& b, const v
       input.insert(input.end(), a.begin(), a.end());
       input.insert(input.end(), b.begin(), b.end());
 
+      // AVX-512 encodes a multiple of the access's size in a way of its own.
+      const int offset = std::array{64, 0, -64, 1}[survivors];
       ir::Builder builder(size);
       const ir::Address from = pointer_argument(builder, 0);
       const ir::Address to = pointer_argument(builder, 1);
       const ir::Address result_to = pointer_argument(builder, 2);
-      const ir::Address chosen = pointer_argument(builder, 3);
+      const ir::Address chosen = pointer_argument(builder, 3) + offset;
       std::vector<ir::Vector> values(bystanders + 2);
       for (int n = 0; n < bystanders + 2; ++n) values[n] = builder.load(from + n * size, size);
       builder.store(result_to, emit(builder, values[bystanders], values.back(), chosen), size);
@@ -41,7 +43,7 @@ void OnEveryTarget::try_register_choices(const Bytes& a, const Bytes& b, const v
       Bytes output(input.size());
       Bytes result(size);
       run(std::move(builder),
-          {word(input.data()), word(output.data()), word(result.data()), word(memory)});
+          {word(input.data()), word(output.data()), word(result.data()), word(memory) - offset});
       ASSERT_EQ(output, expected);
       check(result);
       if (HasFailure()) return;

@@ -94,6 +94,41 @@ TEST_P(X86Code, RandomProgramsHaveOnlyValidInstructionsOfTheirSet) {
   EXPECT_EQ(evex.empty(), !avx512());
 }
 
+// AVX-512 scales a short offset by a factor that depends on the instruction.
+TEST_P(X86Code, ShortOffsetsDecodeAsTheyWereGiven) {
+  for (const int bystanders : {0, GetParam()->vector_registers - 4}) {
+    ir::Builder b(size());
+    const ir::Address at = pointer_argument(b, 0) + 0x40;
+    std::vector<ir::Vector> values(bystanders + 1);
+    for (ir::Vector& value : values) value = b.zero();
+    const ir::Vector x = values.back();
+    for (int bytes = 1; bytes <= size(); bytes += avx512() ? 1 : bytes) {
+      b.store(at, b.load(at, bytes), bytes);
+    }
+    for (const int bytes : {1, 2, 4, 8, 16, 32}) {
+      for (const int position : {0, size() - bytes}) {
+        const ir::Vector y = b.insert(x, at, bytes, position);
+        if (bytes < 32) b.store_part(at, y, bytes, position);
+      }
+      if (bytes < 32) b.broadcast(at, bytes);
+    }
+    for (const ir::Opcode opcode : kArithmeticOpcodes) {
+      for (const DType type : kArithmeticTypes) {
+        b.binary(opcode, type, x, b.load(at, size()), x);
+        b.binary(opcode, type, x, b.broadcast(at, size_of(type)), x);
+      }
+    }
+    for (const ir::Vector value : values) b.stream(at, value);
+    const auto is_elsewhere = [](const MachineInstruction& one) {
+      return one.mentions("[rdi") && !one.mentions("[rdi+0x40]") && one.mnemonic != "mov";
+    };
+    const Listing listing = listing_of(std::move(b));
+    EXPECT_THAT(those(listing, is_elsewhere), IsEmpty());
+    EXPECT_GT(those(listing, [](const auto& one) { return one.mentions("[rdi+0x40]"); }).size(),
+              80);
+  }
+}
+
 TEST_P(X86Code, ATileMayUseEveryRegister) {
   for (const int edge_bytes : {size(), size() - 4, size() - 1}) {
     const Listing listing = listing_of(tile(most_rows(), edge_bytes));
