@@ -1,0 +1,167 @@
+#include "planner/order/exact.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+namespace einsmith::planner::order {
+namespace {
+
+constexpr double kUnitsPerSplit = 2;
+constexpr double kUnitsPerSubset = 20;
+constexpr double kUnitsPerLeg = 8;
+constexpr double kUnitsToStart = 200;
+// A subtree is left alone if it costs less than this share of the average.
+constexpr double kNegligible = 0.1;
+// A gain must be more than rounding, or equal orders would take turns for ever.
+constexpr double kRealGain = 1 - 1e-9;
+
+/// Makes each entry the product of those of its subsets.
+void multiply_over_subsets(std::vector<double>& table) {
+  for (std::size_t bit = 1; bit < table.size(); bit *= 2) {
+    for (std::size_t block = bit; block < table.size(); block += 2 * bit) {
+      for (std::size_t n = block; n < block + bit; ++n) table[n] *= table[n - bit];
+    }
+  }
+}
+
+}  // namespace
+
+double ExactSolver::units_for(int tensors) {
+  return kUnitsPerSplit * std::pow(3, tensors) / 2 + kUnitsPerSubset * std::pow(2, tensors);
+}
+
+std::span<const int> ExactSolver::reconfigure(Forest& forest, int top, int width) {
+  inner_ = {top};
+  tensors_ = {forest[top].left, forest[top].right};
+  double cost = forest[top].work;
+  while (std::ssize(tensors_) < width) {
+    int& costliest = *std::ranges::max_element(tensors_, {}, [&](int n) { return forest[n].work; });
+    if (forest.is_leaf(costliest)) break;
+    const Forest::Node& opened = forest[costliest];
+    cost += opened.work + objective_.storing(opened.size);
+    inner_.push_back(std::exchange(costliest, opened.left));
+    tensors_.push_back(opened.right);
+  }
+  if (tensors_.size() < 3 || !measure_subsets(forest)) return {};
+  solve(cost * kRealGain);
+  if (!(best_.back().cost < cost * kRealGain)) return {};
+  std::size_t next_inner = 0;
+  rebuild(forest, static_cast<Subset>(best_.size()) - 1, next_inner);
+  return inner_;
+}
+
+/// Returns false if the products are too large to compute with.
+bool ExactSolver::measure_subsets(const Forest& forest) {
+  holdings_.resize(forest.index_count());
+  held_.clear();
+  for (std::size_t n = 0; n < tensors_.size(); ++n) {
+    for (const Forest::Leg& leg : forest.legs(tensors_[n])) {
+      Holding& holding = holdings_[leg.index];
+      if (holding.holders == 0) held_.push_back(leg.index);
+      holding.holders |= Subset{1} << n;
+      holding.inside += leg.inside;
+    }
+  }
+  owned_.assign(std::size_t{1} << tensors_.size(), 1);
+  summed_.assign(owned_.size(), 1);
+  for (const core::IndexId id : held_) {
+    const Holding holding = std::exchange(holdings_[id], {});
+    const IndexTable::Entry& index = forest.index(id);
+    owned_[holding.holders] *= index.extent;
+    if (holding.inside == index.uses) summed_[holding.holders] *= index.extent;
+  }
+  multiply_over_subsets(owned_);
+  multiply_over_subsets(summed_);
+  effort_.spend(kUnitsToStart + kUnitsPerLeg * static_cast<double>(held_.size()) +
+                kUnitsPerSubset * static_cast<double>(owned_.size()));
+  return std::isfinite(owned_.back());
+}
+
+/// The step that joins the halves of a subset loops over every index that the subset touches, less
+/// those already summed within a half. So a split costs two multiplications, whatever the ranks.
+void ExactSolver::solve(double cap) {
+  constexpr double kNever = std::numeric_limits<double>::infinity();
+  const auto all = static_cast<Subset>(owned_.size()) - 1;
+  best_.resize(owned_.size());
+  splits_.resize(owned_.size());
+  for (Subset subset = 1; subset <= all; ++subset) {
+    Best& best = best_[subset] = {0, 1 / summed_[subset]};
+    const Subset rest = subset & (subset - 1);  // its first tensor is always in the other half
+    if (rest == 0) continue;
+    const double touched = owned_[all] / owned_[all ^ subset];
+    const double size = touched * best.per_summed;
+    const double storing = subset == all ? 0 : objective_.storing(size);
+    // Both the step that makes it and the step that takes it have at least `size` terms.
+    const double room = cap - storing - (subset == all ? 0 : size);
+    best.cost = kNever;
+    if (size >= room) continue;
+
+    double least = room;
+    Subset split = 0;
+    for (Subset half = rest; half != 0; half = (half - 1) & rest) {
+      const Best& a = best_[half];
+      const Best& b = best_[subset ^ half];
+      const double cost = a.cost + b.cost + touched * a.per_summed * b.per_summed;
+      if (cost < least) {
+        least = cost;
+        split = half;
+      }
+    }
+    effort_.spend(kUnitsPerSplit * static_cast<double>(Subset{1} << std::popcount(rest)));
+    if (split != 0) best.cost = least + storing;
+    splits_[subset] = split;
+  }
+}
+
+int ExactSolver::rebuild(Forest& forest, Subset subset, std::size_t& next_inner) {
+  if (std::has_single_bit(subset)) return tensors_[std::countr_zero(subset)];
+  const int node = inner_[next_inner++];
+  const int first = rebuild(forest, subset ^ splits_[subset], next_inner);
+  forest.rejoin(node, first, rebuild(forest, splits_[subset], next_inner));
+  effort_.spend(kUnitsPerLeg * static_cast<double>(forest.legs(node).size()));
+  return node;
+}
+
+void ExactSolver::reconfigure_all(Forest& forest, int width, double deadline) {
+  // A subtree costs about as much as its top's step and its children's.
+  const auto weight = [&](int node) {
+    double sum = forest[node].work;
+    for (const int child : {forest[node].left, forest[node].right}) {
+      if (!forest.is_leaf(child))
+        sum += forest[child].work + objective_.storing(forest[child].size);
+    }
+    return sum;
+  };
+  enum class State : std::uint8_t { open, settled, rebuilt };
+  std::vector<State> states(forest.node_count());
+  std::vector<std::pair<double, int>> pending;
+  for (bool gained = true; gained && effort_.spent() < deadline;) {
+    gained = false;
+    const double negligible = forest.cost(objective_) * kNegligible / forest.leaf_count();
+    pending.clear();
+    for (int node = forest.leaf_count(); node < forest.node_count(); ++node) {
+      if (states[node] == State::settled && states[forest[node].left] != State::rebuilt &&
+          states[forest[node].right] != State::rebuilt) {
+        continue;
+      }
+      if (const double cost = weight(node); cost > negligible) pending.emplace_back(-cost, node);
+    }
+    std::ranges::replace(states, State::rebuilt, State::open);
+    std::ranges::sort(pending);
+    effort_.spend(10.0 * forest.leaf_count() + 30.0 * static_cast<double>(pending.size()));
+    for (const auto& [cost, node] : pending) {
+      if (effort_.spent() >= deadline) return;
+      if (states[node] == State::rebuilt) continue;
+      states[node] = State::settled;
+      for (const int rebuilt : reconfigure(forest, node, width)) {
+        states[rebuilt] = State::rebuilt;
+        gained = true;
+      }
+    }
+  }
+}
+
+}  // namespace einsmith::planner::order

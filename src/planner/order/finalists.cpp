@@ -1,0 +1,117 @@
+#include "planner/order/finalists.h"
+
+#include <einsmith/error.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "planner/order/random.h"
+
+namespace einsmith::planner::order {
+namespace {
+
+// The estimates may take as long as one run: a plan is cached, and mostly runs many times.
+constexpr double kNanosecondsPerLargeStep = 400'000;
+constexpr double kNanosecondsPerSmallStep = 20'000;
+constexpr double kLargeStepWork = 1 << 16;
+constexpr double kMostEstimates = 16;
+constexpr double kMostNanoseconds = 2e8;
+
+constexpr double kMostCostRatio = 2;     // of a finalist to the search's best, by the objective
+constexpr double kLeastShare = 0.05;     // of the cost, in the two steps that a rotation changes
+constexpr double kClearlyBetter = 0.95;  // the estimates are rough
+
+int affordable_estimates(const Forest& tree, const OrderGoal& goal) {
+  double each = 0;
+  for (int node = tree.leaf_count(); node < tree.node_count(); ++node) {
+    each += tree[node].work < kLargeStepWork ? kNanosecondsPerSmallStep : kNanosecondsPerLargeStep;
+  }
+  const double allowed = std::min(nanoseconds_to_run(tree, goal), kMostNanoseconds);
+  return static_cast<int>(std::min(allowed / each, kMostEstimates));
+}
+
+/// The same for trees that pair the same leaves, however their nodes are numbered.
+std::uint64_t fingerprint(const Forest& tree) {
+  std::vector<std::uint64_t> hashes;
+  hashes.reserve(tree.node_count());
+  for (int leaf = 0; leaf < tree.leaf_count(); ++leaf) hashes.push_back(Random(leaf).bits());
+  for (const Merge& merge : tree.merges()) {
+    hashes.push_back(Random(hashes[merge.tensors[0]] + hashes[merge.tensors[1]]).bits());
+  }
+  return hashes.back();
+}
+
+double seconds_of(const Forest& tree, const OrderGoal& goal) {
+  try {
+    return goal.seconds(tree.merges());
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::interrupted) throw;
+    return std::numeric_limits<double>::infinity();
+  }
+}
+
+/// Trees that wait for an estimate, the cheapest by the objective first.
+class Queue {
+ public:
+  Queue(const Forest& first, const Objective& objective)
+      : objective_(objective), first_cost_(first.cost(objective)), seen_{fingerprint(first)} {}
+
+  void add_rotations_of(const Forest& tree) {
+    for (int node = tree.leaf_count(); node < tree.node_count(); ++node) {
+      for (const int child : {tree[node].left, tree[node].right}) {
+        if (tree.is_leaf(child)) continue;
+        const double changed =
+            tree[node].work + tree[child].work + objective_.storing(tree[child].size);
+        if (changed < kLeastShare * first_cost_) continue;
+        for (const int stays : {tree[child].left, tree[child].right}) {
+          Forest rotated = tree;
+          rotated.rotate(node, child, stays);
+          add(std::move(rotated));
+        }
+      }
+    }
+  }
+
+  [[nodiscard]] bool empty() const { return waiting_.empty(); }
+  Forest take() { return std::move(waiting_.extract(waiting_.begin()).mapped()); }
+
+ private:
+  void add(Forest tree) {
+    const double cost = tree.cost(objective_);
+    if (cost <= kMostCostRatio * first_cost_ && seen_.insert(fingerprint(tree)).second) {
+      waiting_.emplace(cost, std::move(tree));
+    }
+  }
+
+  const Objective& objective_;
+  double first_cost_;
+  std::set<std::uint64_t> seen_;
+  std::multimap<double, Forest> waiting_;
+};
+
+}  // namespace
+
+Forest pick_fastest(Forest tree, const Objective& objective, const OrderGoal& goal) {
+  const int estimates = goal.seconds ? affordable_estimates(tree, goal) : 0;
+  if (estimates < 2) return tree;
+  Queue queue(tree, objective);
+  queue.add_rotations_of(tree);
+  if (queue.empty()) return tree;
+
+  double to_beat = seconds_of(tree, goal) * kClearlyBetter;
+  for (int asked = 1; asked < estimates && !queue.empty(); ++asked) {
+    Forest rival = queue.take();
+    queue.add_rotations_of(rival);
+    if (const double seconds = seconds_of(rival, goal); seconds < to_beat) {
+      to_beat = seconds;
+      tree = std::move(rival);
+    }
+  }
+  return tree;
+}
+
+}  // namespace einsmith::planner::order
