@@ -4,7 +4,6 @@
 #include <array>
 #include <bit>
 #include <memory>
-#include <tuple>
 
 namespace einsmith::python {
 namespace {
@@ -38,16 +37,37 @@ PyArray_Descr* new_descr(DType dtype) {
   return PyArray_DescrFromType(std::ranges::find(kTypes, dtype, &NumPyType::dtype)->number);
 }
 
-nb::object capsule_of(const std::shared_ptr<void>& owner) {
-  auto copy = std::make_unique<std::shared_ptr<void>>(owner);
-  nb::object capsule = checked(PyCapsule_New(copy.get(), nullptr, [](PyObject* self) {
-    delete static_cast<std::shared_ptr<void>*>(PyCapsule_GetPointer(self, nullptr));
-  }));
-  std::ignore = copy.release();
-  return capsule;
+/// The `base` of a result. A capsule would need a second allocation, for the shared pointer.
+struct Memory {
+  PyObject base;
+  std::shared_ptr<void> owner;
+};
+
+void destroy_memory(PyObject* self) {
+  PyTypeObject* type = Py_TYPE(self);
+  std::destroy_at(&reinterpret_cast<Memory*>(self)->owner);
+  type->tp_free(self);
+  Py_DECREF(type);
+}
+
+PyTypeObject* memory_type = nullptr;
+
+nb::object memory_of(const std::shared_ptr<void>& owner) {
+  nb::object memory = checked(reinterpret_cast<PyObject*>(PyObject_New(Memory, memory_type)));
+  std::construct_at(&reinterpret_cast<Memory*>(memory.ptr())->owner, owner);
+  return memory;
 }
 
 }  // namespace
+
+void make_memory_type() {
+  std::array<PyType_Slot, 2> slots{{{Py_tp_dealloc, reinterpret_cast<void*>(destroy_memory)}}};
+  PyType_Spec spec{
+      "einsmith._Memory", sizeof(Memory), 0,
+      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+      slots.data()};
+  memory_type = reinterpret_cast<PyTypeObject*>(checked(PyType_FromSpec(&spec)).release().ptr());
+}
 
 std::optional<DType> dtype_from_numpy(PyArray_Descr* descr) {
   const auto* type = std::ranges::find(kTypes, descr->type_num, &NumPyType::number);
@@ -96,7 +116,7 @@ nb::object wrap_tensor(const Tensor& tensor, nb::handle source) {
     shape.at(axis) = tensor.shape()[axis];
     strides.at(axis) = tensor.strides()[axis] * size_of(tensor.dtype());
   }
-  nb::object base = tensor.owner() ? capsule_of(tensor.owner()) : nb::borrow(source);
+  nb::object base = tensor.owner() ? memory_of(tensor.owner()) : nb::borrow(source);
   nb::object array = checked(PyArray_NewFromDescr(
       &PyArray_Type, new_descr(tensor.dtype()), tensor.rank(), shape.data(), strides.data(),
       tensor.data(), tensor.read_only() ? 0 : NPY_ARRAY_WRITEABLE, nullptr));

@@ -15,6 +15,9 @@ inline PyArrayObject* as_array(nb::handle array) {
   return reinterpret_cast<PyArrayObject*>(array.ptr());
 }
 
+/// Once, before `wrap_tensor` is used.
+void make_memory_type();
+
 /// Empty for a type that einsmith does not have. Byte order is ignored.
 std::optional<DType> dtype_from_numpy(PyArray_Descr* descr);
 nb::object dtype_to_numpy(DType dtype);

@@ -3,6 +3,9 @@
 #include <einsmith/options.h>
 #include <einsmith/tensor.h>
 
+#include <array>
+#include <cstddef>
+#include <memory_resource>
 #include <optional>
 #include <span>
 #include <string>
@@ -48,6 +51,7 @@ class Call {
 
  private:
   static constexpr std::size_t kOut = -1;  // in place of an operand's position
+  static constexpr std::size_t kOperandsOnStack = 16;
 
   static std::string describe(std::size_t position);
   [[nodiscard]] DType checked_dtype(nb::handle array, std::size_t position) const;
@@ -55,7 +59,9 @@ class Call {
 
   std::string_view name_;
   std::optional<Casting> casting_;
-  std::vector<Tensor> operands_;
+  alignas(Tensor) std::array<std::byte, kOperandsOnStack * sizeof(Tensor)> room_;
+  std::pmr::monotonic_buffer_resource memory_{room_.data(), room_.size()};
+  std::pmr::vector<Tensor> operands_{&memory_};
   std::vector<nb::object> converted_;
   nb::handle first_;  // what holds the first operand's memory, for a result that is a view of it
   nb::handle out_;

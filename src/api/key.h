@@ -34,7 +34,7 @@ class Key {
   template <class... Scalars>
   void add_scalars(Scalars... values);
 
-  std::array<char, 1024> local_;
+  std::array<char, 4096> local_;
   std::size_t size_ = 0;
   std::string spilled_;  // all the bytes, once `local_` is too short
 };

@@ -9,6 +9,7 @@
 #include "core/refusal.h"
 #include "runtime/freed_blocks.h"
 #include "runtime/lru_cache.h"
+#include "runtime/workspace.h"
 
 namespace einsmith::runtime {
 namespace {
@@ -31,6 +32,16 @@ TEST(Allocate, GivesSeparateAlignedBlocks) {
 TEST(Allocate, RefusesMoreThanTheHostHas) {
   EXPECT_REFUSED(out_of_memory, "70368744177664 bytes: this process may use",
                  allocate(std::size_t{1} << 46));
+}
+
+TEST(Workspace, IsKeptForTheNextCallButNotSharedWithANestedOne) {
+  const std::byte* kept = Workspace(5000).data();
+  const auto other = allocate(5000);  // would take the block, had it been freed
+  const Workspace outer(100);
+  EXPECT_EQ(outer.data(), kept);
+  const Workspace inner(100);
+  EXPECT_NE(inner.data(), kept);
+  EXPECT_EQ(Workspace(0).data(), nullptr);
 }
 
 TEST(FreedBlocks, GivesBackTheBestFitOnce) {
