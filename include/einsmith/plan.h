@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,6 +22,28 @@ namespace einsmith {
 namespace api {
 struct PlanState;
 }  // namespace api
+
+/// One step of a plan, for people and their tools. The wording of its texts may change.
+struct StepInfo {
+  std::string formula;  // such as "t0[i,k] = sum[j](x0[i,j] * x1[j,k])"
+  std::string kernel;
+  /// What it reads: operand n is n, and step n is the number of operands plus n.
+  std::vector<int> inputs;
+  /// Of what one run writes, in the order of the formula's labels.
+  Dims shape;
+  Dims strides;
+  std::string loops;      // the slices and tiles that it runs on, if any
+  std::int64_t runs = 1;  // in one call
+  double flops = 0;       // of all runs
+  double bytes = 0;       // read and written in all runs, counting each element once a run
+  std::int64_t workspace_bytes = 0;  // in use while it runs
+};
+
+/// Stands for `mantissa` times 10 to the power of `exponent`, which is a whole number.
+struct Scaled {
+  Tensor mantissa;
+  double exponent = 0;
+};
 
 /// An einsum with its order chosen and its code made. It fixes the operands' shapes and dtypes;
 /// other strides, or another thread count, are planned again with the same path. It refers to no
@@ -45,6 +68,18 @@ class EINSMITH_EXPORT Plan {
     return (*this)(std::array{first, rest...});
   }
 
+  /// Those of `Options::slices`, times any that the memory limit adds; 1 if there are none.
+  [[nodiscard]] std::int64_t num_slices() const;
+  /// One slice's share of the result, in the result's shape: all slices add up to the result.
+  [[nodiscard]] Tensor run_slice(std::int64_t slice, std::span<const Tensor> operands) const;
+  /// How a plan made with `Options::strip_exponent` is run, whole or for one slice.
+  [[nodiscard]] Scaled run_scaled(std::span<const Tensor> operands,
+                                  std::optional<std::int64_t> slice = std::nullopt) const;
+
+  [[nodiscard]] std::vector<StepInfo> steps() const;
+  /// Runs once, and returns the seconds that each step took. The operands must have the strides
+  /// that were planned for, and the plan no `out`.
+  [[nodiscard]] std::vector<double> measure(std::span<const Tensor> operands) const;
   /// The steps and their kernels, for people to read.
   [[nodiscard]] std::string explain() const;
   [[nodiscard]] const Path& path() const;

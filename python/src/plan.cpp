@@ -16,6 +16,7 @@
 #include "arrays.h"
 #include "call.h"
 #include "dims.h"
+#include "progress.h"
 #include "vectorcall.h"
 
 namespace einsmith::python {
@@ -24,6 +25,7 @@ namespace {
 struct Planned {
   Plan plan;
   std::optional<Casting> casting;
+  bool strips_exponent;
 };
 
 struct PlanObject {
@@ -34,19 +36,69 @@ struct PlanObject {
 
 const Planned& planned_of(PyObject* self) { return *reinterpret_cast<PlanObject*>(self)->planned; }
 
+template <class Compute>
+nb::object run_scaled(Call& call, const Compute& compute) {
+  double exponent = 0;
+  const nb::object mantissa = call.run([&] {
+    Scaled scaled = compute();
+    exponent = scaled.exponent;
+    return std::move(scaled.mantissa);
+  });
+  return nb::make_tuple(mantissa, exponent);
+}
+
+nb::object run_plan(const Planned& planned, std::span<PyObject* const> operands, PyObject* names,
+                    std::optional<std::int64_t> slice) {
+  const Keywords keywords =
+      read_keywords("plan", names, operands.data() + operands.size(), /*only_out=*/true);
+  Call call("plan", operands.size(), planned.casting);
+  for (PyObject* operand : operands) call.add_operand(operand);
+  const std::optional<Tensor> out = call.set_out(keywords.out);
+  const Progress progress("plan", keywords.progress);
+  const Plan& plan = planned.plan;
+  if (!slice && !planned.strips_exponent) {
+    return call.run([&] { return out ? plan(call.operands(), *out) : plan(call.operands()); });
+  }
+  if (out) {
+    fail(PyExc_ValueError, "plan",
+         std::string(slice ? "run_slice" : "strip_exponent") +
+             " makes a new result, and takes no out");
+  }
+  if (planned.strips_exponent) {
+    return run_scaled(call, [&] { return plan.run_scaled(call.operands(), slice); });
+  }
+  return call.run([&] { return plan.run_slice(*slice, call.operands()); });
+}
+
 PyObject* call_plan(PyObject* self, PyObject* const* arguments, std::size_t flagged_count,
                     PyObject* names) {
+  const std::span operands(arguments, PyVectorcall_NARGS(flagged_count));
+  return guarded([&] { return run_plan(planned_of(self), operands, names, std::nullopt); });
+}
+
+PyObject* run_slice(PyObject* self, PyObject* const* arguments, Py_ssize_t count, PyObject* names) {
   return guarded([&] {
-    const Planned& planned = planned_of(self);
-    const std::span operands(arguments, PyVectorcall_NARGS(flagged_count));
-    const Keywords keywords =
-        read_keywords("plan", names, arguments + operands.size(), /*only_out=*/true);
-    Call call("plan", operands.size(), planned.casting);
-    for (PyObject* operand : operands) call.add_operand(operand);
-    const std::optional<Tensor> out = call.set_out(keywords.out);
-    return call.run(
-        [&] { return out ? planned.plan(call.operands(), *out) : planned.plan(call.operands()); });
+    if (count == 0) fail(PyExc_TypeError, "plan", "run_slice takes a number, then the operands");
+    return run_plan(planned_of(self), std::span(arguments + 1, count - 1), names,
+                    read_integer("plan", "a slice's number", arguments[0]));
   });
+}
+
+PyObject* measure(PyObject* self, PyObject* const* arguments, Py_ssize_t count) {
+  return guarded([&]() -> nb::object {
+    const Planned& planned = planned_of(self);
+    Call call("plan", count, planned.casting);
+    for (PyObject* operand : std::span(arguments, count)) call.add_operand(operand);
+    std::vector<double> seconds;
+    run_without_gil([&] { seconds = planned.plan.measure(call.operands()); });
+    return nb::list(to_tuple(seconds));
+  });
+}
+
+Plan plan_for(const Positionals& given, const Call& call, const Options& options) {
+  return std::visit(
+      [&](const auto& subscripts) { return plan(subscripts, call.operands(), options); },
+      given.subscripts());
 }
 
 bool is_shape(nb::handle object) {
@@ -60,6 +112,9 @@ PyObject* make_plan(PyObject* module, PyObject* const* arguments, Py_ssize_t cou
   return guarded([&] {
     const Positionals given("plan", std::span(arguments, count));
     const Keywords keywords = read_keywords("plan", names, arguments + count);
+    if (keywords.progress.is_valid() && !keywords.progress.is_none()) {
+      fail(PyExc_TypeError, "plan", "progress belongs to a call: p(*operands, progress=...)");
+    }
     Options options = read_options("plan", keywords);
     Call call("plan", given.operand_count(), options.casting);
     for (std::size_t n = 0; n < given.operand_count(); ++n) {
@@ -75,11 +130,8 @@ PyObject* make_plan(PyObject* module, PyObject* const* arguments, Py_ssize_t cou
 
     std::unique_ptr<Planned> planned;
     run_without_gil([&] {
-      const auto make = [&](const auto& subscripts) {
-        return plan(subscripts, call.operands(), options);
-      };
-      planned =
-          std::make_unique<Planned>(Planned{std::visit(make, given.subscripts()), options.casting});
+      planned = std::make_unique<Planned>(
+          Planned{plan_for(given, call, options), options.casting, options.strip_exponent});
     });
     const nb::object type = nb::handle(module).attr("Plan");
     nb::object self = checked(PyType_GenericAlloc(reinterpret_cast<PyTypeObject*>(type.ptr()), 0));
@@ -103,6 +155,25 @@ nb::list path_of(const Plan& plan) {
   return path;
 }
 
+nb::list steps_of(const Plan& plan) {
+  nb::list steps;
+  for (const StepInfo& step : plan.steps()) {
+    nb::dict fields;
+    fields["formula"] = step.formula;
+    fields["kernel"] = step.kernel;
+    fields["inputs"] = to_tuple(step.inputs);
+    fields["shape"] = to_tuple(step.shape);
+    fields["strides"] = to_tuple(step.strides);
+    fields["loops"] = step.loops;
+    fields["runs"] = step.runs;
+    fields["flops"] = step.flops;
+    fields["bytes"] = step.bytes;
+    fields["workspace_bytes"] = step.workspace_bytes;
+    steps.append(fields);
+  }
+  return steps;
+}
+
 nb::object repr_of(const Plan& plan) {
   return nb::str("<einsmith.Plan: {} result of shape {}, {:.3g} flops>")
       .format(dtype_to_numpy(plan.dtype()), to_tuple(plan.shape()), plan.flops());
@@ -121,11 +192,13 @@ nb::object dtype_of_result(const Plan& plan) { return dtype_to_numpy(plan.dtype(
 constexpr const char* kPlanTypeDoc =
     R"(An einsum with its order chosen and its code made; `plan` returns one.
 
-Call it as `p(*operands, out=None)`, from any number of threads at once. The operands must have the
-shapes and dtypes that were planned for. Other strides are planned again, with the same path.)";
+Call it as `p(*operands, out=None, progress=None)`, from any number of threads at once. The
+operands must have the shapes and dtypes that were planned for. Other strides are planned again,
+with the same path.)";
 
 constexpr const char* kPlanFunctionDoc =
-    R"(plan(*operands, out=None, dtype=None, order='K', casting='safe', optimize=True, strict=False)
+    R"(plan(*operands, out=None, dtype=None, order='K', casting='safe', optimize=True, strict=False,
+     memory_limit=None, slices=None, strip_exponent=False)
 --
 
 Plans an `einsum` for repeated use, and returns a `Plan`.
@@ -135,16 +208,25 @@ shape, whose type is `dtype`, or float64 without one. Of `out` only the layout i
 destination again with each call.)";
 
 nb::object make_type() {
-  static std::array<PyGetSetDef, 6> properties{{
+  static std::array<PyGetSetDef, 8> properties{{
       {"path", expose<path_of, void*>, nullptr, "The order of contraction, in opt_einsum's form."},
       {"flops", expose<&Plan::flops, void*>, nullptr,
        "2 for each real multiply-add, 8 for each complex one."},
       {"workspace_bytes", expose<&Plan::workspace_bytes, void*>, nullptr,
        "The memory that a call needs beyond operands, result and packing buffers."},
+      {"num_slices", expose<&Plan::num_slices, void*>, nullptr,
+       "Those of `slices`, times any that the memory limit adds; 1 if there are none."},
+      {"steps", expose<steps_of, void*>, nullptr,
+       "A dict for each step: its formula, kernel, inputs, layout, loops and costs."},
       {"shape", expose<shape_of, void*>, nullptr, "The shape of the result."},
       {"dtype", expose<dtype_of_result, void*>, nullptr, "The type of the result."},
   }};
-  static std::array<PyMethodDef, 2> methods{{
+  static std::array<PyMethodDef, 4> methods{{
+      {"run_slice", as_method(run_slice), METH_FASTCALL | METH_KEYWORDS,
+       "run_slice($self, n, /, *operands, progress=None)\n--\n\n"
+       "One slice's share of the result, in the result's shape. All slices add up to the result."},
+      {"measure", as_method(measure), METH_FASTCALL,
+       "measure($self, /, *operands)\n--\n\nRuns once, and returns the seconds of each step."},
       {"explain", expose<&Plan::explain, PyObject*>, METH_NOARGS,
        "explain($self)\n--\n\nThe steps and their kernels, as text for people to read."},
   }};
@@ -168,6 +250,11 @@ nb::object make_type() {
 }
 
 }  // namespace
+
+nb::object einsum_scaled(const Positionals& given, Call& call, const Options& options) {
+  return run_scaled(call,
+                    [&] { return plan_for(given, call, options).run_scaled(call.operands()); });
+}
 
 void bind_plan(nb::module_& module) {
   module.attr("Plan") = make_type();

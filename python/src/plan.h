@@ -1,10 +1,15 @@
 #pragma once
 
+#include "arguments.h"
+#include "call.h"
 #include "errors.h"
 
 namespace einsmith::python {
 
 /// Adds the type `Plan` and the function `plan`.
 void bind_plan(nb::module_& module);
+
+/// `einsum` with `strip_exponent`: a tuple of the mantissa and the exponent.
+nb::object einsum_scaled(const Positionals& given, Call& call, const Options& options);
 
 }  // namespace einsmith::python

@@ -20,11 +20,16 @@ PyObject* guarded(const Body& body) {
   }
 }
 
+/// Python tells a method's true type by its flags.
+template <class Function>
+PyCFunction as_method(Function* function) {
+  return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
+}
+
 template <PyObject* (*kFunction)(PyObject*, PyObject* const*, Py_ssize_t, PyObject*)>
 void add_vectorcall(nb::module_& module, const char* name, const char* doc) {
   static std::array<PyMethodDef, 2> table{{
-      {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(kFunction)),
-       METH_FASTCALL | METH_KEYWORDS, doc},
+      {name, as_method(kFunction), METH_FASTCALL | METH_KEYWORDS, doc},
   }};
   if (PyModule_AddFunctions(module.ptr(), table.data()) < 0) throw nb::python_error();
 }

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "core/casting.h"
 #include "core/message.h"
 #include "core/strides.h"
 #include "language/einsum_program.h"
+#include "runtime/host.h"
 
 namespace einsmith::api {
 namespace {
@@ -59,6 +61,30 @@ planner::Layout layout_of(const Tensor& tensor) {
   return {tensor.strides(), tensor.conjugated(), tensor.negated()};
 }
 
+/// Steps allocate some memory themselves, which is known only once they are compiled. If that
+/// breaks the limit, the plan is made again with that much less.
+std::shared_ptr<const Executable> fit_in_memory(const core::Program& program,
+                                                planner::Request request, const Engine& engine) {
+  const cpu::Target& target = *engine.target;
+  const cpu::Backend all_threads(target, engine.threads, engine.forced);
+  const cpu::Backend one_thread(target, 1, engine.forced);
+  request.machine = {engine.threads, static_cast<double>(target.l2_bytes),
+                     static_cast<double>(target.l3_bytes), &one_thread,
+                     runtime::usable_memory_bytes};
+  const std::optional<std::int64_t> limit = request.memory_limit;
+  for (;;) {
+    auto executable = std::make_shared<const Executable>(
+        planner::make_plan(program, request, all_threads), !request.destination, engine, limit);
+    if (!limit || executable->workspace_bytes() <= *limit) return executable;
+    const std::int64_t planned = executable->plan().workspace_bytes;
+    if (planned > request.memory_limit) {
+      fail(ErrorCode::out_of_memory, "memory_limit is ", *limit,
+           " bytes, and the least that would do is ", executable->workspace_bytes(), " bytes");
+    }
+    request.memory_limit = *limit - (executable->workspace_bytes() - planned);
+  }
+}
+
 }  // namespace
 
 Settings::Settings(const Call& call, const Options& options)
@@ -67,7 +93,14 @@ Settings::Settings(const Call& call, const Options& options)
       order(result_order(call, options.order)),
       allow_view(!options.dtype && options.order != Order::C && options.order != Order::F),
       strict(options.strict),
-      optimize(options.optimize) {}
+      optimize(options.optimize),
+      memory_limit(options.memory_limit),
+      sliced_labels(options.slices),
+      strip_exponent(options.strip_exponent) {
+  if (memory_limit && *memory_limit < 0) {
+    fail(ErrorCode::invalid_argument, "memory_limit is ", *memory_limit, ", and must be 0 or more");
+  }
+}
 
 std::shared_ptr<const Executable> compile(const language::Subscripts& subscripts, const Call& call,
                                           const Settings& settings, const Engine& engine) {
@@ -79,16 +112,18 @@ std::shared_ptr<const Executable> compile(const language::Subscripts& subscripts
   planner::Request request{.destination_overlaps_arguments = call.out_overlaps,
                            .order = settings.order,
                            .allow_view = settings.allow_view,
-                           .optimize = subscripts.path ? *subscripts.path : settings.optimize};
+                           .optimize = subscripts.path ? *subscripts.path : settings.optimize,
+                           .memory_limit = settings.memory_limit,
+                           .sliced_labels = settings.sliced_labels,
+                           .slices = settings.slices,
+                           .strip_exponent = settings.strip_exponent};
   for (const Tensor& operand : call.operands) request.arguments.push_back(layout_of(operand));
   if (call.out != nullptr) {
     check_out_shape(program, call.out->shape());
     request.destination = layout_of(*call.out);
   }
 
-  const cpu::Backend backend(*engine.target, engine.threads, engine.forced);
-  return std::make_shared<const Executable>(planner::make_plan(program, request, backend),
-                                            /*allocates_result=*/call.out == nullptr, backend);
+  return fit_in_memory(program, std::move(request), engine);
 }
 
 }  // namespace einsmith::api

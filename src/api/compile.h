@@ -2,7 +2,11 @@
 
 #include <einsmith/options.h>
 
+#include <cstdint>
 #include <memory>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include "api/call.h"
 #include "api/engine.h"
@@ -21,6 +25,10 @@ struct Settings {
   bool allow_view;
   bool strict;
   Optimize optimize;
+  std::optional<std::int64_t> memory_limit;
+  std::vector<std::string> sliced_labels;
+  std::optional<std::vector<planner::Cut>> slices;  // those of an earlier plan, to keep exactly
+  bool strip_exponent;
 };
 
 /// Checks a call, plans it and makes its code. It uses no cache of plans.

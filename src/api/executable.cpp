@@ -2,22 +2,27 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
 #include <utility>
 
 #include "core/message.h"
 #include "core/strides.h"
 #include "runtime/interrupt.h"
 #include "runtime/memory.h"
+#include "runtime/progress.h"
+#include "runtime/workspace.h"
 
 namespace einsmith::api {
 
-using core::concat;
-using planner::Place;
-
-Executable::Executable(planner::Plan plan, bool allocates_result, const planner::Backend& backend)
+Executable::Executable(planner::Plan plan, bool allocates_result, const Engine& engine,
+                       std::optional<std::int64_t> memory_limit)
     : plan_(std::move(plan)),
-      result_bytes_(core::dense_bytes("a result", plan_.result.shape, plan_.result.dtype)) {
-  const std::size_t new_bytes = allocates_result && !plan_.result_is_view ? result_bytes_ : 0;
+      result_bytes_(checked_result_bytes(allocates_result)),
+      steps_(plan_, engine, memory_limit) {}
+
+std::int64_t Executable::checked_result_bytes(bool allocates_result) const {
+  const std::int64_t bytes = core::dense_bytes("a result", plan_.result.shape, plan_.result.dtype);
+  const std::size_t new_bytes = allocates_result && !plan_.result_is_view ? bytes : 0;
   try {
     runtime::require_memory(new_bytes + plan_.workspace_bytes);
   } catch (const Error& error) {
@@ -25,10 +30,7 @@ Executable::Executable(planner::Plan plan, bool allocates_result, const planner:
                plan_.result.dtype, " and a workspace of ", plan_.workspace_bytes, " bytes, ",
                error.what());
   }
-  for (const planner::PlannedStep& planned : plan_.steps) {
-    if (!compiled_.empty()) runtime::check_interrupt();
-    compiled_.push_back(backend.compile(planned.step));
-  }
+  return bytes;
 }
 
 Tensor Executable::new_result() const {
@@ -39,24 +41,41 @@ Tensor Executable::new_result() const {
 }
 
 Tensor Executable::run(const Call& call) const {
+  if (!plan_.loops.empty() || plan_.strips_exponent || plan_.result_is_view ||
+      runtime::has_progress_scope()) {
+    return run(call, {});
+  }
+  // The same as below, without what would cost a small call its speed.
   call.check_memory();
-  if (plan_.result_is_view) return call.operands[0].view(plan_.result.shape, plan_.result_strides);
-
   Tensor result = call.out != nullptr ? *call.out : new_result();
-  const std::shared_ptr<std::byte> workspace =
-      plan_.workspace_bytes > 0 ? runtime::allocate(plan_.workspace_bytes) : nullptr;
-  const auto address = [&](const Place& place) -> void* {
-    if (place.kind == Place::Kind::argument) return call.operands[place.position].data();
-    if (place.kind == Place::Kind::workspace) return workspace.get() + place.position;
-    return result.data();
-  };
-  for (std::size_t n = 0; n < compiled_.size(); ++n) {
+  const runtime::Workspace workspace(plan_.workspace_bytes);
+  const Memory memory{call.operands, workspace.data(), result.data()};
+  for (std::size_t n = 0; n < plan_.steps.size(); ++n) {
     if (n > 0) runtime::check_interrupt();  // many short steps make a long call too
     const planner::PlannedStep& planned = plan_.steps[n];
     std::array<const void*, 2> inputs{};
-    std::ranges::transform(planned.inputs, inputs.begin(), address);
-    compiled_[n]->run(inputs.data(), address(planned.output));
+    std::ranges::transform(planned.inputs, inputs.begin(),
+                           [&](const planner::Place& place) { return memory.address(place); });
+    steps_.at(n).run(inputs.data(), memory.address(planned.output));
   }
+  return result;
+}
+
+Tensor Executable::run(const Call& call, const RunOptions& options) const {
+  call.check_memory();
+  if (plan_.strips_exponent != (options.exponent != nullptr)) {
+    core::fail(ErrorCode::invalid_argument,
+               "strip_exponent is for Plan::run_scaled, and neither goes without the other");
+  }
+  const runtime::ProgressOfCall progress;
+  if (plan_.result_is_view) {
+    progress.finish();
+    return call.operands[0].view(plan_.result.shape, plan_.result_strides);
+  }
+  Tensor result = call.out != nullptr ? *call.out : new_result();
+  const runtime::Workspace workspace(plan_.workspace_bytes);
+  run_plan(plan_, steps_, {call.operands, workspace.data(), result.data()}, options, progress);
+  progress.finish();
   return result;
 }
 
@@ -67,22 +86,15 @@ double Executable::flops() const {
 }
 
 std::int64_t Executable::workspace_bytes() const {
-  std::int64_t within_steps = 0;
-  for (const auto& step : compiled_) within_steps = std::max(within_steps, step->workspace_bytes());
-  return plan_.workspace_bytes + within_steps;
+  std::int64_t own = 0;
+  for (std::size_t n = 0; n < plan_.steps.size(); ++n) own = std::max(own, steps_.own_bytes(n));
+  return plan_.workspace_bytes + own;
 }
 
-std::string Executable::explain() const {
-  std::string text =
-      concat("result: ", plan_.result.dtype, ", shape ", plan_.result.shape, ", strides ",
-             plan_.result_strides, plan_.result_is_view ? ", a view of the operand\n" : "\n",
-             "cost: ", flops(), " flops, ", workspace_bytes(), " bytes of workspace\n");
-  for (std::size_t n = 0; n < compiled_.size(); ++n) {
-    const planner::PlannedStep& planned = plan_.steps[n];
-    text += concat("step ", n, ": ", planned.formula, "\n  ", planned.flops, " flops; ",
-                   compiled_[n]->describe(), "\n");
-  }
-  return text;
+std::int64_t Executable::num_slices() const {
+  std::int64_t count = 1;
+  for (int cut = 0; cut < plan_.slice_cuts; ++cut) count *= plan_.cuts[cut].count();
+  return count;
 }
 
 }  // namespace einsmith::api

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
-#include <string>
-#include <vector>
+#include <optional>
 
 #include "api/call.h"
+#include "api/compiled_steps.h"
+#include "api/runner.h"
 #include "planner/plan.h"
 
 namespace einsmith::api {
@@ -14,22 +14,26 @@ namespace einsmith::api {
 class Executable {
  public:
   /// Throws, before it makes any code, if the memory that a run needs could never be had.
-  Executable(planner::Plan plan, bool allocates_result, const planner::Backend& backend);
+  Executable(planner::Plan plan, bool allocates_result, const Engine& engine,
+             std::optional<std::int64_t> memory_limit);
 
   /// `call` must have the layouts that were planned for.
   [[nodiscard]] Tensor run(const Call& call) const;
+  [[nodiscard]] Tensor run(const Call& call, const RunOptions& options) const;
 
   [[nodiscard]] const planner::Plan& plan() const { return plan_; }
+  [[nodiscard]] const CompiledSteps& steps() const { return steps_; }
   [[nodiscard]] double flops() const;
   [[nodiscard]] std::int64_t workspace_bytes() const;
-  [[nodiscard]] std::string explain() const;
+  [[nodiscard]] std::int64_t num_slices() const;
 
  private:
+  [[nodiscard]] std::int64_t checked_result_bytes(bool allocates_result) const;
   [[nodiscard]] Tensor new_result() const;
 
   planner::Plan plan_;
   std::int64_t result_bytes_;
-  std::vector<std::unique_ptr<const planner::CompiledStep>> compiled_;
+  CompiledSteps steps_;
 };
 
 }  // namespace einsmith::api

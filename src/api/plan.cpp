@@ -6,6 +6,7 @@
 #include "api/call.h"
 #include "api/compile.h"
 #include "api/key.h"
+#include "api/report.h"
 #include "core/message.h"
 #include "runtime/lru_cache.h"
 
@@ -30,18 +31,59 @@ struct PlanState {
   }
 
   [[nodiscard]] Tensor run(const Call& call) const {
+    std::shared_ptr<const Executable> other;
+    return code_for(call, /*keeps_slices=*/false, other).run(call);
+  }
+
+  [[nodiscard]] Tensor run(std::span<const Tensor> given, const RunOptions& options) const {
+    const std::int64_t slices = first->num_slices();
+    if (options.slice && (*options.slice < 0 || *options.slice >= slices)) {
+      core::fail(ErrorCode::invalid_argument, "there is no slice ", *options.slice, ": it has ",
+                 core::counted(slices, "slice", "slices"));
+    }
+    const Call call(given, nullptr);
+    std::shared_ptr<const Executable> other;
+    return code_for(call, options.slice.has_value(), other).run(call, options);
+  }
+
+  /// `other` keeps it alive, unless it is the first.
+  const Executable& code_for(const Call& call, bool keeps_slices,
+                             std::shared_ptr<const Executable>& other) const {
     const Engine engine;
     Key key;
     key.add(call);
     key.add(engine);
-    if (key.bytes() == first_key) return first->run(call);
-    std::shared_ptr<const Executable> executable = others.find(key.bytes());
-    if (!executable) {
-      check_types(call.operands);
-      executable = compile(subscripts, call, settings, engine);
-      others.insert(std::string(key.bytes()), executable);
+    if (key.bytes() == first_key) return *first;
+    if (keeps_slices) key.add("same slices");
+    other = others.find(key.bytes());
+    if (other) return *other;
+    check_types(call.operands);
+    Settings again = settings;
+    if (keeps_slices) {
+      const planner::Plan& plan = first->plan();
+      again.slices.emplace(plan.cuts.begin(), plan.cuts.begin() + plan.slice_cuts);
     }
-    return executable->run(call);
+    other = compile(subscripts, call, again, engine);
+    others.insert(std::string(key.bytes()), other);
+    return *other;
+  }
+
+  [[nodiscard]] std::vector<double> measure(std::span<const Tensor> given) const {
+    const Call call(given, nullptr);
+    Key key;
+    key.add(call);
+    key.add(first_engine);
+    if (key.bytes() != first_key) {
+      check_types(given);
+      core::fail(ErrorCode::invalid_argument,
+                 "measure needs operands with the strides that were planned for, and a plan made "
+                 "without out");
+    }
+    std::vector<double> seconds;
+    double exponent = 0;
+    static_cast<void>(first->run(
+        call, {.exponent = settings.strip_exponent ? &exponent : nullptr, .seconds = &seconds}));
+    return seconds;
   }
 
   void check_types(std::span<const Tensor> given) const {
@@ -81,10 +123,30 @@ Tensor Plan::operator()(std::span<const Tensor> operands, const Tensor& out) con
   return api::named("plan", [&] { return state_->run({operands, &out}); });
 }
 
+Tensor Plan::run_slice(std::int64_t slice, std::span<const Tensor> operands) const {
+  return api::named("plan", [&] { return state_->run(operands, {.slice = slice}); });
+}
+
+Scaled Plan::run_scaled(std::span<const Tensor> operands, std::optional<std::int64_t> slice) const {
+  return api::named("plan", [&] {
+    double exponent = 0;
+    Tensor mantissa = state_->run(operands, {.slice = slice, .exponent = &exponent});
+    return Scaled{std::move(mantissa), exponent};
+  });
+}
+
+std::vector<double> Plan::measure(std::span<const Tensor> operands) const {
+  return api::named("plan", [&] { return state_->measure(operands); });
+}
+
+std::vector<StepInfo> Plan::steps() const { return api::list_steps(*state_->first); }
+
+std::int64_t Plan::num_slices() const { return state_->first->num_slices(); }
+
 std::string Plan::explain() const {
   return core::concat("target: ", state_->first_engine.target->name, ", up to ",
                       core::counted(state_->first_engine.threads, "thread", "threads"), "\n",
-                      state_->first->explain());
+                      api::explain(*state_->first));
 }
 
 const Path& Plan::path() const { return state_->first->plan().path; }

@@ -24,4 +24,10 @@ constexpr DType real_part(DType dtype) {
   return dtype == DType::c64 ? DType::f32 : DType::f64;
 }
 
+/// Any type but `f32` and `c64` is its own.
+constexpr DType in_double_precision(DType dtype) {
+  if (dtype == DType::f32) return DType::f64;
+  return dtype == DType::c64 ? DType::c128 : dtype;
+}
+
 }  // namespace einsmith::core

@@ -8,10 +8,13 @@
 
 namespace einsmith::planner {
 
-std::int64_t Arena::reserve(std::int64_t bytes) {
+std::int64_t whole_lines(std::int64_t bytes) {
   constexpr std::int64_t kCacheLine = 64;
-  const std::int64_t length =
-      ((std::max<std::int64_t>(bytes, 1) - 1) / kCacheLine + 1) * kCacheLine;
+  return ((std::max<std::int64_t>(bytes, 1) - 1) / kCacheLine + 1) * kCacheLine;
+}
+
+std::int64_t Arena::reserve(std::int64_t bytes) {
+  const std::int64_t length = whole_lines(bytes);
   const auto hole =
       std::ranges::find_if(holes_, [length](const auto& each) { return each.second >= length; });
   std::int64_t offset = end_;
@@ -27,11 +30,13 @@ std::int64_t Arena::reserve(std::int64_t bytes) {
     peak_ = std::max(peak_, end_);
   }
   blocks_[offset] = length;
+  used_ += length;
   return offset;
 }
 
 void Arena::release(std::int64_t offset) {
   std::int64_t end = offset + blocks_.extract(offset).mapped();
+  used_ -= end - offset;
   if (const auto after = holes_.extract(end)) end += after.mapped();
   if (const auto next = holes_.lower_bound(offset); next != holes_.begin()) {
     if (const auto before = std::prev(next); before->first + before->second == offset) {

@@ -5,6 +5,9 @@
 
 namespace einsmith::planner {
 
+/// `bytes`, rounded up to whole cache lines, and to one at least.
+std::int64_t whole_lines(std::int64_t bytes);
+
 /// Places intermediates in one workspace, reusing the room of those that are no longer needed.
 class Arena {
  public:
@@ -12,6 +15,7 @@ class Arena {
   std::int64_t reserve(std::int64_t bytes);
   void release(std::int64_t offset);
 
+  [[nodiscard]] std::int64_t used_bytes() const { return used_; }
   /// The workspace that all blocks so far have needed.
   [[nodiscard]] std::int64_t peak_bytes() const { return peak_; }
 
@@ -20,6 +24,7 @@ class Arena {
   std::map<std::int64_t, std::int64_t> blocks_;
   std::map<std::int64_t, std::int64_t> holes_;
   std::int64_t end_ = 0;
+  std::int64_t used_ = 0;
   std::int64_t peak_ = 0;
 };
 

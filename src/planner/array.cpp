@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <limits>
+#include <utility>
 
 #include "core/message.h"
 #include "core/strides.h"
@@ -63,12 +64,27 @@ std::vector<Array::Axis> fold_axes(const core::Element& element, const Dims& sha
   return axes;
 }
 
-std::vector<Array::Axis> dense_axes(const IndexOrder& order, std::span<const core::Index> indices,
-                                    DType dtype) {
+void narrow(std::vector<Array::Axis>& axes, std::span<const Cut> cuts) {
+  for (const Cut& cut : cuts) {
+    const auto axis = std::ranges::find(axes, cut.index, &Array::Axis::index);
+    if (axis != axes.end()) axis->extent = std::min(axis->extent, cut.block);
+  }
+}
+
+std::vector<Array::Axis> axes_of(const IndexOrder& order, std::span<const core::Index> indices) {
+  std::vector<Array::Axis> axes;
+  axes.reserve(order.size());
+  for (const core::IndexId index : order) axes.push_back({index, indices[index].extent, 0});
+  return axes;
+}
+
+Array dense_array(std::vector<Array::Axis> axes, DType dtype) {
   Dims shape;
-  for (const core::IndexId index : order) shape.push_back(indices[index].extent);
+  for (const Array::Axis& axis : axes) shape.push_back(axis.extent);
   core::dense_bytes("an intermediate", shape, dtype);
-  return fold_axes({.indices = order}, shape, core::row_major_strides(shape));
+  const Dims strides = core::row_major_strides(shape);
+  for (std::size_t n = 0; n < axes.size(); ++n) axes[n].stride = strides[n];
+  return {.dtype = dtype, .expression = core::Expression::identity(dtype), .axes = std::move(axes)};
 }
 
 std::vector<Array::Axis> loops_of(std::span<const Array> inputs, const Array& output) {

@@ -42,9 +42,14 @@ struct Array {
 std::vector<Array::Axis> fold_axes(const core::Element& element, const Dims& shape,
                                    const Dims& strides);
 
-/// Those of a dense array. Throws if it would be larger than the address space.
-std::vector<Array::Axis> dense_axes(const IndexOrder& order, std::span<const core::Index> indices,
-                                    DType dtype);
+/// Shortens the axes to one block of each cut. Their strides stay.
+void narrow(std::vector<Array::Axis>& axes, std::span<const Cut> cuts);
+
+/// The axes of these indices, whole, with no strides yet.
+std::vector<Array::Axis> axes_of(const IndexOrder& order, std::span<const core::Index> indices);
+
+/// A row-major array with no place yet. Throws if it would be larger than the address space.
+Array dense_array(std::vector<Array::Axis> axes, DType dtype);
 
 /// The axes of the loops that make `output` from `inputs`: the output's, then the reduced ones.
 /// Their strides mean nothing.

@@ -1,18 +1,15 @@
 #pragma once
 
-#include <functional>
-#include <optional>
-#include <span>
+#include <vector>
 
-#include "planner/array.h"
+#include "planner/nesting.h"
 
 namespace einsmith::planner {
 
-/// The memory order for a new array over the indices `kept`, made from one or two inputs. It
-/// follows the inputs' own orders, so that little needs transposing, and is `preferred` where that
-/// is about as good. `seconds` estimates the step with a given order; only a large step asks it.
-IndexOrder choose_layout(std::span<const Array> inputs, const IndexSet& kept,
-                         const std::optional<IndexOrder>& preferred,
-                         const std::function<double(const IndexOrder&)>& seconds);
+/// A memory order for each node's array. Around small steps it follows the inputs' own orders.
+/// Around large ones, several orders that suit the producer or the consumer are tried, and the cost
+/// model picks the combination that is fastest over the whole tree.
+std::vector<IndexOrder> choose_layouts(const Tree& tree, const Nesting& nesting,
+                                       const Machine& machine, const CostModel& costs);
 
 }  // namespace einsmith::planner

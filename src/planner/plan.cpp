@@ -6,25 +6,18 @@
 #include "core/dtype_traits.h"
 #include "core/message.h"
 #include "core/strides.h"
-#include "planner/arena.h"
-#include "planner/array.h"
 #include "planner/contraction.h"
+#include "planner/emit.h"
+#include "planner/fitting.h"
 #include "planner/layouts.h"
 #include "planner/ordering.h"
+#include "planner/slicing.h"
 
 namespace einsmith::planner {
 namespace {
 
 using core::Expression;
 using core::IndexId;
-
-// Summing an operand by itself costs about this many multiply-adds: for each element, and to start.
-constexpr double kCostPerElementSummed = 2;
-constexpr double kCostOfStep = 2000;
-// A call of two operands should need little memory, so its early sums must be small, or else
-// shrink both the operand and the work by a large factor.
-constexpr double kSmallSumBytes = 2 << 20;
-constexpr double kLargeShrinkage = 16;
 
 /// `expression`, then the layout's lazy flags, which undo themselves and so serve for writing too.
 Expression with_flags(Expression expression, const Layout& layout) {
@@ -63,36 +56,52 @@ class Planner {
         request_(request),
         costs_(costs),
         contraction_(as_contraction(program)),
-        compute_(contraction_.compute_type()),
         fills_diagonal_(has_repeats(contraction_.target.indices)) {}
 
   Plan run() && {
+    plan_.compute = contraction_.compute_type();
+    plan_.strips_exponent = request_.strip_exponent;
+    if (request_.strip_exponent) check_strippable();
     plan_.result = program_.variables[contraction_.target.variable];
     plan_.result_strides = fixed_result_strides();
+    std::vector<Cut> slices =
+        request_.slices ? *request_.slices : slices_of(request_.sliced_labels, program_.indices);
+    Tree tree = bare_tree();
 
     // With no terms any order will do, and none may be refused for its size.
     const bool has_terms = std::ranges::count(program_.indices, 0, &core::Index::extent) == 0;
-    std::vector<Array> arrays;
-    Network network{.indices = program_.indices, .output = result_array().index_set()};
-    for (const Contraction::Factor& factor : contraction_.factors) {
-      arrays.push_back(argument_array(factor));
-      network.inputs.push_back(has_terms ? arrays.back().index_set() : IndexSet{});
+    Network network{.indices = program_.indices, .output = tree.result.index_set()};
+    for (const Array& argument : tree.arguments) {
+      network.inputs.push_back(has_terms ? argument.index_set() : IndexSet{});
     }
     const std::vector<Merge> merges = choose_order(network, request_.optimize);
-    plan_.path = to_path(merges, arrays.size());
+    plan_.path = to_path(merges, tree.arguments.size());
 
-    if (can_be_view()) {
-      make_view(arrays.front());
-    } else if (!has_terms) {
-      add_zero_fill();
-    } else {
-      add_merges(std::move(arrays), merges);
+    if (can_be_view() && slices.empty()) {
+      plan_.result_is_view = true;
+      take_result_strides(tree.arguments.front());
+    } else if (has_terms) {
+      tree.grow(merges);
+      add_steps(tree, choose_nesting(tree, std::move(slices), request_));
+    } else if (std::ranges::count(plan_.result.shape, 0) == 0) {
+      plan_.steps = {zero_fill()};
+      plan_.body = {Item{}};
     }
-    plan_.workspace_bytes = arena_.peak_bytes();
     return std::move(plan_);
   }
 
  private:
+  void check_strippable() const {
+    if (!core::is_float(core::real_part(plan_.compute))) {
+      core::fail(ErrorCode::dtype, "strip_exponent needs a real or complex floating type, not ",
+                 plan_.compute, "; give one as dtype");
+    }
+    if (request_.destination) {
+      core::fail(ErrorCode::invalid_argument,
+                 "strip_exponent makes a new result, and takes no out");
+    }
+  }
+
   /// Row-major where the planner is free to choose later.
   [[nodiscard]] Dims fixed_result_strides() const {
     const Dims& shape = plan_.result.shape;
@@ -127,21 +136,29 @@ class Planner {
             fold_axes(contraction_.target, plan_.result.shape, plan_.result_strides)};
   }
 
-  [[nodiscard]] Array dense_array(const IndexOrder& order) const {
-    return {.dtype = compute_,
-            .expression = Expression::identity(compute_),
-            .axes = dense_axes(order, program_.indices, compute_)};
+  /// With no steps yet.
+  [[nodiscard]] Tree bare_tree() const {
+    Tree tree{.indices = program_.indices,
+              .compute = plan_.compute,
+              .combine = contraction_.combine,
+              .reduction = contraction_.reduction,
+              .result = result_array(),
+              .result_layout_is_free =
+                  !request_.destination && request_.order == Order::K && !fills_diagonal_,
+              .result_overlaps_arguments = request_.destination_overlaps_arguments,
+              .strips_exponent = request_.strip_exponent};
+    if (fills_diagonal_) tree.zero_fill = zero_fill();
+    tree.arguments.reserve(contraction_.factors.size());
+    for (const Contraction::Factor& factor : contraction_.factors) {
+      tree.arguments.push_back(argument_array(factor));
+    }
+    return tree;
   }
 
   [[nodiscard]] bool can_be_view() const {
     return request_.allow_view && !request_.destination && contraction_.factors.size() == 1 &&
-           !contraction_.reduces && !fills_diagonal_ &&
+           !contraction_.reduces && !fills_diagonal_ && !request_.strip_exponent &&
            contraction_.factors.front().read.is_identity() && contraction_.write.is_identity();
-  }
-
-  void make_view(const Array& source) {
-    plan_.result_is_view = true;
-    take_result_strides(source);
   }
 
   /// Axes of size 1 keep the strides that they have.
@@ -153,137 +170,36 @@ class Planner {
     }
   }
 
-  void add_merges(std::vector<Array> arrays, const std::vector<Merge>& merges) {
-    for (const Merge& merge : merges) {
-      std::vector<Array> inputs;
-      for (const int tensor : merge.tensors) inputs.push_back(std::move(arrays[tensor]));
-      if (inputs.size() == 2) {
-        sum_early(inputs[0], inputs[1], merge.kept);
-        sum_early(inputs[1], inputs[0], merge.kept);
-      }
-      if (&merge == &merges.back()) {
-        add_result(inputs, merge.kept);
-      } else if (inputs.size() == 1 && inputs[0].axes.size() == merge.kept.size()) {
-        arrays.push_back(std::move(inputs[0]));  // a path may name an operand with nothing to sum
-      } else {
-        arrays.push_back(add_intermediate(inputs, layout_for(inputs, merge.kept)));
-      }
+  void add_steps(const Tree& tree, const Nesting& nesting) {
+    const std::vector<IndexOrder> layouts = choose_layouts(tree, nesting, request_.machine, costs_);
+    if (tree.result_layout_is_free && layouts.back() != tree.result.memory_order()) {
+      take_result_strides(dense_array(axes_of(layouts.back(), tree.indices), plan_.result.dtype));
     }
+    emit(tree, nesting, layouts, result_array(), request_.machine.threads, plan_);
   }
 
-  /// Sums the indices that only `array` has before it meets `partner`, where that pays.
-  void sum_early(Array& array, const Array& partner, const IndexSet& kept) {
-    IndexOrder needed = array.memory_order();
-    double shrinkage = 1;
-    std::erase_if(needed, [&](IndexId index) {
-      if (partner.has(index) || std::ranges::binary_search(kept, index)) return false;
-      shrinkage *= static_cast<double>(program_.indices[index].extent);
-      return true;
-    });
-    const double fused = volume_of(loops_of({&partner, 1}, array));
-    if (fused <= fused / shrinkage + kCostPerElementSummed * array.size() + kCostOfStep) return;
-    if (contraction_.factors.size() == 2 && shrinkage < kLargeShrinkage &&
-        array.size() / shrinkage * size_of(compute_) > kSmallSumBytes) {
-      return;
-    }
-    array = add_intermediate({&array, 1}, needed);
-  }
-
-  [[nodiscard]] IndexOrder layout_for(std::span<const Array> inputs, const IndexSet& kept,
-                                      const std::optional<IndexOrder>& preferred = {}) const {
-    return choose_layout(inputs, kept, preferred, [&](const IndexOrder& order) {
-      return costs_.seconds(step_for(inputs, dense_array(order)));
-    });
-  }
-
-  Array add_intermediate(std::span<const Array> inputs, const IndexOrder& order) {
-    Array array = dense_array(order);
-    array.name = core::concat("t", plan_.steps.size());
-    std::int64_t bytes = size_of(compute_);
-    for (const Array::Axis& axis : array.axes) bytes *= axis.extent;
-    array.place = {Place::Kind::workspace, arena_.reserve(bytes)};
-    add_step(inputs, array);
-    return array;
-  }
-
-  void add_result(std::vector<Array>& inputs, const IndexSet& kept) {
-    if (!request_.destination && request_.order == Order::K && !fills_diagonal_) {
-      const IndexOrder row_major = result_array().memory_order();
-      const IndexOrder order = layout_for(inputs, kept, row_major);
-      if (order != row_major) take_result_strides(dense_array(order));
-    }
-    const Array result = result_array();
-    // Arguments that earlier steps read are done with, and may be overwritten.
-    const bool reads_argument = std::ranges::any_of(
-        inputs, [](const Array& input) { return input.place.kind == Place::Kind::argument; });
-    if (request_.destination_overlaps_arguments && reads_argument) {
-      inputs = {add_intermediate(inputs, result.memory_order())};
-    }
-    if (fills_diagonal_) add_zero_fill();
-    add_step(inputs, result);
-  }
-
-  void add_zero_fill() {
+  [[nodiscard]] PlannedStep zero_fill() const {
     const core::Variable& result = plan_.result;
-    if (std::ranges::count(result.shape, 0) > 0) return;
     const Expression identity = Expression::identity(result.dtype);
     Step step{.output = {.dtype = result.dtype, .expression = identity}, .combine = identity};
+    double bytes = size_of(result.dtype);
     for (std::size_t axis = 0; axis < result.shape.size(); ++axis) {
       if (result.shape[axis] == 1) continue;
       step.extents.push_back(result.shape[axis]);
       step.output.strides.push_back(plan_.result_strides[axis]);
       ++step.kept;
+      bytes *= static_cast<double>(result.shape[axis]);
     }
     step.extents.push_back(0);  // an empty sum
     step.output.strides.push_back(0);
-    plan_.steps.push_back({.step = std::move(step), .formula = result.name + " = 0"});
-  }
-
-  [[nodiscard]] Step step_for(std::span<const Array> inputs, const Array& output) const {
-    return make_step(inputs, output, contraction_.combine, contraction_.reduction);
-  }
-
-  /// Each intermediate is read once, so this frees the inputs' room.
-  void add_step(std::span<const Array> inputs, const Array& output) {
-    const std::vector<Array::Axis> loops = loops_of(inputs, output);
-    const auto reduced = std::span(loops).subspan(output.axes.size());
-    const bool complex = core::is_complex(compute_);
-    double flops_per_point = 0;
-    if (inputs.size() == 2) {
-      flops_per_point = complex ? 8 : 2;
-    } else if (!reduced.empty()) {
-      flops_per_point = complex ? 2 : 1;
-    }
-
-    PlannedStep planned{.step = step_for(inputs, output),
-                        .output = output.place,
-                        .flops = flops_per_point * volume_of(loops)};
-    std::string value;
-    for (const Array& input : inputs) {
-      planned.inputs.push_back(input.place);
-      if (input.place.kind == Place::Kind::workspace) arena_.release(input.place.position);
-      value.append(value.empty() ? "" : " * ").append(input.name).append(spell(input.axes));
-    }
-    if (!reduced.empty()) value = core::concat("sum", spell(reduced), "(", value, ")");
-    planned.formula = core::concat(output.name, spell(output.axes), " = ", value);
-    plan_.steps.push_back(std::move(planned));
-  }
-
-  [[nodiscard]] std::string spell(std::span<const Array::Axis> axes) const {
-    std::string names;
-    for (const Array::Axis& axis : axes) {
-      names.append(names.empty() ? "" : ",").append(program_.indices[axis.index].name);
-    }
-    return core::concat("[", names, "]");
+    return {.step = std::move(step), .formula = result.name + " = 0", .bytes = bytes};
   }
 
   const core::Program& program_;
   const Request& request_;
   const CostModel& costs_;
   const Contraction contraction_;
-  const DType compute_;
   const bool fills_diagonal_;
-  Arena arena_;
   Plan plan_;
 };
 

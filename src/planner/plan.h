@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,35 @@ struct Layout {
   bool negated = false;
 };
 
+/// An index taken one block at a time. Slices and tiles are both made of these.
+struct Cut {
+  core::IndexId index = 0;
+  std::int64_t extent = 1;
+  std::int64_t block = 1;
+
+  [[nodiscard]] std::int64_t count() const { return (extent - 1) / block + 1; }
+  /// Whether the last block is shorter.
+  [[nodiscard]] bool is_ragged() const { return extent % block != 0; }
+};
+
+/// How many blocks the cuts make together.
+inline double count_blocks(std::span<const Cut> cuts) {
+  double count = 1;
+  for (const Cut& cut : cuts) count *= static_cast<double>(cut.count());
+  return count;
+}
+
+/// What the plan will run on.
+struct Machine {
+  int threads = 1;
+  double l2_bytes = 256 << 10;  // of each thread
+  double l3_bytes = 4 << 20;    // of all together
+  /// For steps that run on one thread. Without it, nothing is tiled.
+  const CostModel* one_thread = nullptr;
+  /// What the process may use; it is asked only for large plans. Without it, there is no bound.
+  std::uint64_t (*memory_bytes)() = nullptr;
+};
+
 /// What the planner needs beside the program.
 struct Request {
   std::vector<Layout> arguments;
@@ -29,27 +59,98 @@ struct Request {
   Order order = Order::K;  // of a new result; not `Order::A`
   bool allow_view = false;
   Optimize optimize = true;
+  /// If no slicing meets it, the plan is the one with the least workspace.
+  std::optional<std::int64_t> memory_limit;
+  std::span<const std::string> sliced_labels;
+  /// Exactly these slices, whatever the labels and the limit ask for.
+  std::optional<std::vector<Cut>> slices;
+  bool strip_exponent = false;
+  Machine machine;
 };
 
 /// Where a step finds an array.
 struct Place {
-  enum class Kind : std::uint8_t { argument, workspace, result };
+  enum class Kind : std::uint8_t {
+    argument,
+    workspace,
+    tile,  // in the running thread's own part of the workspace
+    result,
+  };
+  /// The array is whole along a cut, so each block lies this much further.
+  struct Shift {
+    int cut;
+    std::int64_t bytes;
+  };
 
   Kind kind = Kind::result;
-  std::int64_t position = 0;  // an argument's number, or a byte offset into the workspace
+  std::int64_t position = 0;  // an argument's number, or a byte offset
+  std::vector<Shift> shifts;
 };
 
 struct PlannedStep {
-  Step step;
+  /// One of the step's loops is shorter in the last block of a cut.
+  struct Edge {
+    int cut;
+    int loop;
+  };
+
+  Step step;  // for whole blocks
   std::vector<Place> inputs;
   Place output;
-  std::string formula;  // such as "t0[i,k] = sum[j](x0[i,j] * x1[j,k])"
+  std::vector<Edge> edges;
+  bool on_one_thread = false;
+  /// If not 0, the output is this many dense elements, whose exponent is to be stripped.
+  std::int64_t stripped_elements = 0;
+
+  // The rest is for people. Flops and bytes are summed over all runs.
+  std::string formula;       // such as "t0[i,k] = sum[j](x0[i,j] * x1[j,k])"
+  std::vector<int> sources;  // arguments, then steps, in one numbering
+  std::vector<int> cuts;     // those that it runs within
+  std::int64_t runs = 1;
   double flops = 0;
+  double bytes = 0;
+  std::int64_t workspace_bytes = 0;  // in use while it runs
 };
 
-/// Steps to run in order. Only the last ones write the result.
+/// A position in `Plan::steps` or in `Plan::loops`.
+struct Item {
+  bool is_loop = false;
+  int number = 0;
+};
+
+/// Runs its body for every combination of its cuts' blocks.
+struct Loop {
+  /// After each round the dense `term` is added to `total`. With several threads, the rounds are
+  /// divided evenly, and each share has a total of its own.
+  struct Sum {
+    Place term;
+    Place total;
+    DType total_type = DType::f64;
+    std::int64_t elements = 0;
+    std::int64_t bytes_between_totals = 0;
+    int closing_step = 0;  // which reads the totals, after the loop
+  };
+
+  std::vector<int> cuts;  // the last varies fastest
+  std::vector<Item> body;
+  std::optional<Sum> sum;
+  int threads = 1;
+  /// If not 0, each thread has this much for `Place::Kind::tile`, from `tiles_offset` on.
+  std::int64_t tile_bytes = 0;
+  std::int64_t tiles_offset = 0;
+};
+
+/// What to run, in order. A destination that overlaps the arguments is written after their last
+/// use.
 struct Plan {
+  std::vector<Item> body;
   std::vector<PlannedStep> steps;
+  std::vector<Loop> loops;
+  std::vector<Cut> cuts;  // the slices first, then the tiles
+  int slice_cuts = 0;
+  std::vector<std::string> cut_labels;
+  bool strips_exponent = false;
+  DType compute = DType::f64;
   Path path;
   std::int64_t workspace_bytes = 0;
   core::Variable result;
@@ -57,7 +158,8 @@ struct Plan {
   bool result_is_view = false;  // of the first argument; then there are no steps
 };
 
-/// Throws if the destination overlaps itself, the path is wrong, or a size overflows.
+/// Throws if the destination overlaps itself, the path or a sliced label is wrong, or a size
+/// overflows.
 Plan make_plan(const core::Program& program, const Request& request, const CostModel& costs);
 
 }  // namespace einsmith::planner

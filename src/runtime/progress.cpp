@@ -47,6 +47,8 @@ void report_progress(double share) {
   tell(*current, std::clamp(done, current->told, std::nextafter(1.0, 0.0)));
 }
 
+bool has_progress_scope() { return current != nullptr; }
+
 ProgressOfCall::ProgressOfCall() : is_watched_(current != nullptr && ++current->calls == 1) {
   if (!is_watched_) return;
   current->begin = current->end = current->told = 0;
@@ -58,7 +60,7 @@ ProgressOfCall::~ProgressOfCall() {
 }
 
 void ProgressOfCall::begin_part(double begin, double end) const {
-  if (!is_watched_) return;
+  if (!is_watched_ || current == nullptr) return;
   current->begin = begin;
   current->end = end;
   report_progress(0);

@@ -6,6 +6,8 @@ namespace einsmith::runtime {
 /// thread, or between its turns, it costs some nanoseconds. Passes on what the callback throws.
 void report_progress(double share);
 
+[[nodiscard]] bool has_progress_scope();
+
 /// Claims this thread's `ProgressScope`, if any, for one call. Calls made from within it see none.
 class ProgressOfCall {
  public:
@@ -16,7 +18,7 @@ class ProgressOfCall {
 
   [[nodiscard]] bool is_watched() const { return is_watched_; }
 
-  /// The next part of the work spans these shares of the whole.
+  /// The next part of the work spans these shares of the whole. Other threads are not heard.
   void begin_part(double begin, double end) const;
   void finish() const;
 

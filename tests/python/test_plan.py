@@ -75,3 +75,20 @@ def test_negative_size_is_refused():
 def test_only_plan_makes_plans():
     with pytest.raises(TypeError):
         es.Plan()
+
+
+def test_steps_describe_the_tree():
+    plan = es.plan(CHAIN, A, B, C)
+    inner, outer = plan.steps
+    assert (inner["inputs"], sorted(outer["inputs"])) == ((1, 2), [0, 3])
+    assert (outer["shape"], outer["strides"]) == ((64, 4), (4, 1))
+    assert (inner["flops"], inner["bytes"]) == (2 * 8 * 512 * 4, 4 * (8 * 512 + 512 * 4 + 8 * 4))
+    assert outer["workspace_bytes"] == plan.workspace_bytes
+    assert inner["formula"] in plan.explain()
+    assert inner["kernel"] in plan.explain()
+
+    seconds = plan.measure(A, B, C)
+    assert len(seconds) == 2
+    assert min(seconds) > 0
+    with pytest.raises(ValueError, match="strides that were planned for"):
+        plan.measure(A, np.asfortranarray(B), C)

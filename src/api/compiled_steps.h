@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "api/engine.h"
+#include "planner/plan.h"
+
+namespace einsmith::api {
+
+/// The code for each step of a plan, and for each way that ragged cuts shorten it.
+class CompiledSteps {
+ public:
+  /// A step whose threads would need more memory than `memory_limit` leaves gets one thread.
+  CompiledSteps(const planner::Plan& plan, const Engine& engine,
+                std::optional<std::int64_t> memory_limit);
+
+  /// Bit n of `edges` says that the step's edge n is in its last block.
+  [[nodiscard]] const planner::CompiledStep& at(std::size_t step, unsigned edges = 0) const {
+    return *entries_[step].variants[edges];
+  }
+
+  /// What a step allocates for itself, on all the threads that run it.
+  [[nodiscard]] std::int64_t own_bytes(std::size_t step) const { return entries_[step].own_bytes; }
+
+ private:
+  struct Entry {
+    std::vector<std::unique_ptr<const planner::CompiledStep>> variants;
+    std::int64_t own_bytes = 0;
+  };
+
+  static Entry compile(const planner::Plan& plan, const planner::PlannedStep& planned,
+                       const planner::Backend& backend);
+
+  std::vector<Entry> entries_;
+};
+
+}  // namespace einsmith::api

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <einsmith/dtype.h>
+
+#include <cstdint>
+
+namespace einsmith::api {
+
+/// Elements that lie side by side, aligned. These passes work in place, which no step may.
+struct Dense {
+  void* data;
+  std::int64_t elements;
+  DType dtype;
+};
+
+/// Adds `term` to `total`, or with `is_first` overwrites it. `total` has the type of `term`, or
+/// that type in double precision.
+void add_term(const Dense& total, const Dense& term, bool is_first);
+
+// The rest are for real and complex floating types.
+
+/// Of the finite real and imaginary parts; 0 if there are none.
+double largest_magnitude(const Dense& values);
+
+void multiply(const Dense& values, double factor);
+
+/// Multiplies by 2 to the power of `exponent`, a whole number of any size.
+void shift_exponent(const Dense& values, double exponent);
+
+/// Divides by a power of two that brings the largest magnitude near 1, and returns its exponent, or
+/// minus infinity if all are 0. No rounding occurs, except by underflow.
+double strip_exponent(const Dense& values);
+
+}  // namespace einsmith::api

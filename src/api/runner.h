@@ -1,0 +1,48 @@
+#pragma once
+
+#include <einsmith/tensor.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "api/compiled_steps.h"
+#include "planner/plan.h"
+#include "runtime/progress.h"
+
+namespace einsmith::api {
+
+/// The memory of one call.
+struct Memory {
+  std::span<const Tensor> operands;
+  std::byte* workspace = nullptr;
+  void* result = nullptr;
+
+  /// Before any shift. `tile` is the running thread's own room.
+  [[nodiscard]] std::byte* address(const planner::Place& place, std::byte* tile = nullptr) const {
+    using Kind = planner::Place::Kind;
+    if (place.kind == Kind::argument) {
+      return static_cast<std::byte*>(operands[place.position].data());
+    }
+    if (place.kind == Kind::result) return static_cast<std::byte*>(result);
+    return (place.kind == Kind::tile ? tile : workspace) + place.position;
+  }
+};
+
+/// What only some calls ask for. Those with a slice or an exponent must have a new result.
+struct RunOptions {
+  /// Runs only this one. The rest of the result is zero.
+  std::optional<std::int64_t> slice;
+  /// Receives the power of ten; given exactly if the plan strips exponents.
+  double* exponent = nullptr;
+  /// Receives the time of each step.
+  std::vector<double>* seconds = nullptr;
+};
+
+/// Runs any plan, with its loops over slices and tiles.
+void run_plan(const planner::Plan& plan, const CompiledSteps& steps, const Memory& memory,
+              const RunOptions& options, const runtime::ProgressOfCall& progress);
+
+}  // namespace einsmith::api

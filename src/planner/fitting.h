@@ -1,0 +1,12 @@
+#pragma once
+
+#include "planner/nesting.h"
+
+namespace einsmith::planner {
+
+/// The loops to run the tree in: the slices that were asked for, as few more as keep the workspace
+/// within the limit, and tiles where they pay and fit. If no slicing is enough, the one that needs
+/// least.
+Nesting choose_nesting(const Tree& tree, std::vector<Cut> slices, const Request& request);
+
+}  // namespace einsmith::planner

@@ -1,0 +1,143 @@
+#include "planner/tree.h"
+
+#include <algorithm>
+#include <iterator>
+#include <numeric>
+#include <utility>
+
+namespace einsmith::planner {
+namespace {
+
+// Summing an operand by itself costs about this many multiply-adds: for each element, and to start.
+constexpr double kCostPerElementSummed = 2;
+constexpr double kCostOfStep = 2000;
+// A call of two operands should need little memory, so its early sums must be small, or else
+// shrink both the operand and the work by a large factor.
+constexpr double kSmallSumBytes = 2 << 20;
+constexpr double kLargeShrinkage = 16;
+
+IndexSet loops_over(const Tree& tree, const std::vector<int>& inputs) {
+  const IndexSet& first = tree.nodes[inputs.front()].kept;
+  const IndexSet& last = tree.nodes[inputs.back()].kept;
+  IndexSet loops;
+  loops.reserve(first.size() + last.size());
+  std::ranges::set_union(first, last, std::back_inserter(loops));
+  return loops;
+}
+
+int add_node(Tree& tree, std::vector<int> inputs, IndexSet kept) {
+  IndexSet loops = loops_over(tree, inputs);
+  tree.nodes.push_back({std::move(inputs), std::move(kept), std::move(loops)});
+  return tree.root();
+}
+
+/// `node`, or a new one that sums the indices which neither `partner` nor `kept` has.
+int summed_early(Tree& tree, const Extents& extents, int node, int partner, const IndexSet& kept) {
+  const IndexSet& all = tree.nodes[node].kept;
+  const auto is_lone = [&](core::IndexId index) {
+    return !contains(tree.nodes[partner].kept, index) && !contains(kept, index);
+  };
+  if (std::ranges::none_of(all, is_lone)) return node;
+  IndexSet needed = all;
+  std::erase_if(needed, is_lone);
+  const double size = volume_of(all, extents);
+  const double shrinkage = size / volume_of(needed, extents);
+  const double fused = volume_of(loops_over(tree, {node, partner}), extents);
+  if (fused <= fused / shrinkage + kCostPerElementSummed * size + kCostOfStep) return node;
+  if (tree.arguments.size() == 2 && shrinkage < kLargeShrinkage &&
+      size / shrinkage * size_of(tree.compute) > kSmallSumBytes) {
+    return node;
+  }
+  return add_node(tree, {node}, std::move(needed));
+}
+
+/// The steps, depth first. Of two subtrees, the one that needs more beyond its result goes first.
+std::vector<int> frugal_order(const Tree& tree, const Extents& extents) {
+  std::vector<double> size(tree.nodes.size());
+  std::vector<double> peak(tree.nodes.size());
+  const auto in_turn = [&](int node) {
+    const int a = tree.nodes[node].inputs.front();
+    const int b = tree.nodes[node].inputs.back();
+    return peak[b] - size[b] > peak[a] - size[a] ? std::pair(b, a) : std::pair(a, b);
+  };
+  for (int node = tree.first_step(); node <= tree.root(); ++node) {
+    const auto [first, second] = in_turn(node);
+    size[node] = volume_of(tree.nodes[node].kept, extents);
+    const double waiting = first == second ? 0 : size[first];
+    peak[node] = std::max(peak[first], waiting + std::max(peak[second], size[second] + size[node]));
+  }
+
+  std::vector<int> order;
+  for (std::vector<int> stack = {tree.root()}; !stack.empty();) {
+    const int node = stack.back();
+    stack.pop_back();
+    if (tree.is_argument(node)) continue;
+    order.push_back(node);
+    const auto [first, second] = in_turn(node);
+    stack.push_back(first);
+    if (second != first) stack.push_back(second);
+  }
+  std::ranges::reverse(order);
+  return order;
+}
+
+void reorder_steps(Tree& tree, const std::vector<int>& order) {
+  std::vector<int> renumbered(tree.nodes.size());
+  std::iota(renumbered.begin(), renumbered.end(), 0);
+  std::vector<Tree::Node> steps;
+  steps.reserve(order.size());
+  for (const int node : order) {
+    renumbered[node] = tree.first_step() + static_cast<int>(steps.size());
+    steps.push_back(std::move(tree.nodes[node]));
+    for (int& input : steps.back().inputs) input = renumbered[input];
+  }
+  std::ranges::move(steps, tree.nodes.begin() + tree.first_step());
+}
+
+}  // namespace
+
+Extents Tree::extents(std::span<const Cut> cuts) const {
+  Extents sizes;
+  sizes.reserve(indices.size());
+  for (const core::Index& index : indices) sizes.push_back(index.extent);
+  for (const Cut& cut : cuts) sizes[cut.index] = cut.block;
+  return sizes;
+}
+
+void Tree::grow(const std::vector<Merge>& merges) {
+  const Extents whole = extents();
+  std::vector<int> made_by(arguments.size());  // the node of each of the merges' tensors
+  nodes.reserve(arguments.size() + merges.size());
+  for (const Array& argument : arguments) nodes.push_back({.kept = argument.index_set()});
+  for (int n = 0; n < first_step(); ++n) {
+    made_by[n] = strips_exponent ? add_node(*this, {n}, nodes[n].kept) : n;
+  }
+  for (const Merge& merge : merges) {
+    std::vector<int> inputs = merge.tensors;
+    for (int& input : inputs) input = made_by[input];
+    if (inputs.size() == 2) {
+      inputs[0] = summed_early(*this, whole, inputs[0], inputs[1], merge.kept);
+      inputs[1] = summed_early(*this, whole, inputs[1], inputs[0], merge.kept);
+    } else if (&merge != &merges.back() && nodes[inputs[0]].kept == merge.kept) {
+      made_by.push_back(inputs[0]);  // a path may name an operand with nothing to sum
+      continue;
+    }
+    made_by.push_back(add_node(*this, std::move(inputs), merge.kept));
+  }
+  if (root() > first_step() + 1) reorder_steps(*this, frugal_order(*this, whole));
+  for (int node = first_step(); node <= root(); ++node) {
+    for (const int input : nodes[node].inputs) nodes[input].consumer = node;
+  }
+}
+
+bool contains(const IndexSet& set, core::IndexId index) {
+  return std::ranges::binary_search(set, index);
+}
+
+double volume_of(const IndexSet& set, const Extents& extents) {
+  double volume = 1;
+  for (const core::IndexId index : set) volume *= static_cast<double>(extents[index]);
+  return volume;
+}
+
+}  // namespace einsmith::planner
