@@ -6,6 +6,7 @@
 #include <einsmith/error.h>
 #include <einsmith/info.h>
 #include <einsmith/options.h>
+#include <einsmith/path.h>
 #include <einsmith/plan.h>
 #include <einsmith/progress.h>
 #include <einsmith/sublists.h>

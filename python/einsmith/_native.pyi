@@ -1,5 +1,5 @@
-from collections.abc import Sequence
-from typing import Any, Literal, SupportsIndex, TypeAlias, TypedDict, final
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias, TypedDict, final
 
 import numpy as np
 
@@ -10,9 +10,26 @@ _DType: TypeAlias = Any
 _Axes: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 _Order: TypeAlias = Literal["C", "F", "A", "K"] | None
 _Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
-_Optimize: TypeAlias = (
-    bool | str | tuple[str, float] | Sequence[str | Sequence[SupportsIndex]] | None
-)
+_Path: TypeAlias = Sequence[str | Sequence[SupportsIndex]]
+
+class _Tree(Protocol):
+    def get_path(self) -> _Path: ...
+
+_Optimize: TypeAlias = bool | str | tuple[str, float] | _Path | Callable[..., _Path] | _Tree | None
+_Labels: TypeAlias = SupportsIndex | Iterable[str | SupportsIndex] | None
+_Progress: TypeAlias = Callable[[float], object] | None
+
+class _Step(TypedDict):
+    formula: str
+    kernel: str
+    inputs: tuple[int, ...]
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    loops: str
+    runs: int
+    flops: float
+    bytes: float
+    workspace_bytes: int
 
 class _Info(TypedDict):
     version: str
@@ -28,7 +45,17 @@ __version__: str
 
 @final
 class Plan:
-    def __call__(self, *operands: _Array, out: _Array | None = None) -> _Array: ...
+    def __call__(
+        self, *operands: _Array, out: _Array | None = None, progress: _Progress = None
+    ) -> _Array: ...
+    def run_slice(
+        self, n: SupportsIndex, /, *operands: _Array, progress: _Progress = None
+    ) -> _Array: ...
+    def measure(self, *operands: _Array) -> list[float]: ...
+    @property
+    def steps(self) -> list[_Step]: ...
+    @property
+    def num_slices(self) -> int: ...
     def explain(self) -> str: ...
     @property
     def path(self) -> list[tuple[int, ...]]: ...
@@ -49,6 +76,10 @@ def einsum(
     casting: _Casting = "safe",
     optimize: _Optimize = True,
     strict: bool = False,
+    memory_limit: SupportsIndex | float | None = None,
+    slices: _Labels = None,
+    strip_exponent: bool = False,
+    progress: _Progress = None,
 ) -> _Array: ...
 def plan(
     *operands: Any,
@@ -58,7 +89,11 @@ def plan(
     casting: _Casting = "safe",
     optimize: _Optimize = True,
     strict: bool = False,
+    memory_limit: SupportsIndex | float | None = None,
+    slices: _Labels = None,
+    strip_exponent: bool = False,
 ) -> Plan: ...
+def einsum_path(*operands: Any, optimize: _Optimize = True) -> tuple[list[Any], str]: ...
 def tensordot(a: _Array, b: _Array, axes: SupportsIndex | Sequence[_Axes] = 2) -> _Array: ...
 def matmul(
     a: _Array,
@@ -73,3 +108,6 @@ def transpose(a: _Array, axes: _Axes | None = None) -> _Array: ...
 def set_num_threads(threads: SupportsIndex) -> None: ...
 def get_num_threads() -> int: ...
 def info() -> _Info: ...
+def _tree_operands(text: str, /) -> list[list[str]] | None: ...
+def _multiply_add(rounds: int, /) -> float: ...
+def _update(array: _Array, passes: int, /) -> float: ...

@@ -8,6 +8,7 @@
 
 #include "arrays.h"
 #include "dims.h"
+#include "path.h"
 #include "torch.h"
 
 namespace einsmith::python {
@@ -104,7 +105,8 @@ Optimize read_optimize(std::string_view call, nb::handle given) {
   if (is_text(given)) return std::string(read_text(given));
   if (PySequence_Check(given.ptr()) == 0) {
     fail(PyExc_TypeError, call,
-         "optimize must be a bool, the name of a search or a path, not " + show(given));
+         "optimize must be a bool, the name of a search, a path or an optimiser, not " +
+             show(given));
   }
   const nb::tuple items(given);
   const bool has_name = !items.empty() && is_text(items[0]);
@@ -199,7 +201,9 @@ Options read_options(std::string_view call, const Keywords& keywords) {
   if (is_given(keywords.strip_exponent)) {
     options.strip_exponent = static_cast<bool>(nb::bool_(keywords.strip_exponent));
   }
-  if (is_given(keywords.optimize)) options.optimize = read_optimize(call, keywords.optimize);
+  if (is_given(keywords.optimize) && !is_optimizer(keywords.optimize)) {
+    options.optimize = read_optimize(call, keywords.optimize);
+  }
   if (is_given(keywords.strict)) options.strict = static_cast<bool>(nb::bool_(keywords.strict));
   return options;
 }

@@ -6,16 +6,21 @@
 #include <nanobind/stl/vector.h>
 
 #include "arguments.h"
+#include "arrays.h"
 #include "call.h"
 #include "dims.h"
+#include "path.h"
 #include "plan.h"
+#include "probes.h"
+#include "progress.h"
 #include "vectorcall.h"
 
 namespace einsmith::python {
 namespace {
 
 constexpr const char* kEinsumDoc =
-    R"(einsum(*operands, out=None, dtype=None, order='K', casting='safe', optimize=True, strict=False)
+    R"(einsum(*operands, out=None, dtype=None, order='K', casting='safe', optimize=True, strict=False,
+       memory_limit=None, slices=None, strip_exponent=False, progress=None)
 --
 
 Evaluates an Einstein summation, as `numpy.einsum` does.
@@ -27,8 +32,12 @@ out: receives the result and is returned. It may overlap the operands.
 dtype: the type to compute in; by default NumPy's promotion of the operands and `out`.
 order: the result's layout: 'C', 'F', 'A', or 'K' for whichever is fastest.
 casting: which conversions are allowed: 'no', 'equiv', 'safe', 'same_kind' or 'unsafe'.
-optimize: a path to follow, or any of NumPy's and opt_einsum's ways to ask for one.
-strict: makes it an error for a label of size 1 to broadcast.)";
+optimize: a path to follow, the name of a search, or an optimiser of opt_einsum's or cotengra's.
+strict: makes it an error for a label of size 1 to broadcast.
+memory_limit: the most bytes of workspace. Labels are sliced to fit, or else `MemoryError` is raised.
+slices: labels to take one value at a time.
+strip_exponent: returns `(mantissa, exponent)`, which stand for `mantissa * 10**exponent`.
+progress: is called now and then with the share of the work that is done, and with 1.0 at the end.)";
 
 PyObject* call_einsum(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t count,
                       PyObject* names) {
@@ -38,7 +47,12 @@ PyObject* call_einsum(PyObject* /*module*/, PyObject* const* arguments, Py_ssize
     Options options = read_options("einsum", keywords);
     Call call("einsum", given.operand_count(), options.casting);
     for (std::size_t n = 0; n < given.operand_count(); ++n) call.add_operand(given.operand(n));
+    if (is_optimizer(keywords.optimize)) {
+      consult_optimizer("einsum", keywords.optimize, given, call, options);
+    }
     options.out = call.set_out(keywords.out);
+    const Progress progress("einsum", keywords.progress);
+    if (options.strip_exponent) return einsum_scaled(given, call, options);
     const auto evaluate = [&](const auto& subscripts) {
       return einsum(subscripts, call.operands(), options);
     };
@@ -101,6 +115,7 @@ nb::dict info_as_dict() {
 void bind(nb::module_& module) {
   using namespace nb::literals;
   if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+  make_memory_type();
   // A daemon thread may hold one of the functions below until the process ends.
   nb::set_leak_warnings(false);
   nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
@@ -113,7 +128,9 @@ void bind(nb::module_& module) {
 
   module.attr("__version__") = EINSMITH_VERSION;
   add_vectorcall<call_einsum>(module, "einsum", kEinsumDoc);
+  bind_path(module);
   bind_plan(module);
+  bind_probes(module);
   module.def("tensordot", call_tensordot, "a"_a.none(), "b"_a.none(), "axes"_a.none() = 2,
              "Sums the products over pairs of axes, as `numpy.tensordot` does.");
   module.def("matmul", call_matmul, "a"_a.none(), "b"_a.none(), "out"_a = nb::none(), nb::kw_only(),

@@ -16,6 +16,7 @@
 #include "arrays.h"
 #include "call.h"
 #include "dims.h"
+#include "path.h"
 #include "progress.h"
 #include "vectorcall.h"
 
@@ -117,14 +118,9 @@ PyObject* make_plan(PyObject* module, PyObject* const* arguments, Py_ssize_t cou
     }
     Options options = read_options("plan", keywords);
     Call call("plan", given.operand_count(), options.casting);
-    for (std::size_t n = 0; n < given.operand_count(); ++n) {
-      const nb::handle operand = given.operand(n);
-      if (is_shape(operand)) {
-        call.add_placeholder(read_dims("plan", "a shape", operand),
-                             options.dtype.value_or(DType::f64));
-      } else {
-        call.add_operand(operand);
-      }
+    add_operands_or_shapes("plan", given, options.dtype.value_or(DType::f64), call);
+    if (is_optimizer(keywords.optimize)) {
+      consult_optimizer("plan", keywords.optimize, given, call, options);
     }
     options.out = call.set_out(keywords.out);
 
@@ -186,6 +182,11 @@ PyObject* expose(PyObject* self, Unused... /*unused*/) {
       [&]() -> nb::object { return nb::cast(std::invoke(kRead, planned_of(self).plan)); });
 }
 
+PyObject* draw(PyObject* self, PyObject* /*unused*/) {
+  return guarded(
+      [&] { return nb::module_::import_("einsmith._picture").attr("draw")(nb::handle(self)); });
+}
+
 nb::object shape_of(const Plan& plan) { return to_tuple(plan.shape()); }
 nb::object dtype_of_result(const Plan& plan) { return dtype_to_numpy(plan.dtype()); }
 
@@ -221,7 +222,8 @@ nb::object make_type() {
       {"shape", expose<shape_of, void*>, nullptr, "The shape of the result."},
       {"dtype", expose<dtype_of_result, void*>, nullptr, "The type of the result."},
   }};
-  static std::array<PyMethodDef, 4> methods{{
+  static std::array<PyMethodDef, 5> methods{{
+      {"_repr_svg_", draw, METH_NOARGS, "The picture of the tree that a notebook shows."},
       {"run_slice", as_method(run_slice), METH_FASTCALL | METH_KEYWORDS,
        "run_slice($self, n, /, *operands, progress=None)\n--\n\n"
        "One slice's share of the result, in the result's shape. All slices add up to the result."},
@@ -250,6 +252,18 @@ nb::object make_type() {
 }
 
 }  // namespace
+
+void add_operands_or_shapes(std::string_view name, const Positionals& given, DType dtype,
+                            Call& call) {
+  for (std::size_t n = 0; n < given.operand_count(); ++n) {
+    const nb::handle operand = given.operand(n);
+    if (is_shape(operand)) {
+      call.add_placeholder(read_dims(name, "a shape", operand), dtype);
+    } else {
+      call.add_operand(operand);
+    }
+  }
+}
 
 nb::object einsum_scaled(const Positionals& given, Call& call, const Options& options) {
   return run_scaled(call,

@@ -9,6 +9,10 @@ namespace einsmith::python {
 /// Adds the type `Plan` and the function `plan`.
 void bind_plan(nb::module_& module);
 
+/// A tuple of integers stands for a row-major operand of that shape and of `dtype`.
+void add_operands_or_shapes(std::string_view name, const Positionals& given, DType dtype,
+                            Call& call);
+
 /// `einsum` with `strip_exponent`: a tuple of the mantissa and the exponent.
 nb::object einsum_scaled(const Positionals& given, Call& call, const Options& options);
 

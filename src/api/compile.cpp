@@ -61,6 +61,29 @@ planner::Layout layout_of(const Tensor& tensor) {
   return {tensor.strides(), tensor.conjugated(), tensor.negated()};
 }
 
+planner::Request request_for(const core::Program& program, const language::Subscripts& subscripts,
+                             const Call& call, const Settings& settings) {
+  planner::Request request{.destination_overlaps_arguments = call.out_overlaps,
+                           .order = settings.order,
+                           .allow_view = settings.allow_view,
+                           .optimize = subscripts.path ? *subscripts.path : settings.optimize,
+                           .memory_limit = settings.memory_limit,
+                           .sliced_labels = settings.sliced_labels,
+                           .slices = settings.slices,
+                           .strip_exponent = settings.strip_exponent};
+  for (const Tensor& operand : call.operands) request.arguments.push_back(layout_of(operand));
+  if (call.out != nullptr) {
+    check_out_shape(program, call.out->shape());
+    request.destination = layout_of(*call.out);
+  }
+  return request;
+}
+
+planner::Machine machine_of(const Engine& engine, const cpu::Backend& one_thread) {
+  return {engine.threads, static_cast<double>(engine.target->l2_bytes),
+          static_cast<double>(engine.target->l3_bytes), &one_thread, runtime::usable_memory_bytes};
+}
+
 /// Steps allocate some memory themselves, which is known only once they are compiled. If that
 /// breaks the limit, the plan is made again with that much less.
 std::shared_ptr<const Executable> fit_in_memory(const core::Program& program,
@@ -68,9 +91,7 @@ std::shared_ptr<const Executable> fit_in_memory(const core::Program& program,
   const cpu::Target& target = *engine.target;
   const cpu::Backend all_threads(target, engine.threads, engine.forced);
   const cpu::Backend one_thread(target, 1, engine.forced);
-  request.machine = {engine.threads, static_cast<double>(target.l2_bytes),
-                     static_cast<double>(target.l3_bytes), &one_thread,
-                     runtime::usable_memory_bytes};
+  request.machine = machine_of(engine, one_thread);
   const std::optional<std::int64_t> limit = request.memory_limit;
   for (;;) {
     auto executable = std::make_shared<const Executable>(
@@ -108,22 +129,16 @@ std::shared_ptr<const Executable> compile(const language::Subscripts& subscripts
   const core::Program program = language::einsum_program(
       subscripts, call.operands, {settings.compute, result_type, settings.strict});
   check_casts(call, settings);
+  return fit_in_memory(program, request_for(program, subscripts, call, settings), engine);
+}
 
-  planner::Request request{.destination_overlaps_arguments = call.out_overlaps,
-                           .order = settings.order,
-                           .allow_view = settings.allow_view,
-                           .optimize = subscripts.path ? *subscripts.path : settings.optimize,
-                           .memory_limit = settings.memory_limit,
-                           .sliced_labels = settings.sliced_labels,
-                           .slices = settings.slices,
-                           .strip_exponent = settings.strip_exponent};
-  for (const Tensor& operand : call.operands) request.arguments.push_back(layout_of(operand));
-  if (call.out != nullptr) {
-    check_out_shape(program, call.out->shape());
-    request.destination = layout_of(*call.out);
-  }
-
-  return fit_in_memory(program, std::move(request), engine);
+Path choose_path(const core::Program& program, const language::Subscripts& subscripts,
+                 const Call& call, const Settings& settings, const Engine& engine) {
+  const cpu::Backend one_thread(*engine.target, 1, engine.forced);
+  planner::Request request = request_for(program, subscripts, call, settings);
+  request.machine = machine_of(engine, one_thread);
+  return planner::make_path(program, request,
+                            cpu::Backend(*engine.target, engine.threads, engine.forced));
 }
 
 }  // namespace einsmith::api

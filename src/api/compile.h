@@ -35,4 +35,8 @@ struct Settings {
 std::shared_ptr<const Executable> compile(const language::Subscripts& subscripts, const Call& call,
                                           const Settings& settings, const Engine& engine);
 
+/// The order that `compile` takes for the program of these subscripts.
+Path choose_path(const core::Program& program, const language::Subscripts& subscripts,
+                 const Call& call, const Settings& settings, const Engine& engine);
+
 }  // namespace einsmith::api

@@ -56,31 +56,35 @@ class Planner {
         request_(request),
         costs_(costs),
         contraction_(as_contraction(program)),
-        fills_diagonal_(has_repeats(contraction_.target.indices)) {}
+        fills_diagonal_(has_repeats(contraction_.target.indices)),
+        has_terms_(std::ranges::count(program.indices, 0, &core::Index::extent) == 0) {
+    plan_.compute = contraction_.compute_type();
+    plan_.result = program_.variables[contraction_.target.variable];
+  }
+
+  Path path() && {
+    plan_.result_strides = fixed_result_strides();
+    const Tree tree = bare_tree();
+    return to_path(find_order(network_of(tree), request_.optimize, goal_for(tree)),
+                   tree.arguments.size());
+  }
 
   Plan run() && {
-    plan_.compute = contraction_.compute_type();
     plan_.strips_exponent = request_.strip_exponent;
     if (request_.strip_exponent) check_strippable();
-    plan_.result = program_.variables[contraction_.target.variable];
     plan_.result_strides = fixed_result_strides();
     std::vector<Cut> slices =
         request_.slices ? *request_.slices : slices_of(request_.sliced_labels, program_.indices);
     Tree tree = bare_tree();
 
-    // With no terms any order will do, and none may be refused for its size.
-    const bool has_terms = std::ranges::count(program_.indices, 0, &core::Index::extent) == 0;
-    Network network{.indices = program_.indices, .output = tree.result.index_set()};
-    for (const Array& argument : tree.arguments) {
-      network.inputs.push_back(has_terms ? argument.index_set() : IndexSet{});
-    }
-    const std::vector<Merge> merges = choose_order(network, request_.optimize);
+    const std::vector<Merge> merges =
+        choose_order(network_of(tree), request_.optimize, goal_for(tree));
     plan_.path = to_path(merges, tree.arguments.size());
 
     if (can_be_view() && slices.empty()) {
       plan_.result_is_view = true;
       take_result_strides(tree.arguments.front());
-    } else if (has_terms) {
+    } else if (has_terms_) {
       tree.grow(merges);
       add_steps(tree, choose_nesting(tree, std::move(slices), request_));
     } else if (std::ranges::count(plan_.result.shape, 0) == 0) {
@@ -91,6 +95,18 @@ class Planner {
   }
 
  private:
+  /// With no terms any order will do, and none may be refused for its size.
+  [[nodiscard]] Network network_of(const Tree& tree) const {
+    Network network{.indices = program_.indices, .output = tree.result.index_set()};
+    network.inputs.reserve(tree.arguments.size());
+    for (const Array& argument : tree.arguments) {
+      network.inputs.push_back(has_terms_ ? argument.index_set() : IndexSet{});
+    }
+    return network;
+  }
+
+  [[nodiscard]] OrderGoal goal_for(const Tree& tree) const { return {.dtype = tree.compute}; }
+
   void check_strippable() const {
     if (!core::is_float(core::real_part(plan_.compute))) {
       core::fail(ErrorCode::dtype, "strip_exponent needs a real or complex floating type, not ",
@@ -200,6 +216,7 @@ class Planner {
   const CostModel& costs_;
   const Contraction contraction_;
   const bool fills_diagonal_;
+  const bool has_terms_;
   Plan plan_;
 };
 
@@ -207,6 +224,10 @@ class Planner {
 
 Plan make_plan(const core::Program& program, const Request& request, const CostModel& costs) {
   return Planner(program, request, costs).run();
+}
+
+Path make_path(const core::Program& program, const Request& request, const CostModel& costs) {
+  return Planner(program, request, costs).path();
 }
 
 }  // namespace einsmith::planner

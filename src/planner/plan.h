@@ -162,4 +162,7 @@ struct Plan {
 /// overflows.
 Plan make_plan(const core::Program& program, const Request& request, const CostModel& costs);
 
+/// The order that `make_plan` takes, even if its intermediates could not be stored.
+Path make_path(const core::Program& program, const Request& request, const CostModel& costs);
+
 }  // namespace einsmith::planner
