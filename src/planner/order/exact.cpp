@@ -80,18 +80,28 @@ bool ExactSolver::measure_subsets(const Forest& forest) {
   return std::isfinite(owned_.back());
 }
 
+double ExactSolver::touched_by(Subset subset) const {
+  return owned_.back() / owned_[(owned_.size() - 1) ^ subset];
+}
+
 /// The step that joins the halves of a subset loops over every index that the subset touches, less
 /// those already summed within a half. So a split costs two multiplications, whatever the ranks.
+inline double ExactSolver::cost_of_split(Subset subset, Subset half, double touched) const {
+  const Best& a = best_[half];
+  const Best& b = best_[subset ^ half];
+  return a.cost + b.cost + touched * a.per_summed * b.per_summed;
+}
+
+/// Keeps only the costs, so that its inner loop has no branch to mispredict.
 void ExactSolver::solve(double cap) {
   constexpr double kNever = std::numeric_limits<double>::infinity();
   const auto all = static_cast<Subset>(owned_.size()) - 1;
   best_.resize(owned_.size());
-  splits_.resize(owned_.size());
   for (Subset subset = 1; subset <= all; ++subset) {
     Best& best = best_[subset] = {0, 1 / summed_[subset]};
     const Subset rest = subset & (subset - 1);  // its first tensor is always in the other half
     if (rest == 0) continue;
-    const double touched = owned_[all] / owned_[all ^ subset];
+    const double touched = touched_by(subset);
     const double size = touched * best.per_summed;
     const double storing = subset == all ? 0 : objective_.storing(size);
     // Both the step that makes it and the step that takes it have at least `size` terms.
@@ -100,27 +110,27 @@ void ExactSolver::solve(double cap) {
     if (size >= room) continue;
 
     double least = room;
-    Subset split = 0;
+    int splits = 0;
     for (Subset half = rest; half != 0; half = (half - 1) & rest) {
-      const Best& a = best_[half];
-      const Best& b = best_[subset ^ half];
-      const double cost = a.cost + b.cost + touched * a.per_summed * b.per_summed;
-      if (cost < least) {
-        least = cost;
-        split = half;
-      }
+      least = std::min(cost_of_split(subset, half, touched), least);
+      ++splits;
     }
-    effort_.spend(kUnitsPerSplit * static_cast<double>(Subset{1} << std::popcount(rest)));
-    if (split != 0) best.cost = least + storing;
-    splits_[subset] = split;
+    effort_.spend(kUnitsPerSplit * splits);
+    if (least < room) best.cost = least + storing;
   }
 }
 
 int ExactSolver::rebuild(Forest& forest, Subset subset, std::size_t& next_inner) {
   if (std::has_single_bit(subset)) return tensors_[std::countr_zero(subset)];
   const int node = inner_[next_inner++];
-  const int first = rebuild(forest, subset ^ splits_[subset], next_inner);
-  forest.rejoin(node, first, rebuild(forest, splits_[subset], next_inner));
+  const double touched = touched_by(subset);
+  const Subset rest = subset & (subset - 1);
+  Subset best = rest;
+  for (Subset half = rest; half != 0; half = (half - 1) & rest) {
+    if (cost_of_split(subset, half, touched) < cost_of_split(subset, best, touched)) best = half;
+  }
+  const int first = rebuild(forest, subset ^ best, next_inner);
+  forest.rejoin(node, first, rebuild(forest, best, next_inner));
   effort_.spend(kUnitsPerLeg * static_cast<double>(forest.legs(node).size()));
   return node;
 }

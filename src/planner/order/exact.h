@@ -33,6 +33,9 @@ class ExactSolver {
   using Subset = std::uint32_t;
 
   bool measure_subsets(const Forest& forest);
+  /// The product of the extents of all its indices.
+  [[nodiscard]] double touched_by(Subset subset) const;
+  [[nodiscard]] double cost_of_split(Subset subset, Subset half, double touched) const;
   void solve(double cap);
   int rebuild(Forest& forest, Subset subset, std::size_t& next_inner);
 
@@ -57,7 +60,6 @@ class ExactSolver {
     double per_summed;  // 1 / `summed_`
   };
   std::vector<Best> best_;
-  std::vector<Subset> splits_;
 };
 
 }  // namespace einsmith::planner::order

@@ -23,10 +23,11 @@ constexpr double kUnitsPerLeg = 8;
 template <class Score>
 class PairMerger {
  public:
-  PairMerger(Forest& forest, Effort& effort, Score score)
+  PairMerger(Forest& forest, Effort& effort, Score score, bool best_partner_only = false)
       : forest_(forest),
         effort_(effort),
         score_(score),
+        best_partner_only_(best_partner_only),
         newest_(forest.index_count(), -1),
         tensors_(2 * forest.leaf_count()) {}
 
@@ -35,15 +36,24 @@ class PairMerger {
     links_.reserve(12 * roots.size());
     pairs_.reserve(4 * roots.size());
     for (const int root : roots) add_pairs(root);
+    std::ranges::make_heap(pairs_, std::greater());
     while (!pairs_.empty()) {
-      std::ranges::pop_heap(pairs_, std::greater(), &Pair::score);
+      std::ranges::pop_heap(pairs_, std::greater());
       const Pair best = pairs_.back();
       pairs_.pop_back();
       if (tensors_[best.a].is_joined || tensors_[best.b].is_joined) continue;
       tensors_[best.a].is_joined = tensors_[best.b].is_joined = true;
       const int product = forest_.join(best.a, best.b);
       if (!(forest_[product].work < max_work)) return false;
+      const std::size_t heap_size = pairs_.size();
       add_pairs(product);
+      if (best_partner_only_ && pairs_.size() > heap_size) {
+        pairs_[heap_size] = *std::min_element(pairs_.begin() + heap_size, pairs_.end());
+        pairs_.resize(heap_size + 1);
+      }
+      for (auto end = pairs_.begin() + heap_size; end != pairs_.end();) {
+        std::push_heap(pairs_.begin(), ++end, std::greater());
+      }
     }
     return true;
   }
@@ -51,8 +61,10 @@ class PairMerger {
  private:
   struct Pair {
     double score;
+    int b;  // the newer
     int a;
-    int b;
+
+    auto operator<=>(const Pair&) const = default;
   };
   /// In the list of the tensors that hold one index.
   struct Link {
@@ -92,14 +104,13 @@ class PairMerger {
   void add_pair(int a, int b) {
     const std::optional<double> score =
         score_(forest_[a].size, forest_[b].size, forest_.product(a, b).size);
-    if (!score) return;
-    pairs_.push_back({*score, a, b});
-    std::ranges::push_heap(pairs_, std::greater(), &Pair::score);
+    if (score) pairs_.push_back({*score, b, a});
   }
 
   Forest& forest_;
   Effort& effort_;
   Score score_;
+  bool best_partner_only_;
   std::vector<int> newest_;  // of each index: the head of its list
   std::vector<Link> links_;
   std::vector<State> tensors_;
@@ -137,9 +148,12 @@ void absorb_small(Forest& forest, Effort& effort) {
 
 bool join_greedily(Forest& forest, const GreedyRule& rule, double max_work, Random& random,
                    Effort& effort) {
-  PairMerger merger(forest, effort, [&](double a, double b, double product) {
-    return (product - rule.operand_weight * (a + b)) * (1 + rule.noise * random.fraction());
-  });
+  PairMerger merger(
+      forest, effort,
+      [&](double a, double b, double product) {
+        return (product - rule.operand_weight * (a + b)) * (1 + rule.noise * random.fraction());
+      },
+      rule.best_partner_only);
   return merger.run(max_work) && join_smallest_first(forest, max_work);
 }
 

@@ -10,6 +10,8 @@ namespace einsmith::planner::order {
 struct GreedyRule {
   double operand_weight = 1;
   double noise = 0;  // each score is scaled by up to 1 + this
+  /// A new product is paired only with its best neighbour, as in opt_einsum.
+  bool best_partner_only = false;
 };
 
 /// Joins roots of equal indices. An elementwise product never makes anything larger.

@@ -15,7 +15,7 @@ namespace einsmith::planner::order {
 namespace {
 
 // In the units of `Effort`. Rounds grow from the first size to the largest, and then repeat.
-constexpr double kFirstRoundPerLeaf = 3000;
+constexpr double kFirstRoundPerLeaf = 2400;
 constexpr double kLargestRoundPerLeaf = 400'000;
 constexpr double kRoundGrowth = 4;
 constexpr double kThoroughPerLeaf = 2e6;
@@ -29,8 +29,13 @@ constexpr double kNeverRunNanoseconds = 3e22;
 
 // Up to the first number the exact search takes microseconds. Up to the second it does so once a
 // greedy order has given it a bound.
-constexpr int kFewLeaves = 7;
-constexpr int kAlwaysExactLeaves = 10;
+constexpr int kFewLeaves = 6;
+constexpr int kAlwaysExactLeaves = 8;
+
+/// In a large network a poor first order is poor by many powers of two, so each leaf gets more.
+double first_round_units(int leaves) {
+  return kFirstRoundPerLeaf * leaves * (1 + std::min(leaves, 1000) / 300.0);
+}
 
 class Search {
  public:
@@ -46,9 +51,7 @@ class Search {
       if (!join_greedily(simplified, {}, kHopeless, random_, effort_)) refuse_hopeless();
       return solve_exactly(std::move(simplified));
     }
-    absorb_small(simplified, effort_);
-
-    double units = kFirstRoundPerLeaf * count;
+    double units = first_round_units(count);
     first_round(simplified, units);
     if (count <= ExactSolver::kMostTensors &&
         (diligence_ == Diligence::exact || ExactSolver::units_for(count) <= allowance())) {
@@ -65,7 +68,7 @@ class Search {
   }
 
   Forest improve(Forest tree) && {
-    const double first_round = kFirstRoundPerLeaf * tree.leaf_count();
+    const double first_round = first_round_units(tree.leaf_count());
     offer(polished(std::move(tree), first_round));
     const double units = std::min(allowance(), kMostToImprove);
     if (units > first_round) offer(annealed(best_, units));
@@ -95,10 +98,18 @@ class Search {
     return std::min(best_nanoseconds_ * kShareOfRunTime, kMostScaled);
   }
 
-  void first_round(const Forest& start, double units) {
+  /// Simplifies `start` further.
+  void first_round(Forest& start, double units) {
+    Forest plain = start;
+    absorb_small(start, effort_);
     std::optional<Forest> swept = best_sweep(start, units * 0.4);
     const double bound = swept ? swept->cost(objective_) * kGreedySlack : kHopeless;
-    std::optional<Forest> greedy = best_greedy(start, 0, std::min(bound, kHopeless));
+    // Polishing never loses, so starting from opt_einsum's rule keeps us at least as good as it.
+    std::optional<Forest> greedy;
+    if (join_greedily(plain, {.best_partner_only = true}, std::min(bound, kHopeless), random_,
+                      effort_)) {
+      greedy = std::move(plain);
+    }
     if (!swept && !greedy) refuse_hopeless();
     const double share = swept && greedy ? 0.3 : 0.6;
     if (greedy) offer(polished(std::move(*greedy), units * share));
@@ -117,10 +128,12 @@ class Search {
     const double deadline = effort_.spent() + units;
     Sweeper sweeper(start);
     Sweeper::Sweep best{.work = kHopeless};
+    // Of a few tensors there are few sweeps.
+    double trials = std::pow(2 * start.leaf_count() - start.node_count(), 2) / 2;
     do {
       Sweeper::Sweep sweep = sweeper.run(best.work, random_, effort_);
       if (sweep.work < best.work) best = std::move(sweep);
-    } while (effort_.spent() < deadline);
+    } while (--trials > 0 && effort_.spent() < deadline);
     return best.work < kHopeless ? std::optional(sweeper.build(best)) : std::nullopt;
   }
 
