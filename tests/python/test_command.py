@@ -1,18 +1,24 @@
 """The installed `einsmith` command."""
 
 import io
+import math
 import os
 import re
 import resource
+import select
 import signal
+import subprocess
 import sys
 import sysconfig
+import textwrap
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
 import einsmith as es
+from einsmith._cli import progress, roofline, values
 from support import assert_same, run_process, whole_numbers
 
 COMMAND = Path(sysconfig.get_path("scripts")) / "einsmith"
@@ -149,6 +155,16 @@ def test_later_versions_of_the_format(version):
         ("bench ...j --sizes j=3", "ellipsis"),
         ("bench ij --sizes i=2 j=3 --seconds nan", "--seconds"),
         ("bench ij->i --sizes i=1000000 j=1000000000", "allocate"),
+        ("run ij,jk a.npy b.npy -o out.npy --memory-limit lots", "such as 512M.*'lots'"),
+        ("run ij,jk a.npy b.npy -o out.npy --memory-limit=-1", "such as 512M.*'-1'"),
+        ("run ij,jk,lk,il a.npy b.npy b.npy a.npy -o out.npy --memory-limit 0", "memory_limit"),
+        ("run ij,jk a.npy b.npy -o out.npy --optimize fastest", "fastest"),
+        ("run ij,jk a.npy b.npy -o out.npy --optimize (0,1", "or a path"),
+        ("run ij,jk a.npy b.npy -o out.npy --optimize (0,7)", "7"),
+        ("explain ij,jk --sizes i=2 j=3 --svg out.npy", "no size for k"),
+        ("explain [0,1],[1,2]->[0,2 --sizes 0=2 1=3 2=4 --svg out.npy", "column 18"),
+        ("explain ij,jk --sizes i=2 j=3 k=4 --svg nowhere/a.svg", "cannot write nowhere/a.svg"),
+        ("explain ij->i --sizes i=1000000 j=1000000000 --measure --svg out.npy", "allocate"),
     ],
 )
 def test_bad_input(words, message):
@@ -170,12 +186,86 @@ def test_failed_write_leaves_the_old_file():
         ["ij,jk->ik", "--sizes", "i=20", "j=30", "k=40"],
         ["i×, ×k", "--sizes", "i=20, × = 30,k=40", "--dtype", "c64"],
         ["ij,jk,kl->", "--sizes", "i=20,j=30,k=40,l=5", "--dtype", "int8"],
+        ["ij,jk,kl", "--sizes", "i=9,j=8,k=7,l=6", "--optimize", "optimal", "--memory-limit", "1k"],
+        ["[10,1], [[[1,2],[2,3]->[1,3]]->[3,1]] -> [3,10]", "--sizes", "10=4 1=5 2=6 03=7"],
+        ["[[0,1]->[0]],[0,1]->[1]", "--sizes", "0=4", "1=5"],
     ],
 )
 def test_bench(words):
     report = succeed("bench", *words, "--seconds", "0.01")
     assert f"target {es.info()['target']}" in report
     assert re.search(r"einsmith +[0-9.]+ ms.*\nNumPy +[0-9.]+ ms.*\n.*the results agree", report)
+
+
+CHAIN = ["ij,jk,kl->il", "--sizes", "i=100", "j=200", "k=300", "l=2"]
+
+
+@pytest.mark.parametrize(
+    ("words", "options"),
+    [
+        ([], {}),
+        (["--dtype", "c64", "--order", "F"], {"dtype": "complex64", "order": "F"}),
+        (["--optimize", "(0, 1) (0, 1)"], {"optimize": [(0, 1), (0, 1)]}),
+        (["--optimize", "['einsum_path', (0, 2), (0, 1)]"], {"optimize": [(0, 2), (0, 1)]}),
+        (["--memory-limit", "1.5 KiB"], {"memory_limit": 1536}),
+    ],
+)
+def test_explain(words, options):
+    plan = es.plan(CHAIN[0], (100, 200), (200, 300), (300, 2), **options)
+    assert succeed("explain", *CHAIN, *words) == plan.explain()
+
+
+def test_explain_measures_and_draws():
+    report = succeed("explain", *CHAIN, "--measure", "--svg", "plan.svg")
+    assert re.search(r"limits: \d+ GFLOP/s, L2 \d+ GB/s, .*memory \d+ GB/s", report)
+    rows = re.findall(r"^ +(\w+) +[0-9.]+ [num]?s +[0-9.]+ +[0-9.]+ +\d+%", report, re.MULTILINE)
+    assert rows == ["0", "1", "all"]
+    texts = list(ElementTree.parse("plan.svg").getroot().itertext())
+    assert sum(bool(re.fullmatch("[0-9.]+ [num]?s", text)) for text in texts) == 2
+
+
+def test_explain_measures_integers_without_a_peak():
+    report = succeed("explain", "[0,1]->[1,0]", "--sizes", "0=2,1=3", "--dtype=i8", "--measure")
+    assert "limits: L2 " in report
+
+
+def test_roofline_takes_the_limit_that_binds():
+    levels = [roofline.Level("L2", 1000, 100), roofline.Level("memory", math.inf, 10)]
+    limits = roofline.Roofline(1000, levels)
+    assert limits.bound(flops=9000, traffic=800, runs=1) == (9, "flops")
+    assert limits.bound(flops=9000, traffic=2000, runs=2) == (20, "L2")
+    assert limits.bound(flops=9000, traffic=2000, runs=1) == (200, "memory")
+
+
+@pytest.mark.parametrize(
+    ("text", "size"),
+    [("77", 77), ("2e3", 2000), ("3k", 3072), ("3 kB", 3000), (" .5GiB ", 2**29), ("1 b", 1)],
+)
+def test_memory_sizes(text, size):
+    assert values.parse_bytes(text) == size
+
+
+def test_progress_bar_on_a_terminal():
+    terminal, theirs = os.openpty()
+    program = """
+        import sys
+        from einsmith._cli import main, progress
+        progress.QUIET_SECONDS = 0
+        sys.exit(main.main(["run", "ij,jk", "a.npy", "b.npy", "-o", "c.npy"]))
+    """
+    subprocess.run([sys.executable, "-c", textwrap.dedent(program)], stderr=theirs, check=True)
+    shown = b""
+    while select.select([terminal], [], [], 0.2)[0]:
+        shown += os.read(terminal, 4096)
+    os.close(theirs)
+    os.close(terminal)
+    assert shown.decode().endswith(f"[{'#' * 40}] 100%  0:00 left{progress.ERASE_LINE}")
+    assert_same(np.load("c.npy"), A @ B)
+
+
+def test_progress_line_fits_the_terminal():
+    assert progress.line(0.25, 30, 32) == "[##      ]  25%  1:30 left"
+    assert progress.line(0, 30, 7) == "[]   0"
 
 
 def test_info():

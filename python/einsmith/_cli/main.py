@@ -6,25 +6,14 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-import numpy as np
-
 import einsmith as es
-from einsmith._cli import bench, npy
+from einsmith._cli import bench, explain, files, npy, progress
+from einsmith._cli.operands import parse_sizes
+from einsmith._cli.values import parse_bytes, parse_dtype, parse_optimize
 
 FAILURE = 1
 BAD_USAGE = 2
 INTERRUPTED = 130
-
-SHORT_DTYPE_NAMES = {
-    f"{letter}{bits}": f"{kind}{bits}"
-    for letter, kind, widths in [
-        ("i", "int", (8, 16, 32, 64)),
-        ("u", "uint", (8, 16, 32, 64)),
-        ("f", "float", (16, 32, 64)),
-        ("c", "complex", (64, 128)),
-    ]
-    for bits in widths
-}
 
 
 class Parser(argparse.ArgumentParser):
@@ -32,26 +21,36 @@ class Parser(argparse.ArgumentParser):
         self.exit(BAD_USAGE, f"einsmith: error: {message} (see '{self.prog} --help')\n")
 
 
-def parse_dtype(name: str) -> np.dtype[Any]:
-    """A short name counts bits, as in einsmith's messages: i8 is int8, not NumPy's 8 bytes."""
-    try:
-        return np.dtype(SHORT_DTYPE_NAMES.get(name, name))
-    except (TypeError, ValueError, SyntaxError):
-        raise argparse.ArgumentTypeError(f"unknown dtype {name!r}") from None
+def plan_options(args: argparse.Namespace) -> dict[str, Any]:
+    given = {"optimize": args.optimize, "memory_limit": args.memory_limit}
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def run(args: argparse.Namespace) -> None:
     operands = [npy.read(path) for path in args.operands]
     options = {name: getattr(args, name) for name in ("dtype", "order", "casting", "strict")}
+    options |= plan_options(args)
+
+    def evaluate() -> Any:
+        with progress.bar() as show:
+            return es.einsum(args.expression, *operands, progress=show, **options)
+
     if args.output is None:
-        print(es.einsum(args.expression, *operands, **options))
+        print(evaluate())
         return
-    with npy.replacing(args.output) as file:
-        npy.write(file, es.einsum(args.expression, *operands, **options))
+    with files.replacing(args.output) as file:
+        npy.write(file, evaluate())
 
 
 def compare(args: argparse.Namespace) -> None:
-    bench.compare(args.expression, bench.parse_sizes(args.sizes), args.dtype, args.seconds)
+    sizes = parse_sizes(args.sizes)
+    bench.compare(args.expression, sizes, args.dtype, plan_options(args), args.seconds)
+
+
+def show_plan(args: argparse.Namespace) -> None:
+    sizes = parse_sizes(args.sizes)
+    options = plan_options(args) | {"order": args.order}
+    explain.explain(args.expression, sizes, args.dtype, options, args.measure, args.svg)
 
 
 def show_info(_: argparse.Namespace) -> None:
@@ -59,11 +58,30 @@ def show_info(_: argparse.Namespace) -> None:
         print(f"{key + ':':19}{' '.join(value) if isinstance(value, list) else value}")
 
 
+def add_plan_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--optimize",
+        type=parse_optimize,
+        metavar="ORDER",
+        help="a search, such as greedy or optimal, or a path, such as '(1,2),(0,1)'",
+    )
+    command.add_argument(
+        "--memory-limit", type=parse_bytes, metavar="BYTES", help="the most workspace, such as 512M"
+    )
+
+
+def add_sizes(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--sizes", nargs="+", required=True, metavar="LABEL=N", help="such as i=512 j=64 k=512"
+    )
+    command.add_argument("--dtype", type=parse_dtype, default="float64", help="default: float64")
+
+
 def make_parser() -> Parser:
     parser = Parser(prog="einsmith", description="Tensor contractions on generated code.")
     parser.add_argument("--version", action="version", version=f"einsmith {es.__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    expression_help = "einsum subscripts, in quotes: 'ij,jk->ik'"
+    expression_help = "in quotes: subscripts such as 'ij,jk->ik', or a tree: '[0,1],[1,2]->[0,2]'"
 
     command = commands.add_parser("run", help="evaluate an expression on .npy files")
     command.set_defaults(action=run)
@@ -79,15 +97,25 @@ def make_parser() -> Parser:
         help="the conversions that --dtype may make (default: safe)",
     )
     command.add_argument("--strict", action="store_true", help="do not broadcast labels of size 1")
+    add_plan_options(command)
 
     command = commands.add_parser("bench", help="time an expression beside NumPy, on random data")
     command.set_defaults(action=compare)
     command.add_argument("expression", help=expression_help)
-    command.add_argument(
-        "--sizes", nargs="+", required=True, metavar="LABEL=N", help="such as i=512 j=64 k=512"
-    )
-    command.add_argument("--dtype", type=parse_dtype, default="float64", help="default: float64")
+    add_sizes(command)
     command.add_argument("--seconds", type=float, default=1, help="time for each side (default: 1)")
+    add_plan_options(command)
+
+    command = commands.add_parser("explain", help="show how an expression would be evaluated")
+    command.set_defaults(action=show_plan)
+    command.add_argument("expression", help=expression_help)
+    add_sizes(command)
+    command.add_argument(
+        "--order", choices=["C", "F", "K"], default="K", help="the result's layout"
+    )
+    command.add_argument("--measure", action="store_true", help="time each step, on random data")
+    command.add_argument("--svg", metavar="FILE", help="draw the tree")
+    add_plan_options(command)
 
     command = commands.add_parser("info", help="show the CPU, target and threads in use")
     command.set_defaults(action=show_info)
