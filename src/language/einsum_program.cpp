@@ -28,7 +28,11 @@ std::size_t count_ellipses(const Sublist& labels, const std::string& owner) {
 /// Gives each label and each axis of the ellipsis an index, and finds its extent.
 class Binder {
  public:
-  Binder(const Subscripts& subscripts, bool strict) : subscripts_(subscripts), strict_(strict) {}
+  Binder(const Subscripts& subscripts, bool strict) : subscripts_(subscripts), strict_(strict) {
+    constexpr std::size_t kUsualIndices = 8;
+    indices_.reserve(kUsualIndices);
+    uses_.reserve(kUsualIndices);
+  }
 
   /// The index of each axis.
   std::vector<IndexId> bind_operand(std::size_t operand, const Dims& shape) {
@@ -41,6 +45,7 @@ class Binder {
     }
 
     std::vector<IndexId> indices;
+    indices.reserve(shape.size());
     for (const auto& label : labels) {
       if (const auto* number = std::get_if<std::int64_t>(&label)) {
         indices.push_back(label_index(*number));
@@ -61,6 +66,7 @@ class Binder {
 
   [[nodiscard]] std::vector<IndexId> output_indices() const {
     std::vector<IndexId> indices;
+    indices.reserve(indices_.size());
     const auto add_ellipsis = [&] {
       indices.insert(indices.end(), ellipsis_.rbegin(), ellipsis_.rend());
     };
@@ -185,6 +191,7 @@ core::Program einsum_program(const Subscripts& subscripts, std::span<const Tenso
 
   Binder binder(subscripts, rules.strict);
   std::vector<std::vector<IndexId>> operand_indices;
+  operand_indices.reserve(operands.size());
   for (std::size_t n = 0; n < operands.size(); ++n) {
     operand_indices.push_back(binder.bind_operand(n, operands[n].shape()));
   }
@@ -195,6 +202,9 @@ core::Program einsum_program(const Subscripts& subscripts, std::span<const Tenso
 
   core::Program program{.indices = binder.take_indices()};
   core::Combine product{.op = core::Op::multiply};
+  product.operands.reserve(operands.size());
+  program.variables.reserve(operands.size() + 1);
+  statement.terms.reserve(operands.size() + 2);
   for (std::size_t n = 0; n < operands.size(); ++n) {
     const Tensor& operand = operands[n];
     core::Element element{static_cast<core::VariableId>(n), std::move(operand_indices[n])};

@@ -15,6 +15,7 @@ constexpr double kMaxPoints = 0x1p62;
 
 Access access_of(const Array& array, const std::vector<Array::Axis>& loops) {
   Access access{.dtype = array.dtype, .expression = array.expression};
+  access.strides.reserve(loops.size());
   for (const Array::Axis& loop : loops) {
     const Array::Axis* axis = array.find(loop.index);
     access.strides.push_back(axis == nullptr ? 0 : axis->stride);
@@ -33,24 +34,31 @@ double Array::size() const { return volume_of(axes); }
 
 IndexSet Array::index_set() const {
   IndexSet set;
+  set.reserve(axes.size());
   for (const Axis& axis : axes) set.push_back(axis.index);
   std::ranges::sort(set);
   return set;
 }
 
 IndexOrder Array::memory_order() const {
-  std::vector<Axis> sorted = axes;
-  std::ranges::stable_sort(sorted, std::greater(), [](const Axis& axis) {
-    return axis.stride == 0 ? std::numeric_limits<std::int64_t>::max() : std::abs(axis.stride);
-  });
+  const auto distance = [this](core::IndexId index) {
+    const std::int64_t stride = find(index)->stride;
+    return stride == 0 ? std::numeric_limits<std::int64_t>::max() : std::abs(stride);
+  };
+  // By insertion, which is stable and, unlike `stable_sort`, allocates nothing.
   IndexOrder order;
-  for (const Axis& axis : sorted) order.push_back(axis.index);
+  order.reserve(axes.size());
+  for (const Axis& axis : axes) {
+    order.insert(std::ranges::upper_bound(order, distance(axis.index), std::greater(), distance),
+                 axis.index);
+  }
   return order;
 }
 
 std::vector<Array::Axis> fold_axes(const core::Element& element, const Dims& shape,
                                    const Dims& strides) {
   std::vector<Array::Axis> axes;
+  axes.reserve(shape.size());
   for (std::size_t n = 0; n < shape.size(); ++n) {
     if (shape[n] == 1) continue;
     const std::int64_t stride = shape[n] == 0 ? 0 : strides[n];
@@ -118,6 +126,8 @@ Step make_step(std::span<const Array> inputs, const Array& output, core::Op comb
             .combine = inputs.size() == 2 ? core::Expression::binary(combine, compute)
                                           : core::Expression::identity(compute),
             .reduction = reduction};
+  step.extents.reserve(loops.size());
+  step.inputs.reserve(inputs.size());
   for (const Array::Axis& loop : loops) step.extents.push_back(loop.extent);
   for (const Array& input : inputs) step.inputs.push_back(access_of(input, loops));
   return step;

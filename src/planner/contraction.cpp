@@ -49,6 +49,7 @@ Contraction as_contraction(const core::Program& program) {
                           .reduces = !sum.indices.empty(),
                           .write = or_identity(write, statement.target),
                           .target = statement.target};
+  contraction.factors.reserve(product.operands.size());
   for (const core::TermId operand : product.operands) {
     const auto [element, read] = unwrap<core::Element>(statement, statement.terms[operand]);
     contraction.factors.push_back({element, or_identity(read, element)});
