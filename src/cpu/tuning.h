@@ -27,51 +27,59 @@ inline constexpr int kIntegerTemporaries = 4;  // a product, and three to build 
 
 // Moving one vector between registers and the first cache.
 inline constexpr double kLoadCycles = 0.5;
+// Loads that fit beside the arithmetic still take a little from it; vectors mostly come from afar.
+inline constexpr double kHiddenVectorCycles = 0.12;
+inline constexpr double kHiddenScalarCycles = 0.01;
 inline constexpr double kStoreCycles = 1;
 inline constexpr double kPieceCycles = 0.8;   // for each part that is inserted or stored alone
 inline constexpr double kWindowCycles = 1.3;  // for each vector loaded and shuffled into it
 inline constexpr double kTransposedCycles = 1.8;
 inline constexpr double kLaneReductionCycles = 2.5;
 
-inline constexpr double kLoopsFactor = 1.2;  // on the estimates of a plain loop nest
+inline constexpr double kLoopsFactor = 1.4;  // on the estimates of a plain loop nest
 
 // Overheads.
-inline constexpr double kTileCycles = 12;        // starting sums, and draining the pipeline
-inline constexpr double kShortTileCycles = 2.1;  // the same, where no loop is left in the tile
-inline constexpr double kSumCycles = 0.56;       // clearing and storing each vector of sums
-inline constexpr double kLoopCycles = 3;         // entering an inner loop
-inline constexpr double kUnalignedShare = 0.15;  // of a tile whose vector loads straddle lines
-inline constexpr double kBoxCycles = 85;         // the driver, and a kernel's first and last tiles
-inline constexpr double kFenceCycles = 220;      // waiting for streamed lines to leave
-inline constexpr double kDrainedRunCycles = 87;  // its two ends share lines with other runs
+inline constexpr double kTileCycles = 13;         // starting sums, and draining the pipeline
+inline constexpr double kShortTileCycles = 1.6;   // the same, where no loop is left in the tile
+inline constexpr double kSumCycles = 0.45;        // clearing and storing each vector of sums
+inline constexpr double kLoopCycles = 5.9;        // entering an inner loop
+inline constexpr double kUnalignedShare = 0.17;   // of a tile whose vector loads straddle lines
+inline constexpr double kBoxCycles = 85;          // the driver, and a kernel's first and last tiles
+inline constexpr double kFenceCycles = 160;       // waiting for streamed lines to leave
+inline constexpr double kDrainedRunCycles = 110;  // its two ends share lines with other runs
 inline constexpr double kTeamCycles = 3000;
 inline constexpr double kRaggedShare = 0.48;  // of what a short last block lacks, it still costs
-inline constexpr double kLateTasks = 0.057;   // by which the slowest thread trails
+inline constexpr double kLateTasks = 0.1;     // by which the slowest thread trails
 inline constexpr double kCyclesPerThread = 15000;  // with less work, a thread costs what it gains
 
 // Bringing a line from the second cache to the first, and what adds to that.
-inline constexpr double kLineCycles = 2.3;
-inline constexpr double kStoredLineCycles = 7;
-inline constexpr double kUnfollowedLineCycles = 2.6;  // no prefetcher foresees it
-inline constexpr double kAliasedLineCycles = 3.8;     // its neighbours compete for the same set
-inline constexpr double kFarLineCycles = 3.6;         // it has left the second cache too
-inline constexpr double kUnhiddenReloads = 0.28;      // of the shorter of arithmetic and these
+inline constexpr double kLineCycles = 0.53;
+inline constexpr double kStoredLineCycles = 3.8;
+inline constexpr double kUnfollowedLineCycles = 3.2;   // no prefetcher foresees it
+inline constexpr double kAliasedLineCycles = 3.9;      // its neighbours compete for the same set
+inline constexpr double kFarLineCycles = 2.7;          // it has left the second cache too
+inline constexpr double kFarStreamCycles = 1.5;        // the same, where it is read in order
+inline constexpr double kAliasedRowCycles = 1.2;       // a tile's rows are a power of two apart
+inline constexpr double kAliasedStoreCycles = 3.4;     // the same, for the output
+inline constexpr double kAccumulatedLineCycles = 5.4;  // the output is read before it is stored
+inline constexpr double kStridedBufferCycles = 0.65;   // a buffer is read at a stride
+inline constexpr double kUnhiddenReloads = 0.52;       // of the shorter of arithmetic and these
 inline constexpr int kFollowedStreams = 16;
 
 // What the CPU's prefetchers follow: runs this long, read in order but for a small window.
 inline constexpr double kFollowedBytes = 4096;
 inline constexpr double kUnorderedBytes = 1024;
-inline constexpr double kFollowedFactor = 0.8;  // they were 1.3 times as fast as a table
+inline constexpr double kFollowedFactor = 0.85;  // of the time that a table takes
 // They run only a little ahead, so where arithmetic takes much longer, a table hides more.
 inline constexpr double kMemoryBoundShare = 0.7;
 
 // Staging: for each vector, and for each line.
-inline constexpr double kCopyCycles = 1.3;
-inline constexpr double kTransposingCopyCycles = 1.1;
+inline constexpr double kCopyCycles = 1.5;
+inline constexpr double kTransposingCopyCycles = 0.69;
 inline constexpr double kAliasedCopyCycles = 1.5;
-inline constexpr double kIdleLanes = 0.31;  // the share of a vector that each row wastes
+inline constexpr double kIdleLanes = 0.25;  // the share of a vector that each row wastes
 inline constexpr double kCopiedLineCycles = 3.7;
-inline constexpr double kFarCopiedLineCycles = 4.6;  // where the buffer outgrows the second cache
+inline constexpr double kFarCopiedLineCycles = 5.8;  // where the buffer outgrows the second cache
 
 // Unrolling. More terms in a loop's body gain nothing and lengthen code generation.
 inline constexpr int kUnrolledTerms = 4;
@@ -85,21 +93,21 @@ struct Supply {
   double ramp;
 };
 
-inline constexpr Supply kFromL3 = {41, 5.6};
-inline constexpr Supply kFromMemory = {4.2, 6.3};
-inline constexpr Supply kStreamedOut = {7.1, 0.77};
-inline constexpr double kStalledKernelFactor = 1.5;  // it has fewer misses in flight than a copy
-inline constexpr double kAskedForShare = 0.38;       // left of the wait for a long sum's output
-inline constexpr double kAliasedStreamFactor = 2.5;  // a tile streams to rows that alias
+inline constexpr Supply kFromL3 = {43, 10};
+inline constexpr Supply kFromMemory = {4.2, 5.4};
+inline constexpr Supply kStreamedOut = {7.1, 0.54};
+inline constexpr double kStalledKernelFactor = 1.1;  // it has fewer misses in flight than a copy
+inline constexpr double kAskedForShare = 0.34;       // left of the wait for a long sum's output
+inline constexpr double kAliasedStreamFactor = 1.8;  // a tile streams to rows that alias
 inline constexpr double kWriteFactor = 1;            // a line is fetched, then written back
-inline constexpr double kEvictedLineCycles = 11;  // for a line that leaves the second cache unused
-inline constexpr double kUnhiddenShare = 0.32;    // of the shorter of arithmetic and prefetching
+inline constexpr double kEvictedLineCycles = 9.8;  // for a line that leaves the second cache unused
+inline constexpr double kUnhiddenShare = 0.36;     // of the shorter of arithmetic and prefetching
 
 // Shares of a cache that boxes may fill. Physical indexing makes the rest unreliable.
 inline constexpr double kL1Share = 0.62;
 inline constexpr double kL2Share = 0.75;
-inline constexpr double kL2ShareOfOneInput = 0.7;
-inline constexpr double kL2ShareOfBuffer = 0.33;  // the other operands stream past it
+inline constexpr double kL2ShareOfOneInput = 0.8;
+inline constexpr double kL2ShareOfBuffer = 0.4;  // the other operands stream past it
 inline constexpr double kL3Share = 0.5;
 inline constexpr int kCacheWays = 8;
 inline constexpr int kAliasingBytes = 1024;  // rows a multiple of this apart share few sets
@@ -127,6 +135,7 @@ inline constexpr int kTasksPerThread = 8;
 // A prefetch table must stay small beside the data, and a burst must fit the miss buffers.
 inline constexpr std::int64_t kMostPrefetchEntries = 1 << 14;
 inline constexpr int kMostPrefetchesInBody = 24;
+inline constexpr int kMostPrefetchesInTile = 8;        // up to this many stay out of the sums' loop
 inline constexpr double kLeastPrefetchedShare = 0.03;  // a shorter wait is not worth the table
 
 }  // namespace einsmith::cpu::tuning

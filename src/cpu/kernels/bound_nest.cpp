@@ -10,13 +10,12 @@
 namespace einsmith::cpu {
 namespace {
 
-std::vector<Level> levels_of(const std::vector<Loop>& loops) {
-  std::vector<Level> levels(loops.size());
+std::vector<Level> levels_of(const Nest& nest) {
+  std::vector<Level> levels(nest.loops.size());
   Offsets moved = {};  // how far the loops inside this one move the pointers
   for (const bool reduced : {true, false}) {
-    for (std::size_t n = 0; n < loops.size(); ++n) {
-      const Loop& loop = loops[n];
-      if (loop.reduced != reduced || !loop.repeats()) continue;
+    for (const int n : nest.nesting(reduced)) {
+      const Loop& loop = nest.loops[n];
       levels[n].count = loop.whole_tiles();
       for (int operand = 0; operand < kOperands; ++operand) {
         const std::int64_t step = loop.tile * loop.strides[operand];
@@ -44,7 +43,8 @@ class Key {
     add(nest.formula.combine);
     add(nest.formula.write);
     add(nest.formula.reduction ? static_cast<int>(*nest.formula.reduction) : -1);
-    add(nest.lane_loops, nest.accumulates, nest.prefetches_output, nest.streams, nest.prefetches);
+    add(nest.lane_loops, nest.innermost, nest.accumulates, nest.prefetches_output, nest.streams,
+        nest.prefetching.entries, nest.prefetching.in_bodies);
     for (const Loop& loop : nest.loops) add(loop.extent, loop.strides, loop.reduced, loop.tile);
   }
 
@@ -68,7 +68,7 @@ class Key {
 
 }  // namespace
 
-BoundNest::BoundNest(Nest nest, const Target& target) : levels_(levels_of(nest.loops)) {
+BoundNest::BoundNest(Nest nest, const Target& target) : levels_(levels_of(nest)) {
   // Never destroyed: other threads may still compile while the process exits.
   static auto& cache = *new runtime::LruCache<Kernel>(tuning::kCachedInstructions);
 

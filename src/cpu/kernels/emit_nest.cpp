@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <functional>
+#include <span>
 #include <utility>
 
 #include "cpu/ir/builder.h"
@@ -21,7 +22,7 @@ class NestEmitter {
       if (nest_.formula.has(operand)) {
         frame_.pointers[operand] = load_argument(offsetof(NestArguments, operands), operand);
       }
-      if (nest_.prefetches[operand] > 0) {
+      if (nest_.prefetching.entries[operand] > 0) {
         upcoming_[operand] = load_argument(offsetof(NestArguments, upcoming), operand);
         if (!table_.valid()) table_ = load_argument(offsetof(NestArguments, prefetch_table));
       }
@@ -31,48 +32,47 @@ class NestEmitter {
       levels_ = load_argument(offsetof(NestArguments, levels));
     }
     for (std::size_t n = 0; n < extents_.size(); ++n) extents_[n] = nest_.loops[n].tile;
-    emit_loops(outermost(), false, [&] { emit_tile(); });
+    emit_loops(nest_.nesting(false), [&] { emit_tile(); });
     return std::move(builder_).finish();
   }
 
  private:
-  [[nodiscard]] int outermost() const { return static_cast<int>(nest_.loops.size()) - 1; }
-
   ir::Scalar load_argument(std::size_t field, int element = 0) {
     return builder_.load_word(builder_.argument(element) + static_cast<std::int64_t>(field));
   }
 
-  /// The kept or the reduced loops from number `n` inwards, around `body`.
-  void emit_loops(int n, bool reduced, const std::function<void()>& body) {
-    while (n >= 0 && (nest_.loops[n].reduced != reduced || !nest_.loops[n].repeats())) --n;
-    if (n < 0) return body();
-
+  /// These loops, the last outermost, around `body`.
+  void emit_loops(std::span<const int> order, const std::function<void()>& body) {
+    if (order.empty()) return body();
+    const int n = order.back();
+    const std::span<const int> inner = order.first(order.size() - 1);
     const Loop& loop = nest_.loops[n];
     const ir::Address level = {levels_, {}, n * std::int64_t{sizeof(Level)}};
     builder_.loop(builder_.load_word(level + offsetof(Level, count)), [&] {
-      emit_loops(n - 1, reduced, body);
+      emit_loops(inner, body);
       for (int operand = 0; operand < kOperands; ++operand) {
-        if (!nest_.formula.has(operand) || (reduced && operand == kOutput)) continue;
+        if (!nest_.formula.has(operand) || (loop.reduced && operand == kOutput)) continue;
         builder_.advance(frame_.pointers[operand], level + offsetof(Level, advance) + 8 * operand);
       }
     });
     if (loop.remainder() > 0) {
       extents_[n] = loop.remainder();
-      emit_loops(n - 1, reduced, body);
+      emit_loops(inner, body);
       extents_[n] = loop.tile;
     }
   }
 
   void emit_tile() {
     TileEmitter tile(builder_, nest_, frame_, extents_, target_.vector_registers);
-    if (std::ranges::none_of(nest_.loops,
-                             [](const Loop& loop) { return loop.reduced && loop.repeats(); })) {
+    const std::vector<int> reduced = nest_.nesting(true);
+    if (reduced.empty()) {
       emit_prefetches();
       return tile.emit_whole();
     }
+    if (!nest_.prefetching.in_bodies) emit_prefetches();
     tile.begin();
-    emit_loops(outermost(), true, [&] {
-      emit_prefetches();
+    emit_loops(reduced, [&] {
+      if (nest_.prefetching.in_bodies) emit_prefetches();
       tile.add_terms();
     });
     tile.end();
@@ -83,7 +83,7 @@ class NestEmitter {
     constexpr int kEntryBytes = sizeof(*NestArguments::prefetch_table);
     std::int64_t position = 0;
     for (int operand = 0; operand < kOperands; ++operand) {
-      for (int n = 0; n < nest_.prefetches[operand]; ++n, position += kEntryBytes) {
+      for (int n = 0; n < nest_.prefetching.entries[operand]; ++n, position += kEntryBytes) {
         const ir::Scalar offset = builder_.load_word({table_, {}, position}, kEntryBytes);
         builder_.prefetch({upcoming_[operand], offset, 0}, 2);
       }

@@ -23,29 +23,49 @@ struct Loop {
   [[nodiscard]] bool repeats() const { return extent > tile; }
 };
 
+/// How a kernel takes entries from the call's prefetch table.
+struct Prefetching {
+  std::array<int, kOperands> entries = {};  // at each turn, for each operand
+  bool in_bodies = false;  // whether each innermost body takes a turn, or only each tile
+};
+
 /// The one shape of kernel: an unrolled tile inside loops. A matrix product's register tile, a
 /// packing routine, a transpose and a dot product differ only in strides and tile sizes.
 ///
 /// Reduced loops run inside kept ones, so that sums stay in registers. Within each of those two
-/// groups, earlier loops run inside later ones.
+/// groups, earlier loops run inside later ones, but for `innermost`.
 struct Nest {
   Formula formula;
   std::vector<Loop> loops;
   /// The tile of this many leading loops, all kept or all reduced, is spread over vector lanes.
   int lane_loops = 0;
+  /// A loop that runs inside all others of its group.
+  int innermost = 0;
   /// Whether a call may ask to add to the output, which must then be plain.
   bool accumulates = false;
   /// Whether to ask for a tile's output before its sums begin.
   bool prefetches_output = false;
   /// Whether stores go past the caches. Each must then be a whole vector, and aligned.
   bool streams = false;
-  /// For each operand, how many entries of the call's prefetch table each innermost body takes.
-  std::array<int, kOperands> prefetches = {};
+  Prefetching prefetching;
 
-  /// How often one call runs an innermost body.
-  [[nodiscard]] std::int64_t bodies() const {
+  /// The loops that repeat, from the innermost out.
+  [[nodiscard]] std::vector<int> nesting(bool reduced) const {
+    std::vector<int> order;
+    for (int n = 0; n < std::ssize(loops); ++n) {
+      if (loops[n].reduced != reduced || !loops[n].repeats()) continue;
+      order.insert(n == innermost ? order.begin() : order.end(), n);
+    }
+    return order;
+  }
+
+  /// How many tiles of the output one call makes, or with `bodies` how many innermost bodies it
+  /// runs.
+  [[nodiscard]] std::int64_t count(bool bodies) const {
     std::int64_t count = 1;
-    for (const Loop& loop : loops) count *= (loop.extent + loop.tile - 1) / loop.tile;
+    for (const Loop& loop : loops) {
+      if (bodies || !loop.reduced) count *= (loop.extent + loop.tile - 1) / loop.tile;
+    }
     return count;
   }
 };

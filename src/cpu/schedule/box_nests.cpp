@@ -116,7 +116,11 @@ BoxNests make_box_nests(const Formula& formula, const Schedule& schedule,
       copied.push_back({box[n], {from, 0, to}});
     }
     core::Expression& expression = operand == kOutput ? computed.write : computed.reads[operand];
-    nests.copies[operand] = loop_nest(Formula::copy(expression), std::move(copied), target);
+    Nest copy = loop_nest(Formula::copy(expression), std::move(copied), target);
+    // The buffer is in cache and an input may not be, so its rows are read from end to end.
+    if (operand != kOutput && !copy.loops.empty())
+      copy.innermost = memory_order(copy.loops, 0).front();
+    nests.copies[operand] = std::move(copy);
     expression = core::Expression::identity(formula.compute_type());
   }
 

@@ -151,8 +151,7 @@ BoxedStep::BoxedStep(const Formula& formula, const Offsets& origin, const Schedu
     }
     BoxNests nests = make_box_nests(ordered, schedule, buffers, box, target);
     if (edges == 0) {
-      if (!has_one_box_)
-        prefetches_ = plan_prefetches(schedule, ordered, target, nests.compute.bodies());
+      if (!has_one_box_) prefetches_ = plan_prefetches(schedule, ordered, target, nests.compute);
       description_ = describe_schedule(schedule, nests.compute);
     }
     variants_[edges] = bind(std::move(nests), layout, target);
@@ -179,10 +178,12 @@ void BoxedStep::place_buffers(const Formula& formula, const Schedule& schedule,
 BoxedStep::Variant BoxedStep::bind(BoxNests nests, const Layout& layout,
                                    const Target& target) const {
   Nest& compute = nests.compute;
-  if (compute.bodies() <= prefetches_.bodies) compute.prefetches = prefetches_.per_body;
+  if (compute.count(prefetches_.prefetching.in_bodies) <= prefetches_.turns) {
+    compute.prefetching = prefetches_.prefetching;
+  }
   compute.prefetches_output =
       layout.strategy != Strategy::loops && !has_one_box_ && !layout.staged[kOutput] &&
-      layout.writing == Writing::cached && compute.prefetches[kOutput] == 0 &&
+      layout.writing == Writing::cached && compute.prefetching.entries[kOutput] == 0 &&
       compute.lane_loops == 1 &&
       compute.loops[0].strides[kOutput] == compute.formula.element_bytes(kOutput);
   Variant variant;

@@ -19,7 +19,10 @@ CoreCosts::CoreCosts(const Formula& formula, const Layout& layout, const Target&
       compute_bytes_(size_of(formula.compute_type())),
       first_reduced_(static_cast<int>(std::ranges::find_if(layout.loops, &Loop::reduced) -
                                       layout.loops.begin())),
-      sliver_(layout.loops.size()) {}
+      sliver_(layout.loops.size()) {
+  for (const Loop& loop : layout.loops)
+    all_terms_ *= loop.reduced ? static_cast<double>(loop.extent) : 1;
+}
 
 double CoreCosts::terms(Box box) const {
   double count = 1;
@@ -96,7 +99,11 @@ double CoreCosts::reload_cycles(int operand, Box box, const Share& in_memory) co
     return Share{share.elements, 1, share.elements * compute_bytes_};
   };
   const Share whole = where_used(in_memory);
-  const Share sliver = where_used(footprints_.share(operand, sliver_));
+  Share sliver = where_used(footprints_.share(operand, sliver_));
+  const bool is_strided = is_buffered && operand == 1 && sliver_[0] < box[0];
+  const auto row_bytes = static_cast<double>(sliver_[0] * compute_bytes_);
+  if (is_strided)
+    sliver.run_bytes *= std::ceil(row_bytes / tuning::kLineBytes) * tuning::kLineBytes / row_bytes;
   const auto l1 = static_cast<double>(target_.l1_bytes);
 
   // Tiles that follow each other may use the same sliver, or the same lines.
@@ -119,11 +126,17 @@ double CoreCosts::reload_cycles(int operand, Box box, const Share& in_memory) co
   const double reread = tiles * sliver.lines() * (sliver_missing + (1 - sliver_missing) / sharing);
   const double once = std::min(reread, whole.lines());
   const double lines = once + (reread - once) * whole.missing_from(l1, tuning::kL1Share);
-  if (operand == kOutput) return lines * tuning::kStoredLineCycles;
+  const bool rows_alias = sliver.runs >= 4 && sliver.spacing >= 2 * tuning::kAliasingBytes;
+  if (operand == kOutput) {
+    const bool accumulates = terms(box) < all_terms_;
+    return lines * (tuning::kStoredLineCycles + (rows_alias ? tuning::kAliasedStoreCycles : 0) +
+                    (accumulates && !is_buffered ? tuning::kAccumulatedLineCycles : 0));
+  }
 
-  double per_line = tuning::kLineCycles;
+  double per_line = tuning::kLineCycles + (is_strided ? tuning::kStridedBufferCycles : 0);
   // Prefetchers follow only a few streams, and none from page to page.
   if (sliver.runs > tuning::kFollowedStreams) per_line += tuning::kUnfollowedLineCycles;
+  if (rows_alias) per_line += tuning::kAliasedRowCycles;
   if (sliver.spacing >= tuning::kAliasingBytes)
     per_line += sliver_missing * tuning::kAliasedLineCycles;
   const double far =
@@ -131,7 +144,8 @@ double CoreCosts::reload_cycles(int operand, Box box, const Share& in_memory) co
           ? whole.missing_from(static_cast<double>(target_.l2_bytes),
                                is_buffered ? tuning::kL2ShareOfBuffer : tuning::kL2ShareOfOneInput)
           : 0;
-  return lines * (per_line + far * tuning::kFarLineCycles);
+  return lines * (per_line + far * (is_buffered && !is_strided ? tuning::kFarStreamCycles
+                                                               : tuning::kFarLineCycles));
 }
 
 double CoreCosts::kernel_cycles(Box box, const Shares& shares) {

@@ -50,6 +50,7 @@ class CoreCosts {
   int lanes_;
   int compute_bytes_;
   int first_reduced_;
+  double all_terms_ = 1;
   Plane last_plane_ = {0};
   RegisterTile last_tile_;
   std::vector<std::int64_t> sliver_;  // one tile of the latest box, with all the box's terms

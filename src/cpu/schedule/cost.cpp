@@ -141,13 +141,16 @@ double BoxCosts::fetch_cycles(int operand, const Share& share, double working_by
   return operand == kOutput ? cycles * tuning::kWriteFactor : cycles;
 }
 
+/// Only the kernel that computes can, and it stalls if the rows of its tile alias.
+bool BoxCosts::hides_streaming() const {
+  if (layout_.buffers_output()) return false;
+  const Share tile = core_.output_tile();
+  return tile.runs <= 2 || tile.spacing < tuning::kAliasingBytes;
+}
+
 double BoxCosts::streaming_cycles(const Share& share) const {
   double cycles = moving_cycles(share.runs, share.run_bytes, tuning::kStreamedOut);
-  if (!layout_.buffers_output()) {
-    const Share tile = core_.output_tile();
-    if (tile.runs > 2 && tile.spacing >= tuning::kAliasingBytes)
-      cycles *= tuning::kAliasedStreamFactor;
-  }
+  if (!layout_.buffers_output() && !hides_streaming()) cycles *= tuning::kAliasedStreamFactor;
   if (layout_.writing == Writing::drained) cycles += share.runs * tuning::kDrainedRunCycles;
   return cycles + tuning::kFenceCycles;
 }
@@ -202,9 +205,7 @@ Traversal BoxCosts::estimate(Box box) {
     const double boxes = counts.full / counts.absent[operand];
     staging[operand] = boxes * core_.staging_cycles(operand, box, share);
     if (operand == kOutput && layout_.writing != Writing::cached) {
-      // Only the kernel that computes can hide its streaming.
-      (layout_.buffers_output() ? staging : first_fetch)[operand] +=
-          boxes * streaming_cycles(share);
+      (hides_streaming() ? first_fetch : staging)[operand] += boxes * streaming_cycles(share);
       continue;
     }
     is_followed[operand] = core_.is_followed(operand, box, share);

@@ -42,6 +42,7 @@ class BoxCosts {
   [[nodiscard]] Split split_among_threads(const Counts& counts) const;
   [[nodiscard]] double fetch_cycles(int operand, const Share& share, double working_bytes) const;
   [[nodiscard]] double streaming_cycles(const Share& share) const;
+  [[nodiscard]] bool hides_streaming() const;
   [[nodiscard]] double eviction_cycles(const Shares& shares) const;
 
   const Formula& formula_;

@@ -49,7 +49,7 @@ std::vector<std::int32_t> lines_of(const Schedule& schedule, int operand, int el
 }  // namespace
 
 PrefetchTable plan_prefetches(const Schedule& schedule, const Formula& formula,
-                              const Target& target, std::int64_t bodies) {
+                              const Target& target, const Nest& compute) {
   PrefetchTable table;
 
   std::array<std::vector<std::int32_t>, kOperands> lines;
@@ -60,27 +60,43 @@ PrefetchTable plan_prefetches(const Schedule& schedule, const Formula& formula,
   }
   if (all_bytes <= static_cast<double>(target.l2_bytes) * schedule.threads) return table;
 
-  std::int64_t entries = 0;
+  std::int64_t all_lines = 0;
   for (int operand = 0; operand < kOperands; ++operand) {
     if (!schedule.traversal.prefetched[operand]) continue;
     lines[operand] = lines_of(schedule, operand, formula.element_bytes(operand));
-    const std::int64_t per_body = std::min<std::int64_t>(
-        divide_up(std::ssize(lines[operand]), bodies), tuning::kMostPrefetchesInBody);
-    if (entries + per_body * bodies > 2 * tuning::kMostPrefetchEntries) continue;
-    table.per_body[operand] = static_cast<int>(per_body);
-    entries += per_body * bodies;
+    all_lines += std::ssize(lines[operand]);
   }
+  table.prefetching.in_bodies = all_lines > tuning::kMostPrefetchesInTile * compute.count(false) &&
+                                compute.count(true) <= tuning::kMostPrefetchEntries;
+  const std::int64_t turns = compute.count(table.prefetching.in_bodies);
+  std::array<int, kOperands>& per_turn = table.prefetching.entries;
+  std::int64_t entries = 0;
+  for (int operand = 0; operand < kOperands; ++operand) {
+    const std::int64_t count = std::min<std::int64_t>(divide_up(std::ssize(lines[operand]), turns),
+                                                      tuning::kMostPrefetchesInBody);
+    if (entries + count * turns > 2 * tuning::kMostPrefetchEntries) continue;
+    per_turn[operand] = static_cast<int>(count);
+    entries += count * turns;
+  }
+  if (entries == 0) return {};
 
-  table.bodies = entries > 0 ? bodies : 0;
-  table.entries.reserve(entries);
-  for (std::int64_t body = 0; body < table.bodies; ++body) {
-    for (int operand = 0; operand < kOperands; ++operand) {
-      const std::int64_t slots = table.per_body[operand] * bodies;
-      const std::int64_t count = std::min(std::ssize(lines[operand]), slots);
-      // Spare slots repeat a line, so that the new ones are evenly spaced in time.
-      for (int n = 0; n < table.per_body[operand]; ++n) {
-        table.entries.push_back(
-            lines[operand][(body * table.per_body[operand] + n) * count / slots]);
+  table.turns = turns;
+  table.entries.resize(entries);
+  const std::int64_t turn_size = entries / turns;
+  std::int64_t first = 0;
+  for (int operand = 0; operand < kOperands; first += per_turn[operand++]) {
+    const std::int64_t slots = per_turn[operand] * turns;
+    const std::int64_t count = std::min(std::ssize(lines[operand]), slots);
+    // Spare slots repeat a line, so that the new ones are evenly spaced in time.
+    std::int64_t line = 0;
+    std::int64_t fraction = 0;
+    for (std::int64_t turn = 0; turn < turns; ++turn) {
+      for (int n = 0; n < per_turn[operand]; ++n) {
+        table.entries[turn * turn_size + first + n] = lines[operand][line];
+        fraction += count;
+        if (fraction < slots) continue;
+        fraction -= slots;
+        ++line;
       }
     }
   }

@@ -8,16 +8,16 @@
 
 namespace einsmith::cpu {
 
-/// The lines of the next box, in the order of memory, dealt out over the bodies of the kernel that
+/// The lines of the next box, in the order of memory, dealt out over the kernel that
 /// computes this box. Memory then works while the core does, whatever order the kernel reads in.
 struct PrefetchTable {
-  std::array<int, kOperands> per_body = {};
-  std::int64_t bodies = 0;            // a kernel with more must not use it
-  std::vector<std::int32_t> entries;  // for each body, each operand's offsets in turn
+  Prefetching prefetching;
+  std::int64_t turns = 0;             // a kernel that takes more must not use it
+  std::vector<std::int32_t> entries;  // for each turn, each operand's offsets
 };
 
 /// An empty table where the data is in cache already, or a table would be too large.
 PrefetchTable plan_prefetches(const Schedule& schedule, const Formula& formula,
-                              const Target& target, std::int64_t bodies);
+                              const Target& target, const Nest& compute);
 
 }  // namespace einsmith::cpu

@@ -74,10 +74,11 @@ void RegisterTiler::measure(const Plane& plane, RegisterTile& tile) const {
       const double count = width.count * height.count * repeats;
       const double sums = width.size * height.size;
       const double loads = (width.size + height.size * parts_) * tuning::kLoadCycles;
-      // Loads that fit beside the arithmetic still take a little from it.
+
       tile.term_cycles +=
-          count *
-          (std::max({sums * sum_cycles_, loads, tuning::kMultiplyAddLatency + 0.3}) + 0.03 * loads);
+          count * (std::max({sums * sum_cycles_, loads, tuning::kMultiplyAddLatency + 0.3}) +
+                   width.size * tuning::kHiddenVectorCycles +
+                   height.size * parts_ * tuning::kHiddenScalarCycles);
       tile.tiles += count;
       tile.sums += count * sums;
     }

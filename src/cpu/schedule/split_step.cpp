@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "core/dtype_traits.h"
 #include "cpu/schedule/boxed_step.h"
 #include "cpu/tuning.h"
 #include "runtime/memory.h"
@@ -34,10 +35,6 @@ class SplitStep final : public planner::CompiledStep {
   std::int64_t bytes_;
 };
 
-DType in_double_precision(DType dtype) {
-  return dtype == DType::f32 ? DType::f64 : dtype == DType::c64 ? DType::c128 : dtype;
-}
-
 /// `second(first(x))`.
 Expression compose(Expression first, const Expression& second) {
   std::vector<int> places;
@@ -60,7 +57,7 @@ std::unique_ptr<const planner::CompiledStep> compile_split(const Problem& proble
                                                            Schedule schedule,
                                                            const Target& target) {
   const DType compute = problem.formula.compute_type();
-  const DType wide = in_double_precision(compute);
+  const DType wide = core::in_double_precision(compute);
   Problem total;
   total.formula = {{Expression::identity(compute).as(wide)},
                    Expression::identity(wide),
