@@ -41,10 +41,10 @@ class Report {
     terms_.reserve(2 * network.inputs.size());
     for (std::vector<int> labels : network.inputs) {
       std::erase(labels, Network::kBroadcast);
+      for (const int label : labels) sums_ = sums_ || users_[label] > 0;
       for (const int label : labels) ++users_[label];
       add_term(std::move(labels));
     }
-    sums_ = std::ranges::any_of(users_, [](int count) { return count > 1; });
     for (const int label : network.output) ++users_[label];
   }
 
@@ -147,7 +147,7 @@ class Report {
   std::string output_;
   std::vector<Term> terms_;
   std::vector<int> live_;
-  bool sums_ = false;
+  bool sums_ = false;  // as NumPy judges it: two operands share a label
   double flops_ = 0;
   double largest_ = 0;
   std::size_t scaling_ = 0;

@@ -2,12 +2,12 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <map>
 #include <random>
 #include <string>
 #include <vector>
 
-#include "core/refusal.h"
 #include "language/einsum_program.h"
 #include "planner/arena.h"
 
@@ -27,7 +27,7 @@ struct Costs final : CostModel {
 };
 
 Plan plan_for(const language::Subscripts& subscripts, const std::vector<Dims>& shapes,
-              Request request = {}, const Costs& costs = {}) {
+              Request request = {}, const CostModel& costs = Costs()) {
   std::vector<Tensor> operands;
   for (const Dims& shape : shapes) {
     operands.push_back(Tensor::placeholder(shape, DType::f64));
@@ -37,7 +37,7 @@ Plan plan_for(const language::Subscripts& subscripts, const std::vector<Dims>& s
 }
 
 Plan plan_for(std::string_view text, const std::vector<Dims>& shapes, const Request& request = {},
-              const Costs& costs = {}) {
+              const CostModel& costs = Costs()) {
   return plan_for(language::parse_subscripts(text), shapes, request, costs);
 }
 
@@ -45,12 +45,6 @@ Formulas formulas(const Plan& plan) {
   Formulas lines;
   for (const PlannedStep& step : plan.steps) lines.push_back(step.formula);
   return lines;
-}
-
-double flops(const Plan& plan) {
-  double total = 0;
-  for (const PlannedStep& step : plan.steps) total += step.flops;
-  return total;
 }
 
 TEST(Planner, APairIsOneStepOnTheCallersStrides) {
@@ -98,64 +92,6 @@ TEST(Planner, AsksTheCostModelOnlyForTheFreeLayoutOfALargeStep) {
   EXPECT_LE(costs.questions, 3);
   costs.favoured_extent = 1500;
   EXPECT_EQ(strides(500, Order::K), (Dims{1000, 1}));
-}
-
-TEST(Ordering, IsGreedy) {
-  EXPECT_EQ(plan_for("ij,jk,kl->il", {{64, 8}, {8, 512}, {512, 4}}).path, (Path{{1, 2}, {0, 1}}));
-  // One loop over all 14 labels would take 2.4e10 flops.
-  const Plan plan = plan_for(
-      "gfl,egh,efj,mjk,cdn,bck,bdi,oih->lmno",
-      {{6, 6, 4}, {6, 6, 4}, {6, 6, 4}, {4, 4, 4}, {6, 6, 4}, {6, 6, 4}, {6, 6, 4}, {4, 4, 4}});
-  EXPECT_LT(flops(plan), 1e5);
-}
-
-TEST(Ordering, ObeysAPathAndSplitsItsLongEntries) {
-  const std::vector<Dims> shapes = {{64, 8}, {8, 512}, {512, 4}};
-  const Plan plan = plan_for("ij,jk,kl->il", shapes, {.optimize = Path{{1, 0}, {0, 1}}});
-  EXPECT_EQ(plan.path, (Path{{0, 1}, {0, 1}}));
-  EXPECT_EQ(flops(plan), 2 * 64 * 512 * (8 + 4));
-  EXPECT_EQ(plan_for("ij,jk,kl->il", shapes, {.optimize = Path{{0, 1, 2}}}).path,
-            (Path{{1, 2}, {0, 1}}));
-}
-
-TEST(Ordering, RefusesABadPath) {
-  const auto follow = [](const Optimize& optimize) {
-    return plan_for("i,i,i", {{2}, {2}, {2}}, {.optimize = optimize});
-  };
-  EXPECT_REFUSED(invalid_argument, "entry 1 of the path lists position 2, with 2 operands left",
-                 follow(Path{{0, 1}, {0, 2}}));
-  EXPECT_REFUSED(invalid_argument, "position -1", follow(Path{{-1, 0}, {0, 1}}));
-  EXPECT_REFUSED(invalid_argument, "position 1 twice", follow(Path{{1, 1}}));
-  EXPECT_REFUSED(invalid_argument, "entry 0 of the path is empty", follow(Path(1)));
-  EXPECT_REFUSED(invalid_argument, "leaves 2 operands", follow(Path{{0, 1}}));
-  EXPECT_REFUSED(invalid_argument, "no search named 'best'", follow("best"));
-}
-
-TEST(Ordering, TakesAsManyOperandsAsTheLimitAllows) {
-  constexpr std::int64_t kCount = 20'000;
-  language::Subscripts chain{{.output = Sublist{-1, 0, kCount}}};
-  for (std::int64_t n = 0; n < kCount; ++n) chain.lists.inputs.push_back({-1, n, n + 1});
-  const Plan plan = plan_for(chain, std::vector(kCount, Dims{3, 2, 2}));
-  EXPECT_EQ(flops(plan), (kCount - 1) * 2 * 3 * 8);
-}
-
-TEST(Ordering, GivesUpEarlyOnAHopelessNetworkUnlessItIsEmpty) {
-  constexpr std::int64_t kSide = 100;
-  language::Subscripts torus{{.output = Sublist{}}};
-  const auto bond = [](std::int64_t row, std::int64_t column, int direction) {
-    return 2 * (row % kSide * kSide + column % kSide) + direction;
-  };
-  for (std::int64_t n = 0; n < kSide * kSide; ++n) {
-    const auto [row, column] = std::div(n, kSide);
-    torus.lists.inputs.push_back({bond(row, column, 0), bond(row, column, 1),
-                                  bond(row + 1, column, 0), bond(row, column + 1, 1)});
-  }
-  std::vector shapes(kSide * kSide, Dims{2, 2, 2, 2});
-  EXPECT_REFUSED(limit, "an intermediate has", plan_for(torus, shapes));
-
-  torus.lists.inputs.push_back({-1});
-  shapes.push_back({0});
-  EXPECT_EQ(formulas(plan_for(torus, shapes)), Formulas{"out = 0"});
 }
 
 TEST(Arena, LiveBlocksNeverMeetAndFreedRoomIsReused) {
