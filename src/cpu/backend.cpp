@@ -24,7 +24,9 @@ class EmptyStep final : public planner::CompiledStep {
 double Backend::seconds(const planner::Step& step) const {
   const Problem problem = simplify(step);
   if (problem.is_empty) return 0;
-  return choose_schedule(problem, *target_, {threads_, forced_}).traversal.cycles /
+  return choose_schedule(problem, *target_,
+                         {.threads = threads_, .forced = forced_, .is_rough = true})
+             .traversal.cycles /
          tuning::kCyclesPerSecond;
 }
 

@@ -55,8 +55,9 @@ double CoreCosts::register_tile_cycles(Box box, double outputs) {
   next = layout_.columns_end;
   const int row = take(layout_.rows_end, plane.rows);
   const int outer_row = take(layout_.rows_end, plane.outer_rows);
-  if (plane != last_plane_) last_tile_ = tiler_.choose(last_plane_ = plane);
-  const RegisterTile& tile = last_tile_;
+  auto known = std::ranges::find(known_tiles_, plane, &std::pair<Plane, RegisterTile>::first);
+  if (known == known_tiles_.end()) known = known_tiles_.emplace(known, plane, tiler_.choose(plane));
+  const RegisterTile& tile = known->second;
 
   std::fill_n(sliver_.begin(), first_reduced_, 1);
   std::int64_t width = tile.vectors * lanes_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "cpu/schedule/footprint.h"
@@ -51,8 +52,7 @@ class CoreCosts {
   int compute_bytes_;
   int first_reduced_;
   double all_terms_ = 1;
-  Plane last_plane_ = {0};
-  RegisterTile last_tile_;
+  std::vector<std::pair<Plane, RegisterTile>> known_tiles_;
   std::vector<std::int64_t> sliver_;  // one tile of the latest box, with all the box's terms
 };
 

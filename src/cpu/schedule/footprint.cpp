@@ -7,14 +7,6 @@
 
 namespace einsmith::cpu {
 
-double Share::lines() const { return bytes() / tuning::kLineBytes; }
-
-double Share::missing_from(double cache_bytes, double usable) const {
-  const double way = cache_bytes / tuning::kCacheWays;
-  const double room = runs * std::max(run_bytes, std::min(spacing, way));
-  return std::clamp(room / (usable * cache_bytes) - 1, 0.0, 1.0);
-}
-
 Footprints::Footprints(const Formula& formula, const Layout& layout) : loops_(layout.loops) {
   for (int operand = 0; operand < kOperands; ++operand) {
     if (!formula.has(operand)) continue;

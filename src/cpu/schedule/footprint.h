@@ -1,11 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <span>
 #include <vector>
 
 #include "cpu/schedule/layout.h"
+#include "cpu/tuning.h"
 
 namespace einsmith::cpu {
 
@@ -20,11 +22,15 @@ struct Share {
   double spacing = 0;    // the largest power of two that divides every distance between runs
 
   [[nodiscard]] double bytes() const { return runs * run_bytes; }
-  [[nodiscard]] double lines() const;
+  [[nodiscard]] double lines() const { return bytes() / tuning::kLineBytes; }
 
   /// The share of it that a cache of this size cannot hold. Runs that lie a power of two apart use
   /// only the sets that one of them does.
-  [[nodiscard]] double missing_from(double cache_bytes, double usable) const;
+  [[nodiscard]] double missing_from(double cache_bytes, double usable) const {
+    const double way = cache_bytes / tuning::kCacheWays;
+    const double room = runs * std::max(run_bytes, std::min(spacing, way));
+    return std::clamp(room / (usable * cache_bytes) - 1, 0.0, 1.0);
+  }
 };
 
 using Shares = std::array<Share, kOperands>;

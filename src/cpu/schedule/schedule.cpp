@@ -13,7 +13,8 @@ namespace {
 // A search may take about a twentieth of one call, within these bounds.
 constexpr double kCyclesPerEstimate = 20'000;
 constexpr double kFewestEstimates = 40;
-constexpr double kMostEstimates = 1100;
+constexpr double kMostEstimates = 1000;
+constexpr double kMostRoughEstimates = 300;
 constexpr double kGrowingShare = 0.7;  // the rest go to refining
 
 /// Looks for the best box of one layout.
@@ -242,7 +243,8 @@ std::vector<Schedule> rank_schedules(const Problem& problem, const Target& targe
   int estimates = 0;
   const auto most_estimates = [&] {
     return margin * margin *
-           std::clamp(least / kCyclesPerEstimate, kFewestEstimates, kMostEstimates);
+           std::clamp(least / kCyclesPerEstimate, kFewestEstimates,
+                      options.is_rough ? kMostRoughEstimates : kMostEstimates);
   };
   for (const Candidate& candidate : candidates) {
     if (candidate.least_cycles >= least * margin || (candidate.is_barred && std::isfinite(least)))

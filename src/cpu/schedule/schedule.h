@@ -21,6 +21,7 @@ struct ScheduleOptions {
   int threads = 1;  // at most
   std::optional<Strategy> forced;
   bool may_split = true;
+  bool is_rough = false;  // a shorter search, for an estimate that will not be run
 };
 
 /// The best box of each layout that is expected to be within a factor `margin` of the best of all,
