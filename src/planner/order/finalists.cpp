@@ -15,11 +15,13 @@ namespace einsmith::planner::order {
 namespace {
 
 // The estimates may take as long as one run: a plan is cached, and mostly runs many times.
-constexpr double kNanosecondsPerLargeStep = 400'000;
+constexpr double kNanosecondsPerLargeStep = 700'000;
 constexpr double kNanosecondsPerSmallStep = 20'000;
 constexpr double kLargeStepWork = 1 << 16;
 constexpr double kMostEstimates = 16;
 constexpr double kMostNanoseconds = 2e8;
+// A larger intermediate will be sliced if it is run at all, and then other steps count.
+constexpr double kMostElements = 0x1p32;
 
 constexpr double kMostCostRatio = 2;     // of a finalist to the search's best, by the objective
 constexpr double kLeastShare = 0.05;     // of the cost, in the two steps that a rotation changes
@@ -28,6 +30,7 @@ constexpr double kClearlyBetter = 0.95;  // the estimates are rough
 int affordable_estimates(const Forest& tree, const OrderGoal& goal) {
   double each = 0;
   for (int node = tree.leaf_count(); node < tree.node_count(); ++node) {
+    if (tree[node].size > kMostElements) return 0;
     each += tree[node].work < kLargeStepWork ? kNanosecondsPerSmallStep : kNanosecondsPerLargeStep;
   }
   const double allowed = std::min(nanoseconds_to_run(tree, goal), kMostNanoseconds);
