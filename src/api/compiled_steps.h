@@ -26,13 +26,12 @@ class CompiledSteps {
   [[nodiscard]] std::int64_t own_bytes(std::size_t step) const { return entries_[step].own_bytes; }
 
  private:
+  using Code = std::shared_ptr<const planner::CompiledStep>;
   struct Entry {
-    std::vector<std::unique_ptr<const planner::CompiledStep>> variants;
+    std::vector<Code> variants;
     std::int64_t own_bytes = 0;
   };
-
-  static Entry compile(const planner::Plan& plan, const planner::PlannedStep& planned,
-                       const planner::Backend& backend);
+  class Compiler;
 
   std::vector<Entry> entries_;
 };

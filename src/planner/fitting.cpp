@@ -56,6 +56,7 @@ class Fitter {
         wished = plain;
       }
     }
+    wished.unmet_bytes = least;
     return wished;
   }
 
@@ -83,15 +84,9 @@ class Fitter {
     return elements * size_of(tree_.compute);
   }
 
-  /// The largest intermediate that is not tiled: a quick bound on the workspace from below.
+  /// A quick bound on the workspace from below.
   [[nodiscard]] double largest_bytes(const Nesting& nesting) const {
-    const Extents extents = tree_.extents(nesting.slices);
-    double elements = 0;
-    for (int node = tree_.first_step(); node < tree_.root(); ++node) {
-      if (nesting.is_inside_group(node)) continue;
-      elements = std::max(elements, volume_of(tree_.nodes[node].kept, extents));
-    }
-    return elements * size_of(tree_.compute);
+    return largest_intermediate(tree_, nesting) * size_of(tree_.compute);
   }
 
   /// Exact, since places depend on sizes alone, and not on layouts.
@@ -115,6 +110,16 @@ class Fitter {
 Nesting choose_nesting(const Tree& tree, std::vector<Cut> slices, const Request& request) {
   if (slices.empty() && tree.root() == tree.first_step()) return {};  // nothing to shrink
   return Fitter(tree, request).run(std::move(slices));
+}
+
+double largest_intermediate(const Tree& tree, const Nesting& nesting) {
+  const Extents extents = tree.extents(nesting.slices);
+  double elements = 0;
+  for (int node = tree.first_step(); node < tree.root(); ++node) {
+    if (nesting.is_inside_group(node)) continue;
+    elements = std::max(elements, volume_of(tree.nodes[node].kept, extents));
+  }
+  return elements;
 }
 
 }  // namespace einsmith::planner

@@ -9,4 +9,7 @@ namespace einsmith::planner {
 /// least.
 Nesting choose_nesting(const Tree& tree, std::vector<Cut> slices, const Request& request);
 
+/// The elements of the largest intermediate that is stored for a whole slice.
+double largest_intermediate(const Tree& tree, const Nesting& nesting);
+
 }  // namespace einsmith::planner

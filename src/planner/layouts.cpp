@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 #include <utility>
 
 #include "planner/layout_guesses.h"
+#include "planner/signature.h"
 
 namespace einsmith::planner {
 namespace {
@@ -14,13 +16,19 @@ using core::IndexId;
 
 // A step's weight is the elements that it moves. This many take some 100 µs, as an estimate does.
 constexpr double kWeightOfEstimate = 1 << 18;
+constexpr double kSecondsPerWeight = 1e-4 / kWeightOfEstimate;
 constexpr double kMultiplyAddsPerMove = 32;
 // With n orders for each array, a step takes about n * n estimates.
 constexpr double kMostOrders = 7;
+// Fewer are tried to compare whole orders, and once the estimates have taken about a second.
+constexpr double kMostOrdersInHaste = 2;
+constexpr std::size_t kManyEstimates = 4000;
 // An array this much lighter than its consumer, from a step as light, is simply made to suit it.
 constexpr double kNegligibleShare = 1.0 / 64;
 // The estimates are rough, so any other order for the result must be clearly better than row-major.
 constexpr double kClearlyBetter = 0.9;
+// The cost model sees one tile, and takes it to be in cache. This is for the arrays that are not.
+constexpr double kStreamedBytesPerSecond = 2e10;
 
 /// One way to lay out a node's array, with the best way to make it.
 struct Option {
@@ -37,18 +45,30 @@ class LayoutSearch {
         nesting_(nesting),
         machine_(machine),
         costs_(costs),
-        first_(tree.nodes.size()) {}
-
-  std::vector<IndexOrder> run() && {
-    const Extents extents = tree_.extents(nesting_.slices);
-    weights_.resize(tree_.nodes.size());
+        extents_(tree.extents(nesting.slices)),
+        weights_(tree.nodes.size()),
+        first_(tree.nodes.size()) {
     for (int node = tree_.first_step(); node <= tree_.root(); ++node) {
       const bool is_fixed = node == tree_.root() && !tree_.result_layout_is_free;
       first_[node] = is_fixed ? tree_.result.memory_order() : producer_orders(node, {}).front();
-      weights_[node] = weigh(node, extents);
+      weights_[node] = weigh(node);
     }
-    if (std::ranges::max(weights_) < kWeightOfEstimate) return std::move(first_);
+  }
 
+  std::vector<IndexOrder> layouts() && {
+    if (std::ranges::max(weights_) < kWeightOfEstimate) return std::move(first_);
+    search();
+    return pick_best();
+  }
+
+  double estimate() && {
+    is_estimate_ = true;
+    search();
+    return options_.back()[best_option(tree_.root())].seconds;
+  }
+
+ private:
+  void search() {
     for (int node = 0; node < tree_.first_step(); ++node) {
       first_[node] = tree_.arguments[node].memory_order();
     }
@@ -59,15 +79,13 @@ class LayoutSearch {
     options_.resize(tree_.nodes.size());
     for (int node = 0; node < tree_.first_step(); ++node) options_[node] = {{first_[node]}};
     for (int node = tree_.first_step(); node <= tree_.root(); ++node) add_options(node);
-    return pick_best();
   }
 
- private:
-  [[nodiscard]] double weigh(int node, const Extents& extents) const {
+  [[nodiscard]] double weigh(int node) const {
     const Tree::Node& step = tree_.nodes[node];
     double weight =
-        volume_of(step.kept, extents) + volume_of(step.loops, extents) / kMultiplyAddsPerMove;
-    for (const int input : step.inputs) weight += volume_of(tree_.nodes[input].kept, extents);
+        volume_of(step.kept, extents_) + volume_of(step.loops, extents_) / kMultiplyAddsPerMove;
+    for (const int input : step.inputs) weight += volume_of(tree_.nodes[input].kept, extents_);
     return weight * count_slices(node);
   }
 
@@ -173,7 +191,9 @@ class LayoutSearch {
     for (picks[side] = 0; picks[side] < std::ssize(options_[step.inputs[side]]); ++picks[side]) {
       for (const IndexOrder& order : producer_orders(node, picks)) add(order);
     }
-    const double most = std::min(2 + std::sqrt(weight / kWeightOfEstimate), kMostOrders);
+    const bool is_hasty = is_estimate_ || estimates_.size() > kManyEstimates;
+    const double most = std::min(2 + std::sqrt(weight / kWeightOfEstimate),
+                                 is_hasty ? kMostOrdersInHaste : kMostOrders);
     orders.resize(std::min(orders.size(), static_cast<std::size_t>(most)));
     return orders;
   }
@@ -200,14 +220,25 @@ class LayoutSearch {
     for (std::size_t n = 0; const int input : tree_.nodes[node].inputs) {
       total += options_[input][option.picks[n++]].seconds;
     }
-    if (weights_[node] < kWeightOfEstimate / 4) return total;
+    if (weights_[node] < kWeightOfEstimate / 4) return total + weights_[node] * kSecondsPerWeight;
     const Step step = make_step(inputs_of(node, option.picks), array(node, option.order, node),
                                 tree_.combine, tree_.reduction);
     const std::span<const Cut> tiles = nesting_.tiles_of(node);
-    return total + count_slices(node) * (tiles.empty()
-                                             ? costs_.seconds(step)
-                                             : machine_.one_thread->seconds(step) *
-                                                   count_blocks(tiles) / machine_.threads);
+    const auto [known, is_new] = estimates_.try_emplace(signature_of(step, !tiles.empty()));
+    if (is_new) known->second = (tiles.empty() ? costs_ : *machine_.one_thread).seconds(step);
+    if (tiles.empty()) return total + count_slices(node) * known->second;
+    const double in_cache = known->second * count_blocks(tiles) / machine_.threads;
+    return total + count_slices(node) * (in_cache + streamed_bytes(node) / kStreamedBytesPerSecond);
+  }
+
+  /// What a tiled step reads and writes outside its group.
+  [[nodiscard]] double streamed_bytes(int node) const {
+    const auto outside = [&](int array) {
+      return nesting_.is_inside_group(array) ? 0 : volume_of(tree_.nodes[array].kept, extents_);
+    };
+    double elements = outside(node);
+    for (const int input : tree_.nodes[node].inputs) elements += outside(input);
+    return elements * size_of(tree_.compute);
   }
 
   void add_options(int node) {
@@ -220,7 +251,7 @@ class LayoutSearch {
     std::vector<Option> options;
     for (IndexOrder& order : orders) {
       Option best{std::move(order), 0, best_picks(node)};
-      if (has_choice) best.seconds = seconds(node, best);
+      if (has_choice || is_estimate_) best.seconds = seconds(node, best);
       // One input at a time, which takes far fewer estimates than every pair would.
       for (std::size_t n = 0; n < inputs.size(); ++n) {
         const std::size_t side = (first_side + n) % inputs.size();
@@ -234,7 +265,7 @@ class LayoutSearch {
           if (other.seconds < best.seconds) best = std::move(other);
         }
       }
-      if (node == tree_.root() && best.order == tree_.result.memory_order()) {
+      if (!is_estimate_ && node == tree_.root() && best.order == tree_.result.memory_order()) {
         best.seconds *= kClearlyBetter;
       }
       options.push_back(std::move(best));
@@ -264,6 +295,9 @@ class LayoutSearch {
   const Nesting& nesting_;
   const Machine& machine_;
   const CostModel& costs_;
+  const Extents extents_;  // within one slice
+  bool is_estimate_ = false;
+  mutable std::map<Signature, double> estimates_;
   // For each node.
   std::vector<double> weights_;
   std::vector<IndexOrder> first_;   // the order that follows from the arguments
@@ -275,7 +309,12 @@ class LayoutSearch {
 
 std::vector<IndexOrder> choose_layouts(const Tree& tree, const Nesting& nesting,
                                        const Machine& machine, const CostModel& costs) {
-  return LayoutSearch(tree, nesting, machine, costs).run();
+  return LayoutSearch(tree, nesting, machine, costs).layouts();
+}
+
+double estimate_seconds(const Tree& tree, const Nesting& nesting, const Machine& machine,
+                        const CostModel& costs) {
+  return LayoutSearch(tree, nesting, machine, costs).estimate();
 }
 
 }  // namespace einsmith::planner

@@ -12,4 +12,8 @@ namespace einsmith::planner {
 std::vector<IndexOrder> choose_layouts(const Tree& tree, const Nesting& nesting,
                                        const Machine& machine, const CostModel& costs);
 
+/// The time of the whole tree, from a quicker search of the same kind. For comparing orders.
+double estimate_seconds(const Tree& tree, const Nesting& nesting, const Machine& machine,
+                        const CostModel& costs);
+
 }  // namespace einsmith::planner

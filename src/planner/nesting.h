@@ -21,6 +21,8 @@ struct Nesting {
   std::vector<bool> hoisted;
   std::vector<Group> groups;
   std::vector<int> group_numbers;  // for each node, or -1
+  /// 0 if the memory limit holds, and else the workspace that this needs.
+  double unmet_bytes = 0;
 
   [[nodiscard]] bool is_hoisted(int node) const { return !hoisted.empty() && hoisted[node]; }
 

@@ -8,10 +8,11 @@
 #include "core/strides.h"
 #include "planner/contraction.h"
 #include "planner/emit.h"
-#include "planner/fitting.h"
+#include "planner/fitted_order.h"
 #include "planner/layouts.h"
 #include "planner/ordering.h"
 #include "planner/slicing.h"
+#include "planner/tiling.h"
 
 namespace einsmith::planner {
 namespace {
@@ -77,20 +78,21 @@ class Planner {
         request_.slices ? *request_.slices : slices_of(request_.sliced_labels, program_.indices);
     Tree tree = bare_tree();
 
-    const std::vector<Merge> merges =
-        choose_order(network_of(tree), request_.optimize, goal_for(tree));
-    plan_.path = to_path(merges, tree.arguments.size());
+    const Network network = network_of(tree);
+    std::vector<Merge> merges = choose_order(network, request_.optimize, goal_for(tree));
 
     if (can_be_view() && slices.empty()) {
       plan_.result_is_view = true;
       take_result_strides(tree.arguments.front());
     } else if (has_terms_) {
-      tree.grow(merges);
-      add_steps(tree, choose_nesting(tree, std::move(slices), request_));
+      FittedOrder fitted = fit_order(std::move(tree), network, std::move(merges), slices, request_);
+      add_steps(fitted.tree, fitted.nesting);
+      merges = std::move(fitted.merges);
     } else if (std::ranges::count(plan_.result.shape, 0) == 0) {
       plan_.steps = {zero_fill()};
       plan_.body = {Item{}};
     }
+    plan_.path = to_path(merges, network.inputs.size());
     return std::move(plan_);
   }
 
@@ -105,7 +107,17 @@ class Planner {
     return network;
   }
 
-  [[nodiscard]] OrderGoal goal_for(const Tree& tree) const { return {.dtype = tree.compute}; }
+  /// It refers to `bare`.
+  [[nodiscard]] OrderGoal goal_for(const Tree& bare) const {
+    const auto seconds = [this, &bare](const std::vector<Merge>& merges) {
+      Tree tree = bare;
+      tree.grow(merges);
+      Nesting nesting;
+      choose_tiles(tree, request_.machine, nesting);
+      return estimate_seconds(tree, nesting, request_.machine, costs_);
+    };
+    return {.dtype = bare.compute, .seconds = seconds};
+  }
 
   void check_strippable() const {
     if (!core::is_float(core::real_part(plan_.compute))) {

@@ -139,7 +139,7 @@ std::vector<Cut> slices_of(std::span<const std::string> labels,
 
 std::vector<std::vector<Cut>> list_slicings(const Tree& tree, const std::vector<Cut>& given,
                                             bool allows_ragged) {
-  const double work = count_blocks(given) * work_of_slice(tree, tree.extents(given)).total;
+  const double work = work_of_slices(tree, given);
   const double most_work = std::max(work * kMostGrowth, work + kAffordableWork);
   std::vector<std::vector<Cut>> slicings = {given};
   for (std::vector<Cut> cuts = given;
@@ -147,6 +147,10 @@ std::vector<std::vector<Cut>> list_slicings(const Tree& tree, const std::vector<
     slicings.push_back(cuts);
   }
   return slicings;
+}
+
+double work_of_slices(const Tree& tree, std::span<const Cut> slices) {
+  return count_blocks(slices) * work_of_slice(tree, tree.extents(slices)).total;
 }
 
 std::vector<bool> choose_hoisted(const Tree& tree, std::span<const Cut> slices, double room) {

@@ -19,6 +19,9 @@ std::vector<Cut> slices_of(std::span<const std::string> labels,
 std::vector<std::vector<Cut>> list_slicings(const Tree& tree, const std::vector<Cut>& given,
                                             bool allows_ragged);
 
+/// In multiply-adds, with allowances for moving elements and starting steps, and nothing hoisted.
+double work_of_slices(const Tree& tree, std::span<const Cut> slices);
+
 /// The nodes to run once, before the slices: of those that no slice changes, the ones that save
 /// most work for their size, up to `room` bytes of results.
 std::vector<bool> choose_hoisted(const Tree& tree, std::span<const Cut> slices, double room);

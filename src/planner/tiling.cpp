@@ -16,12 +16,15 @@ using core::IndexId;
 
 // Costs are cycles of one core, summed over all threads. Only their ratios matter.
 // Writing a byte and reading it again, where it comes to lie beyond the second cache.
-constexpr double kL3CyclesPerByte = 0.12;
-constexpr double kMemoryCyclesPerByte = 0.5;
+constexpr double kL3CyclesPerByte = 0.08;
+constexpr double kMemoryCyclesPerByte = 0.7;
 // An input that the cuts do not divide is read and packed again for each tile.
-constexpr double kRepackCyclesPerByte = 0.05;
-constexpr double kAddingCyclesPerByte = 0.15;
-constexpr double kCyclesPerStep = 600;
+constexpr double kRepackCyclesPerByte = 0.2;
+// Where a cut is summed over, each tile's term is stored, read and added to the total.
+constexpr double kAddingCyclesPerByte = 0.6;
+// Starting a step is mostly the wait for its first box, which the second cache sizes and which
+// nothing has prefetched.
+constexpr double kStartCyclesPerL2Byte = 0.03;
 constexpr double kMultipliedBytesPerCycle = 64;
 // Memory read in runs of this length takes twice as long as in one piece.
 constexpr double kShortRunBytes = 512;
@@ -31,6 +34,7 @@ constexpr double kLateShare = 0.25;
 constexpr double kLeastGain = 0.03;
 
 constexpr std::size_t kMostNodesInGroup = 16;
+constexpr std::int64_t kShortestLeadingIndex = 8;
 constexpr int kMostRaggedCuts = 1;
 constexpr double kMostTiles = 0x1p40;
 // Register tiles are 4, 6, 8, 12, 16 or 24 long, and this holds a whole number of each.
@@ -115,7 +119,6 @@ class Tiler {
     return choice.group.nodes.size() > nodes.size();
   }
 
-  /// Keeps halving whichever shared index costs least, and returns the best point on the way.
   [[nodiscard]] Choice choose_cuts(std::vector<int> nodes) const {
     IndexSet shared = tree_.nodes[nodes.front()].kept;
     std::erase_if(shared, [&](IndexId index) {
@@ -124,25 +127,37 @@ class Tiler {
       return std::any_of(nodes.begin(), nodes.end() - 1, lacks) ||
              std::ranges::any_of(nesting_.slices, is_uneven);
     });
-    Group group{std::move(nodes)};
-    Choice best{group};
+    Choice best{{std::move(nodes)}};
+    descend(best, shared, {});
+    for (const IndexId index : shared) {
+      if (whole_[index] >= kShortestLeadingIndex) descend(best, shared, {index});
+    }
+    return best;
+  }
+
+  /// Keeps halving whichever index costs least, of `leading` while it can, and notes in `best` any
+  /// better point on the way.
+  void descend(Choice& best, const IndexSet& shared, const IndexSet& leading) const {
+    Group group{best.group.nodes};
     const double untiled = cycles(group);
-    while (inner_bytes(group) > machine_.l2_bytes / 8) {
+    while (inner_bytes(group) > machine_.l2_bytes / 4) {
       std::vector<Cut> chosen;
       double least = std::numeric_limits<double>::infinity();
-      for (const IndexId index : shared) {
-        const Group finer{group.nodes, halve(group.cuts, index)};
-        if (finer.cuts.empty()) continue;
-        if (const double cost = cycles(finer); cost < least) {
-          least = cost;
-          chosen = finer.cuts;
+      for (const IndexSet* indices : {&leading, &shared}) {
+        for (const IndexId index : *indices) {
+          const Group finer{group.nodes, halve(group.cuts, index)};
+          if (finer.cuts.empty()) continue;
+          if (const double cost = cycles(finer); cost < least) {
+            least = cost;
+            chosen = finer.cuts;
+          }
         }
+        if (!chosen.empty()) break;
       }
-      if (chosen.empty()) break;
+      if (chosen.empty()) return;
       group.cuts = std::move(chosen);
       if (untiled - least > best.gain) best = {group, untiled - least};
     }
-    return best;
   }
 
   /// Empty if that index cannot be cut further.
@@ -216,6 +231,7 @@ class Tiler {
   [[nodiscard]] double cycles(const Group& group) const {
     const double tiles = count_blocks(group.cuts);
     const double threads = machine_.threads;
+    const double starts = tiles * kStartCyclesPerL2Byte * machine_.l2_bytes;
     const double element_cycles = size_of(tree_.compute) *
                                   (core::is_complex(tree_.compute) ? 2 : 1) /
                                   kMultipliedBytesPerCycle;
@@ -223,18 +239,22 @@ class Tiler {
     const int last = group.nodes.back();
     double total = outer_cycles(last, group.cuts, true);
     for (const int node : group.nodes) {
-      total += volume_of(tree_.nodes[node].loops, whole_) * element_cycles + tiles * kCyclesPerStep;
+      total += volume_of(tree_.nodes[node].loops, whole_) * element_cycles + starts;
       if (node != last) total += bytes(node) * inner;
       for (const int input : tree_.nodes[node].inputs) {
         if (!contains(group.nodes, input)) total += outer_cycles(input, group.cuts, false);
       }
     }
+    const auto is_summed = [&](const Cut& cut) {
+      return !contains(tree_.nodes[last].kept, cut.index);
+    };
+    if (std::ranges::any_of(group.cuts, is_summed)) total += starts;
     if (group.cuts.empty() || machine_.threads == 1) return total;
 
     // Threads share the kept cuts, or the summed ones if there are no others.
     double tasks = 1;
     for (const Cut& cut : group.cuts) {
-      if (contains(tree_.nodes[last].kept, cut.index)) tasks *= static_cast<double>(cut.count());
+      if (!is_summed(cut)) tasks *= static_cast<double>(cut.count());
     }
     if (tasks == 1) tasks = tiles;
     return total * (std::ceil(tasks / threads) + kLateShare) * threads / tasks;

@@ -107,6 +107,7 @@ Extents Tree::extents(std::span<const Cut> cuts) const {
 void Tree::grow(const std::vector<Merge>& merges) {
   const Extents whole = extents();
   std::vector<int> made_by(arguments.size());  // the node of each of the merges' tensors
+  nodes.clear();
   nodes.reserve(arguments.size() + merges.size());
   for (const Array& argument : arguments) nodes.push_back({.kept = argument.index_set()});
   for (int n = 0; n < first_step(); ++n) {

@@ -42,8 +42,8 @@ struct Tree {
   /// The indices' sizes within one block of each cut.
   [[nodiscard]] Extents extents(std::span<const Cut> cuts = {}) const;
 
-  /// Turns the merges into nodes. Labels that only one operand has are summed first where that
-  /// pays, and subtrees run in the order that keeps least memory in use. To have its exponent
+  /// Makes the nodes anew from the merges. Labels that only one operand has are summed first where
+  /// that pays, and subtrees run in the order that keeps least memory in use. To have its exponent
   /// stripped, each argument is first copied.
   void grow(const std::vector<Merge>& merges);
 };

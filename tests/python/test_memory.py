@@ -122,3 +122,12 @@ def test_measured_peak_is_the_workspace(options):
     assert workspace <= 20 * MB < whole / 10
     packing_buffers_and_page_rounding = 2 * 4 * MB + 2 * MB
     assert grown <= workspace + packing_buffers_and_page_rounding
+
+
+@pytest.mark.parametrize("output", [[0, 8], []])
+def test_a_long_chain_gets_an_order_that_slices_for_free(output):
+    labels = [[n, n + 1 if output else (n + 1) % 8] for n in range(8)]
+    chain = [part for pair in labels for part in ((1000, 1000), pair)]
+    plan = es.plan(*chain, output, memory_limit=MB)
+    assert plan.workspace_bytes <= MB
+    assert plan.flops <= 1.1 * es.plan(*chain, output).flops

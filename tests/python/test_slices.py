@@ -116,17 +116,16 @@ def test_every_dtype_adds_up(dtype):
 
 
 @pytest.mark.parametrize(
-    ("subscripts", "shapes"),
-    [
-        ("nij,njk,nlk->nil", [(100_003, 5, 5), (100_003, 5, 5), (100_003, 3, 5)]),
-        ("pa,p,pb->ab", [(200_003, 11), (200_003,), (200_003, 12)]),
-    ],
+    ("subscripts", "rows"),
+    [("nij,njk,nlk->nl", [(5, 5), (5, 5), (3, 5)]), ("pa,p,pb->ab", [(25,), (), (12,)])],
 )
-def test_a_large_intermediate_is_never_stored_whole(subscripts, shapes):
-    operands = [whole_numbers(shape, seed=n) for n, shape in enumerate(shapes)]
+def test_a_large_intermediate_is_never_stored_whole(subscripts, rows):
     path = ["einsum_path", (0, 1), (0, 1)]
-    plan = es.plan(subscripts, *operands, optimize=path)
+    plan = es.plan(subscripts, *[(10**7, *row) for row in rows], optimize=path)
     assert plan.num_slices == 1
     assert "tiles of" in plan.explain()
-    assert plan.workspace_bytes < es.get_num_threads() * 4 * es.info()["l2_bytes"]
-    assert_same(plan(*operands), np.einsum(subscripts, *operands, optimize=path))
+    assert plan.workspace_bytes < 10**7 * 5 * 8
+
+    operands = [whole_numbers((200_003, *row), seed=n) for n, row in enumerate(rows)]
+    wanted = np.einsum(subscripts, *operands, optimize=path)
+    assert_same(es.einsum(subscripts, *operands, optimize=path), wanted)

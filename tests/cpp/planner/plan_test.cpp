@@ -94,6 +94,35 @@ TEST(Planner, AsksTheCostModelOnlyForTheFreeLayoutOfALargeStep) {
   EXPECT_EQ(strides(500, Order::K), (Dims{1000, 1}));
 }
 
+TEST(Planner, RunsTheHungrierSubtreeFirst) {
+  // The path makes the 30 by 30 array first, but it need not wait beside the two of 40 by 40.
+  const Path path = {{0, 1}, {0, 1}, {0, 3}, {0, 2}, {0, 1}};
+  const Plan plan = plan_for("a,b,c,d,cd,cd->ab", {{30}, {30}, {40}, {40}, {40, 40}, {40, 40}},
+                             {.optimize = path});
+  EXPECT_EQ(plan.path, path);
+  EXPECT_EQ(plan.workspace_bytes, 2 * 40 * 40 * 8);
+}
+
+/// A step is slow unless an input is contiguous in a kept loop.
+struct WantsKeptLast final : CostModel {
+  [[nodiscard]] double seconds(const Step& step) const override {
+    const auto is_contiguous = [&](const Access& input) {
+      return std::ranges::count(std::span(input.strides).first(step.kept), 1) > 0;
+    };
+    return std::ranges::any_of(step.inputs, is_contiguous) ? 1 : 2;
+  }
+};
+
+TEST(Planner, ALargeIntermediateIsBornAsItsConsumerWantsIt) {
+  const auto steps = [](std::int64_t size) {
+    return formulas(plan_for("ij,jk,lk->li", std::vector(3, Dims{size, size}),
+                             {.order = Order::C, .optimize = Path{{0, 1}, {0, 1}}},
+                             WantsKeptLast()));
+  };
+  EXPECT_EQ(steps(500).front(), "t0[k,i] = sum[j](x0[i,j] * x1[j,k])");
+  EXPECT_EQ(steps(5).front(), "t0[i,k] = sum[j](x0[i,j] * x1[j,k])");
+}
+
 TEST(Arena, LiveBlocksNeverMeetAndFreedRoomIsReused) {
   std::mt19937 random(1);
   Arena arena;
