@@ -9,6 +9,7 @@
 #include <set>
 #include <utility>
 
+#include "planner/order/exact.h"
 #include "planner/order/random.h"
 
 namespace einsmith::planner::order {
@@ -26,6 +27,8 @@ constexpr double kMostElements = 0x1p32;
 constexpr double kMostCostRatio = 2;     // of a finalist to the search's best, by the objective
 constexpr double kLeastShare = 0.05;     // of the cost, in the two steps that a rotation changes
 constexpr double kClearlyBetter = 0.95;  // the estimates are rough
+constexpr int kWidth = 8;
+constexpr double kUnitsToReweigh = 3e5;
 
 int affordable_estimates(const Forest& tree, const OrderGoal& goal) {
   double each = 0;
@@ -62,6 +65,20 @@ class Queue {
  public:
   Queue(const Forest& first, const Objective& objective)
       : objective_(objective), first_cost_(first.cost(objective)), seen_{fingerprint(first)} {}
+
+  /// How dear memory is depends on the machine, so the best at other prices go first.
+  void add_reweighed(const Forest& tree) {
+    for (const double factor : {0.0, 4.0}) {
+      Objective other = objective_;
+      other.per_element *= factor;
+      other.per_uncached_element *= factor;
+      Forest rival = tree;
+      Effort effort;
+      ExactSolver(other, effort).reconfigure_all(rival, kWidth, kUnitsToReweigh);
+      const bool gains = rival.cost(other) < kClearlyBetter * tree.cost(other);
+      if (gains && seen_.insert(fingerprint(rival)).second) waiting_.emplace(0, std::move(rival));
+    }
+  }
 
   void add_rotations_of(const Forest& tree) {
     for (int node = tree.leaf_count(); node < tree.node_count(); ++node) {
@@ -102,6 +119,7 @@ Forest pick_fastest(Forest tree, const Objective& objective, const OrderGoal& go
   const int estimates = goal.seconds ? affordable_estimates(tree, goal) : 0;
   if (estimates < 2) return tree;
   Queue queue(tree, objective);
+  queue.add_reweighed(tree);
   queue.add_rotations_of(tree);
   if (queue.empty()) return tree;
 

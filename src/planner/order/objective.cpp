@@ -10,8 +10,8 @@ namespace {
 
 // These describe no one machine, so that the search gives the same finalists on all. They are in
 // real multiply-adds for each real element; the width of a type scales both alike.
-constexpr double kPerCachedElement = 16;
-constexpr double kPerUncachedElement = 48;
+constexpr double kPerCachedElement = 8;
+constexpr double kPerUncachedElement = 20;
 constexpr double kCacheBytes = 2 << 20;
 constexpr double kMultiplyAddBytesPerNanosecond = 256;
 
