@@ -3,9 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 
-/// Every constant that steers speed and not results. Cycle counts are for one core. They were
-/// fitted on an AVX2 core by comparing the cost model's choice with every forced one; only their
-/// ratios matter.
+/// Every constant that steers speed. Cycle counts are for one core, and only their ratios matter.
+/// Those that are not round were fitted on a Zen 3 core, to timings of about ten schedules for each
+/// of some 350 contractions, so that the schedule with the least estimate loses least.
 namespace einsmith::cpu::tuning {
 
 inline constexpr int kLineBytes = 64;
@@ -27,6 +27,7 @@ inline constexpr int kIntegerTemporaries = 4;  // a product, and three to build 
 
 // Moving one vector between registers and the first cache.
 inline constexpr double kLoadCycles = 0.5;
+inline constexpr double kSustainedLoadCycles = 0.6;  // some straddle lines, and refills take ports
 // Loads that fit beside the arithmetic still take a little from it; vectors mostly come from afar.
 inline constexpr double kHiddenVectorCycles = 0.12;
 inline constexpr double kHiddenScalarCycles = 0.01;
@@ -99,7 +100,7 @@ inline constexpr Supply kStreamedOut = {7.1, 0.54};
 inline constexpr double kStalledKernelFactor = 1.1;  // it has fewer misses in flight than a copy
 inline constexpr double kAskedForShare = 0.34;       // left of the wait for a long sum's output
 inline constexpr double kAliasedStreamFactor = 1.8;  // a tile streams to rows that alias
-inline constexpr double kWriteFactor = 1;            // a line is fetched, then written back
+inline constexpr double kWriteFactor = 1.3;          // a line is fetched, then written back
 inline constexpr double kEvictedLineCycles = 9.8;  // for a line that leaves the second cache unused
 inline constexpr double kUnhiddenShare = 0.36;     // of the shorter of arithmetic and prefetching
 

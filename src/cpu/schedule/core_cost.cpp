@@ -168,8 +168,7 @@ bool CoreCosts::is_followed(int operand, Box box, const Share& share) const {
   const auto row = static_cast<double>(sliver_[innermost] * footprints_.element_bytes(operand));
   if (row < tuning::kFollowedBytes &&
       sliver.run_bytes > std::max(2 * row, tuning::kUnorderedBytes) &&
-      layout_.loops[innermost].reduced ==
-          (layout_.loops[0].reduced || layout_.strategy != Strategy::loops)) {
+      layout_.loops[innermost].reduced) {
     return false;
   }
   for (std::size_t n = 0; n < box.size() && sliver.run_bytes < tuning::kFollowedBytes; ++n) {

@@ -136,9 +136,9 @@ double BoxCosts::fetch_cycles(int operand, const Share& share, double working_by
   if (working_bytes <= tuning::kL2Share * static_cast<double>(target_.l2_bytes)) return 0;
   const double far = std::clamp(
       working_bytes / (tuning::kL3Share * static_cast<double>(target_.l3_bytes)) - 0.5, 0.0, 1.0);
-  const double cycles = far * moving_cycles(share.runs, share.run_bytes, tuning::kFromMemory) +
-                        (1 - far) * moving_cycles(share.runs, share.run_bytes, tuning::kFromL3);
-  return operand == kOutput ? cycles * tuning::kWriteFactor : cycles;
+  const double factor = operand == kOutput ? tuning::kWriteFactor : 1;
+  return far * factor * moving_cycles(share.runs, share.run_bytes, tuning::kFromMemory) +
+         (1 - far) * moving_cycles(share.runs, share.run_bytes, tuning::kFromL3);
 }
 
 /// Only the kernel that computes can, and it stalls if the rows of its tile alias.

@@ -73,7 +73,7 @@ void RegisterTiler::measure(const Plane& plane, RegisterTile& tile) const {
     for (const Piece& height : down) {
       const double count = width.count * height.count * repeats;
       const double sums = width.size * height.size;
-      const double loads = (width.size + height.size * parts_) * tuning::kLoadCycles;
+      const double loads = (width.size + height.size * parts_) * tuning::kSustainedLoadCycles;
 
       tile.term_cycles +=
           count * (std::max({sums * sum_cycles_, loads, tuning::kMultiplyAddLatency + 0.3}) +

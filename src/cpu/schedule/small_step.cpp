@@ -76,12 +76,10 @@ bool is_small(const Problem& problem) {
   const double outputs = elements_of(problem.loops, kOutput);
   const double largest_input =
       std::max(elements_of(problem.loops, 0), elements_of(problem.loops, 1));
-  // Otherwise lanes along the sum are several times faster, and they change its order.
-  const bool has_short_sums = points <= tuning::kShortSum * outputs;
-  const bool reuses_inputs = points >= 4 * largest_input && outputs >= 16;
-  return points <= (has_short_sums || reuses_inputs ? tuning::kMostSmallPoints
-                    : outputs >= 8                  ? 1024
-                                                    : 64);
+  const double terms = points / outputs;
+  if (terms <= tuning::kShortSum || (points >= 4 * largest_input && outputs >= 16)) return true;
+  // Here lanes along the sum would be several times faster, which matters only beyond some 0.2 µs.
+  return points <= 4096 && terms <= 128;
 }
 
 std::unique_ptr<const planner::CompiledStep> compile_small(Problem problem, const Target& target) {
