@@ -35,7 +35,8 @@ struct MultiplyAdd {
     Vector total = {};
     for (const Vector& chain : chains) total += chain;
     [[maybe_unused]] const volatile float kept = total[0];
-    return 2.0 * kChains * (sizeof(Vector) / sizeof(float)) * static_cast<double>(rounds);
+    constexpr int kLanes = sizeof(Vector) / sizeof(float);
+    return 2.0 * kChains * kLanes * static_cast<double>(rounds);
   }
 };
 
