@@ -63,6 +63,18 @@ struct BoxCosts::Split {
   double joining;  // cycles to add the parts
 };
 
+/// What it takes to go once through all of an operand.
+struct BoxCosts::Sweep {
+  enum class Fetching : std::uint8_t { streamed, followed, by_table, on_demand };
+
+  double staging = 0;
+  double first_fetch = 0;
+  double later_fetch = 0;
+  double lost = 0;  // the share of a box's data that is gone from the cache by the next box
+  double felt = 1;  // the share of a wait that holds up the kernel, without a table
+  Fetching fetching = Fetching::on_demand;  // at best
+};
+
 BoxCosts::BoxCosts(const Formula& formula, const Layout& layout, const Target& target, int threads,
                    bool may_split)
     : formula_(formula),
@@ -72,6 +84,8 @@ BoxCosts::BoxCosts(const Formula& formula, const Layout& layout, const Target& t
       may_split_(may_split),
       compute_bytes_(size_of(formula.compute_type())),
       core_(formula, layout, target) {
+  for (int operand = 0; operand < kOperands; ++operand)
+    all_bytes_ += core_.footprints().total_bytes(operand);
   if (!may_split || core::real_part(formula.compute_type()) != DType::f32) return;
   double terms = 1;
   for (const Loop& loop : layout.loops)
@@ -180,91 +194,95 @@ double BoxCosts::eviction_cycles(const Shares& shares) const {
   return std::max(conflicting, crowded * fetched) * tuning::kEvictedLineCycles;
 }
 
+BoxCosts::Sweep BoxCosts::sweep(int operand, Box box, const Counts& counts,
+                                const Share& share) const {
+  const double boxes = counts.full / counts.absent[operand];
+  Sweep result = {boxes * core_.staging_cycles(operand, box, share)};
+  if (operand == kOutput && layout_.writing != Writing::cached) {
+    (hides_streaming() ? result.first_fetch : result.staging) += boxes * streaming_cycles(share);
+    result.fetching = Sweep::Fetching::streamed;
+    return result;
+  }
+  const double bytes_in_batch = core_.footprints().total_bytes(operand) / counts.batch;
+  result.first_fetch = boxes * fetch_cycles(operand, share, all_bytes_);
+  result.later_fetch = boxes * fetch_cycles(operand, share, 2 * bytes_in_batch);
+  if (!layout_.staged[operand]) {
+    result.lost = share.missing_from(static_cast<double>(target_.l2_bytes), tuning::kL2Share);
+    // A long sum hides most of the wait for the output that its tile asks for as it begins.
+    if (operand == kOutput && core_.terms(box) >= 64) result.felt = tuning::kAskedForShare;
+  }
+  if (core_.is_followed(operand, box, share)) {
+    result.fetching = Sweep::Fetching::followed;
+  } else if (share.lines() < 0.7 * tuning::kMostPrefetchEntries) {
+    result.fetching = Sweep::Fetching::by_table;
+  }
+  return result;
+}
+
+Traversal BoxCosts::traverse(int resident, const Counts& counts, const Sweeps& sweeps,
+                             double threads, double computing, double evictions) const {
+  using enum Sweep::Fetching;
+  const std::array<double, kOperands> times = counts.sweeps(resident, threads);
+  Traversal traversal = {resident};
+  double streaming = 0;  // traffic that goes on during the computing by itself
+  double listed = 0;     // and that which does so with a prefetch table
+  double unlisted = 0;   // what the kernel waits for that, without one
+  double apart = 0;
+  for (int operand = 0; operand < kOperands; ++operand) {
+    const Sweep& sweep = sweeps[operand];
+    const double fetches = times[operand] + sweep.lost * (counts.absent[operand] - times[operand]);
+    const double traffic = sweep.first_fetch + (fetches - 1) * sweep.later_fetch;
+    const bool moves_each_time = times[operand] > 0.6 * counts.absent[operand];
+    apart += times[operand] * sweep.staging;
+    if (sweep.fetching == streamed) {
+      streaming += traffic;
+    } else if (!moves_each_time || sweep.fetching == on_demand) {
+      apart += traffic * sweep.felt * (layout_.staged[operand] ? 1 : tuning::kStalledKernelFactor);
+    } else if (sweep.fetching == followed && traffic > tuning::kMemoryBoundShare * computing) {
+      streaming += tuning::kFollowedFactor * traffic;
+    } else {
+      listed += traffic;
+      unlisted += traffic * sweep.felt;
+      traversal.prefetched[operand] = traffic > tuning::kLeastPrefetchedShare * computing;
+    }
+  }
+  traversal.cycles =
+      overlap(computing + evictions, listed + streaming, tuning::kUnhiddenShare) + apart;
+  // A kernel that reads in place cannot do without: it waits far longer than a copy does.
+  const double without_table =
+      overlap(computing, streaming, tuning::kUnhiddenShare) + unlisted + apart;
+  if (layout_.staged[0] && layout_.staged[1] && without_table < traversal.cycles) {
+    return {.resident = resident, .cycles = without_table};
+  }
+  return traversal;
+}
+
 Traversal BoxCosts::estimate(Box box) {
   Traversal best = {.cycles = std::numeric_limits<double>::infinity()};
-  const Footprints& footprints = core_.footprints();
   const Counts counts = count_boxes(box);
   Shares shares;
-  double all_bytes = 0;
-  for (int operand = 0; operand < kOperands; ++operand) {
-    shares[operand] = footprints.share(operand, box);
-    all_bytes += footprints.total_bytes(operand);
-  }
+  for (int operand = 0; operand < kOperands; ++operand)
+    shares[operand] = core_.footprints().share(operand, box);
   if (!is_allowed(box, counts, shares)) return best;
   const double kernel = core_.kernel_cycles(box, shares);
   if (kernel > tuning::kMostBoxCycles) return best;
 
-  // What one sweep of each operand takes.
-  std::array<double, kOperands> staging = {};
-  std::array<double, kOperands> first_fetch = {};
-  std::array<double, kOperands> later_fetch = {};
-  std::array<bool, kOperands> is_followed = {};
+  Sweeps sweeps;
   for (int operand = 0; operand < kOperands; ++operand) {
-    if (!formula_.has(operand)) continue;
-    const Share& share = shares[operand];
-    const double boxes = counts.full / counts.absent[operand];
-    staging[operand] = boxes * core_.staging_cycles(operand, box, share);
-    if (operand == kOutput && layout_.writing != Writing::cached) {
-      (hides_streaming() ? first_fetch : staging)[operand] += boxes * streaming_cycles(share);
-      continue;
-    }
-    is_followed[operand] = core_.is_followed(operand, box, share);
-    first_fetch[operand] = boxes * fetch_cycles(operand, share, all_bytes);
-    later_fetch[operand] =
-        boxes * fetch_cycles(operand, share, 2 * footprints.total_bytes(operand) / counts.batch);
+    if (formula_.has(operand)) sweeps[operand] = sweep(operand, box, counts, shares[operand]);
   }
-
   const Split split = split_among_threads(counts);
-  const double computing = counts.full * kernel;
   const double evictions = counts.full * eviction_cycles(shares);
-  // In place, a kernel that waits for memory waits far longer than a copy does.
-  const bool must_prefetch = !layout_.staged[0] || !layout_.staged[1];
+  const bool output_must_stay = layout_.buffers_output() && counts.reduced() > 1;
   for (const int resident : {kOutput, 0, 1}) {
-    if (resident != kOutput &&
-        (counts.absent[resident] == 1 || (layout_.buffers_output() && counts.reduced() > 1))) {
-      continue;
-    }
-    const std::array<double, kOperands> sweeps = counts.sweeps(resident, threads_ / split.parts);
-    Traversal traversal = {resident, static_cast<std::int64_t>(split.parts)};
-    double meanwhile = 0;  // traffic that can go on during the computing
-    double streaming = 0;
-    double apart = 0;
-    double unaided = 0;  // what is left of `meanwhile` without a prefetch table
-    for (int operand = 0; operand < kOperands; ++operand) {
-      apart += sweeps[operand] * staging[operand];
-      // What stays in place from box to box is fetched again if the cache cannot keep it.
-      const double lost = layout_.staged[operand]
-                              ? 0
-                              : shares[operand].missing_from(static_cast<double>(target_.l2_bytes),
-                                                             tuning::kL2Share);
-      const double fetches = sweeps[operand] + lost * (counts.absent[operand] - sweeps[operand]);
-      const double traffic = first_fetch[operand] + (fetches - 1) * later_fetch[operand];
-      const bool moves_each_time = sweeps[operand] > 0.6 * counts.absent[operand];
-      const bool is_asked_for =
-          operand == kOutput && !layout_.staged[kOutput] && core_.terms(box) >= 64;
-      const double wait = is_asked_for ? tuning::kAskedForShare * traffic : traffic;
-      if (operand == kOutput && layout_.writing != Writing::cached) {
-        streaming += traffic;
-      } else if (is_followed[operand] && moves_each_time &&
-                 traffic > tuning::kMemoryBoundShare * computing) {
-        streaming += tuning::kFollowedFactor * traffic;
-      } else if (moves_each_time && shares[operand].lines() < 0.7 * tuning::kMostPrefetchEntries) {
-        meanwhile += traffic;
-        unaided += wait;
-        traversal.prefetched[operand] = traffic > tuning::kLeastPrefetchedShare * computing;
-      } else {
-        apart += layout_.staged[operand] ? wait : wait * tuning::kStalledKernelFactor;
-      }
-    }
-    double serial = overlap(computing + evictions, meanwhile + streaming, tuning::kUnhiddenShare);
-    const double without_table = overlap(computing, streaming, tuning::kUnhiddenShare) + unaided;
-    if (!must_prefetch && without_table < serial) {
-      serial = without_table;
-      traversal.prefetched = {};
-    }
-    traversal.cycles = (serial + apart) * split.share * (1 + 0.002 * counts.ragged) + split.joining;
+    if (resident != kOutput && (counts.absent[resident] == 1 || output_must_stay)) continue;
+    const Traversal traversal =
+        traverse(resident, counts, sweeps, threads_ / split.parts, counts.full * kernel, evictions);
     if (traversal.cycles < best.cycles) best = traversal;
   }
+  best.parts = static_cast<std::int64_t>(split.parts);
+  // Ragged loops also cost code, which breaks ties.
+  best.cycles = best.cycles * split.share * (1 + 0.002 * counts.ragged) + split.joining;
   return best;
 }
 
@@ -278,14 +296,11 @@ double BoxCosts::least_cycles() {
     // Smaller boxes may keep to a faster cache.
     staging += 0.6 * core_.staging_cycles(operand, whole, core_.footprints().share(operand, whole));
   }
-  double all_bytes = 0;
-  for (int operand = 0; operand < kOperands; ++operand)
-    all_bytes += core_.footprints().total_bytes(operand);
   double traffic = 0;
   for (int operand = 0; operand < kOperands; ++operand) {
     const Share all = {1, 1, core_.footprints().total_bytes(operand)};
     if (operand != kOutput || layout_.writing == Writing::cached) {
-      traffic += fetch_cycles(operand, all, all_bytes);
+      traffic += fetch_cycles(operand, all, all_bytes_);
     } else {
       (layout_.buffers_output() ? staging : traffic) +=
           all.run_bytes / tuning::kStreamedOut.bytes_per_cycle;

@@ -36,10 +36,16 @@ class BoxCosts {
  private:
   struct Counts;
   struct Split;
+  struct Sweep;
+  using Sweeps = std::array<Sweep, kOperands>;
 
   [[nodiscard]] Counts count_boxes(Box box) const;
   [[nodiscard]] bool is_allowed(Box box, const Counts& counts, const Shares& shares) const;
   [[nodiscard]] Split split_among_threads(const Counts& counts) const;
+  [[nodiscard]] Sweep sweep(int operand, Box box, const Counts& counts, const Share& share) const;
+  /// For all threads together. `computing` and `evictions` are for all boxes.
+  [[nodiscard]] Traversal traverse(int resident, const Counts& counts, const Sweeps& sweeps,
+                                   double threads, double computing, double evictions) const;
   [[nodiscard]] double fetch_cycles(int operand, const Share& share, double working_bytes) const;
   [[nodiscard]] double streaming_cycles(const Share& share) const;
   [[nodiscard]] bool hides_streaming() const;
@@ -52,6 +58,7 @@ class BoxCosts {
   bool may_split_;
   int compute_bytes_;
   double least_parts_ = 1;
+  double all_bytes_ = 0;
   CoreCosts core_;
 };
 
