@@ -46,7 +46,7 @@ std::vector<int> Forest::roots() const {
     is_child[nodes_[node].left] = is_child[nodes_[node].right] = 1;
   }
   std::vector<int> found;
-  found.reserve(2 * leaves_ - node_count());
+  found.reserve(root_count());
   for (int node = 0; node < node_count(); ++node) {
     if (is_child[node] == 0) found.push_back(node);
   }

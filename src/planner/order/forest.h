@@ -54,6 +54,7 @@ class Forest {
   [[nodiscard]] const Node& operator[](int node) const { return nodes_[node]; }
   [[nodiscard]] int node_count() const { return static_cast<int>(nodes_.size()); }
   [[nodiscard]] int leaf_count() const { return leaves_; }
+  [[nodiscard]] int root_count() const { return 2 * leaves_ - node_count(); }
   [[nodiscard]] int root() const { return node_count() - 1; }
   [[nodiscard]] bool is_leaf(int node) const { return node < leaves_; }
   [[nodiscard]] std::size_t index_count() const { return indices_.size(); }

@@ -158,7 +158,7 @@ bool join_greedily(Forest& forest, const GreedyRule& rule, double max_work, Rand
 }
 
 bool join_smallest_first(Forest& forest, double max_work) {
-  if (forest.node_count() == 2 * forest.leaf_count() - 1) return true;
+  if (forest.root_count() == 1) return true;
   using Sized = std::pair<double, int>;
   std::priority_queue<Sized, std::vector<Sized>, std::greater<>> by_size;
   for (const int root : forest.roots()) by_size.emplace(forest[root].size, root);

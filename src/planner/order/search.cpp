@@ -51,8 +51,10 @@ class Search {
       if (!join_greedily(simplified, {}, kHopeless, random_, effort_)) refuse_hopeless();
       return solve_exactly(std::move(simplified));
     }
-    double units = first_round_units(count);
-    first_round(simplified, units);
+    Forest unabsorbed = simplified;
+    absorb_small(simplified, effort_);
+    double units = first_round_units((count + simplified.root_count()) / 2);
+    first_round(simplified, std::move(unabsorbed), units);
     if (count <= ExactSolver::kMostTensors &&
         (diligence_ == Diligence::exact || ExactSolver::units_for(count) <= allowance())) {
       return solve_exactly(std::move(best_));
@@ -98,10 +100,7 @@ class Search {
     return std::min(best_nanoseconds_ * kShareOfRunTime, kMostScaled);
   }
 
-  /// Simplifies `start` further.
-  void first_round(Forest& start, double units) {
-    Forest plain = start;
-    absorb_small(start, effort_);
+  void first_round(const Forest& start, Forest plain, double units) {
     std::optional<Forest> swept = best_sweep(start, units * 0.4);
     const double bound = swept ? swept->cost(objective_) * kGreedySlack : kHopeless;
     // Polishing never loses, so starting from opt_einsum's rule keeps us at least as good as it.
@@ -129,7 +128,7 @@ class Search {
     Sweeper sweeper(start);
     Sweeper::Sweep best{.work = kHopeless};
     // Of a few tensors there are few sweeps.
-    double trials = std::pow(2 * start.leaf_count() - start.node_count(), 2) / 2;
+    double trials = std::pow(start.root_count(), 2) / 2;
     do {
       Sweeper::Sweep sweep = sweeper.run(best.work, random_, effort_);
       if (sweep.work < best.work) best = std::move(sweep);
