@@ -7,6 +7,7 @@
 #include <limits>
 #include <optional>
 #include <queue>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -48,7 +49,8 @@ class PairMerger {
       const std::size_t heap_size = pairs_.size();
       add_pairs(product);
       if (best_partner_only_ && pairs_.size() > heap_size) {
-        pairs_[heap_size] = *std::min_element(pairs_.begin() + heap_size, pairs_.end());
+        pairs_[heap_size] =
+            *std::max_element(pairs_.begin() + heap_size, pairs_.end(), std::greater());
         pairs_.resize(heap_size + 1);
       }
       for (auto end = pairs_.begin() + heap_size; end != pairs_.end();) {
@@ -64,7 +66,9 @@ class PairMerger {
     int b;  // the newer
     int a;
 
-    auto operator<=>(const Pair&) const = default;
+    bool operator>(const Pair& other) const {
+      return std::tie(score, b, a) > std::tie(other.score, other.b, other.a);
+    }
   };
   /// In the list of the tensors that hold one index.
   struct Link {
