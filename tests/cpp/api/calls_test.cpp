@@ -125,8 +125,8 @@ TEST(Einsum, ARefusedCallLeavesOutUntouched) {
   EXPECT_REFUSED(unsupported, "operand 1 is not on the CPU", square(elsewhere, {.out = out}));
 
   const Tensor wide = x.view({2, 1 << 22}, {0, 0});
-  const Options wasteful{.out = out, .optimize = Path{{0, 1}, {0, 1}, {0, 1}}};
-  EXPECT_REFUSED(out_of_memory, "workspace",
+  const Options wasteful{.out = out, .optimize = Path{{0, 1}, {0, 1}, {0, 1}}, .memory_limit = 8};
+  EXPECT_REFUSED(out_of_memory, "the least that would do",
                  einsum("ia,jb,ia,jb->ij", {wide, wide, wide, wide}, wasteful));
   EXPECT_EQ(values(out), Values(4, 7));
 }
