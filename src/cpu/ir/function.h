@@ -41,8 +41,8 @@ enum class Opcode : std::uint8_t {
   add_word,   // d = a + the 8-byte integer at address
 
   // Control. Blocks nest, and `end_loop` and `end_if` close the innermost.
-  loop,      // runs its block a times, perhaps none, counting a down; the block leaves a alone
-  end_loop,  // a is the loop's counter
+  loop,        // runs its block a times, perhaps none, counting a down; the block leaves a alone
+  end_loop,    // a is the loop's counter
   if_nonzero,  // runs its block if the scalar a is not 0
   end_if,
 
