@@ -41,7 +41,7 @@ class CoreCosts {
 
  private:
   [[nodiscard]] double register_tile_cycles(Box box, double outputs);
-  [[nodiscard]] double reload_cycles(int operand, Box box, const Share& share) const;
+  [[nodiscard]] double reload_cycles(int operand, Box box, const Share& in_memory) const;
 
   const Layout& layout_;
   const Target& target_;

@@ -224,7 +224,6 @@ std::vector<Schedule> rank_schedules(const Problem& problem, const Target& targe
     bool is_barred;
     double least_cycles;
     int index;
-    auto operator<=>(const Candidate&) const = default;
   };
   std::vector<BoxCosts> costs;
   std::vector<Candidate> candidates;
@@ -236,7 +235,9 @@ std::vector<Schedule> rank_schedules(const Problem& problem, const Target& targe
     candidates.push_back({options.forced && options.forced != layout.strategy,
                           costs.back().least_cycles(), static_cast<int>(candidates.size())});
   }
-  std::sort(candidates.begin(), candidates.end());
+  std::ranges::stable_sort(candidates, {}, [](const Candidate& one) {
+    return std::pair(one.is_barred, one.least_cycles);
+  });
 
   std::vector<std::pair<BoxSearch, int>> searches;
   double least = std::numeric_limits<double>::infinity();

@@ -18,7 +18,8 @@ double points_of(const Problem& problem) {
 
 Nest scalar_nest(const Problem& problem) {
   Nest nest = {problem.formula, problem.loops};
-  std::ranges::stable_partition(nest.loops, [](const Loop& loop) { return !loop.reduced; });
+  std::stable_partition(nest.loops.begin(), nest.loops.end(),
+                        [](const Loop& loop) { return !loop.reduced; });
   return nest;
 }
 

@@ -55,8 +55,10 @@ inline std::string name_of_target(const ::testing::TestParamInfo<const cpu::Targ
   return std::string(info.param->name);
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name that is declared
 #define EINSMITH_TEST_ON_EVERY_TARGET(Suite) \
   using Suite = OnEveryTarget;               \
   INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(cpu::available_targets()), name_of_target)
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace einsmith::testing
