@@ -130,6 +130,7 @@ inline constexpr double kMostPartialBytes = 1 << 20;
 inline constexpr double kMostBoxCycles = 3e7;
 /// Each loop whose last block is shorter doubles the kernels to prepare.
 inline constexpr int kMostRaggedLoops = 4;
+inline constexpr double kEdgeKernelShare = 0.0015;
 /// Enough to even out threads that run at different speeds.
 inline constexpr int kTasksPerThread = 8;
 

@@ -281,8 +281,11 @@ Traversal BoxCosts::estimate(Box box) {
     if (traversal.cycles < best.cycles) best = traversal;
   }
   best.parts = static_cast<std::int64_t>(split.parts);
-  // Ragged loops also cost code, which breaks ties.
-  best.cycles = best.cycles * split.share * (1 + 0.002 * counts.ragged) + split.joining;
+  // Each ragged loop multiplies the kernels to generate, which breaks ties.
+  const auto kernels = static_cast<double>(1 + std::ranges::count(layout_.staged, true));
+  best.cycles =
+      best.cycles * split.share * (1 + tuning::kEdgeKernelShare * kernels * counts.ragged) +
+      split.joining;
   return best;
 }
 

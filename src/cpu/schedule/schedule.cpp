@@ -13,8 +13,8 @@ namespace {
 // A search may take about a twentieth of one call, within these bounds.
 constexpr double kCyclesPerEstimate = 20'000;
 constexpr double kFewestEstimates = 40;
-constexpr double kMostEstimates = 1000;
-constexpr double kMostRoughEstimates = 300;
+constexpr double kMostEstimates = 500;
+constexpr double kMostRoughEstimates = 100;
 constexpr double kGrowingShare = 0.7;  // the rest go to refining
 
 /// Looks for the best box of one layout.
