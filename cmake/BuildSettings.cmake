@@ -20,6 +20,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 if(EINSMITH_SANITIZE)
   set(EINSMITH_SANITIZER_FLAGS -fsanitize=address,undefined -fno-sanitize-recover=all)
   add_compile_options(${EINSMITH_SANITIZER_FLAGS} -fno-omit-frame-pointer)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
 endif()
 
 find_program(EINSMITH_CCACHE ccache)

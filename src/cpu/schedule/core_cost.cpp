@@ -102,9 +102,10 @@ double CoreCosts::reload_cycles(int operand, Box box, const Share& in_memory) co
   const Share whole = where_used(in_memory);
   Share sliver = where_used(footprints_.share(operand, sliver_));
   const bool is_strided = is_buffered && operand == 1 && sliver_[0] < box[0];
-  const auto row_bytes = static_cast<double>(sliver_[0] * compute_bytes_);
-  if (is_strided)
+  if (is_strided) {
+    const auto row_bytes = static_cast<double>(sliver_[0] * compute_bytes_);
     sliver.run_bytes *= std::ceil(row_bytes / tuning::kLineBytes) * tuning::kLineBytes / row_bytes;
+  }
   const auto l1 = static_cast<double>(target_.l1_bytes);
 
   // Tiles that follow each other may use the same sliver, or the same lines.
