@@ -19,10 +19,8 @@ CoreCosts::CoreCosts(const Formula& formula, const Layout& layout, const Target&
       compute_bytes_(size_of(formula.compute_type())),
       first_reduced_(static_cast<int>(std::ranges::find_if(layout.loops, &Loop::reduced) -
                                       layout.loops.begin())),
-      sliver_(layout.loops.size()) {
-  for (const Loop& loop : layout.loops)
-    all_terms_ *= loop.reduced ? static_cast<double>(loop.extent) : 1;
-}
+      all_terms_(terms_of(layout.loops)),
+      sliver_(layout.loops.size()) {}
 
 double CoreCosts::terms(Box box) const {
   double count = 1;

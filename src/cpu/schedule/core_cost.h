@@ -51,7 +51,7 @@ class CoreCosts {
   int lanes_;
   int compute_bytes_;
   int first_reduced_;
-  double all_terms_ = 1;
+  double all_terms_;
   std::vector<std::pair<Plane, RegisterTile>> known_tiles_;
   std::vector<std::int64_t> sliver_;  // one tile of the latest box, with all the box's terms
 };

@@ -87,10 +87,7 @@ BoxCosts::BoxCosts(const Formula& formula, const Layout& layout, const Target& t
   for (int operand = 0; operand < kOperands; ++operand)
     all_bytes_ += core_.footprints().total_bytes(operand);
   if (!may_split || core::real_part(formula.compute_type()) != DType::f32) return;
-  double terms = 1;
-  for (const Loop& loop : layout.loops)
-    terms *= loop.reduced ? static_cast<double>(loop.extent) : 1;
-  least_parts_ = std::min(std::ceil(terms / kMostSingleTermsInPart), 1e15);
+  least_parts_ = std::min(std::ceil(terms_of(layout.loops) / kMostSingleTermsInPart), 1e15);
 }
 
 BoxCosts::Counts BoxCosts::count_boxes(Box box) const {

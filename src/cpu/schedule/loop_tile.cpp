@@ -61,11 +61,7 @@ class Tiler {
     return count;
   }
 
-  [[nodiscard]] double terms() const {
-    double count = 1;
-    for (const Loop& loop : loops_) count *= loop.reduced ? static_cast<double>(loop.extent) : 1;
-    return count;
-  }
+  [[nodiscard]] double terms() const { return terms_of(loops_); }
 
   /// Sums wait in registers, and leave some for the inputs.
   [[nodiscard]] int most_kept_vectors() const {
@@ -291,8 +287,7 @@ class Tiler {
 }  // namespace
 
 LoopTile tile_loops(const Formula& formula, const std::vector<Loop>& loops, const Target& target) {
-  double terms = 1;
-  for (const Loop& loop : loops) terms *= loop.reduced ? static_cast<double>(loop.extent) : 1;
+  const double terms = terms_of(loops);
   const auto cycles = [&](const LoopTile& tile) {
     return terms * tile.term_cycles + tile.output_cycles;
   };

@@ -102,4 +102,16 @@ double elements_of(const std::vector<Loop>& loops, int operand) {
   });
 }
 
+double terms_of(const std::vector<Loop>& loops) {
+  double terms = 1;
+  for (const Loop& loop : loops) terms *= loop.reduced ? static_cast<double>(loop.extent) : 1;
+  return terms;
+}
+
+double points_of(const std::vector<Loop>& loops) {
+  double points = 1;
+  for (const Loop& loop : loops) points *= static_cast<double>(loop.extent);
+  return points;
+}
+
 }  // namespace einsmith::cpu

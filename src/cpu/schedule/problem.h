@@ -30,6 +30,10 @@ std::vector<int> memory_order(const std::vector<Loop>& loops, int operand);
 /// How many distinct indices an operand has.
 double elements_of(const std::vector<Loop>& loops, int operand);
 
+/// How many terms each sum has, and how many all have together.
+double terms_of(const std::vector<Loop>& loops);
+double points_of(const std::vector<Loop>& loops);
+
 constexpr std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 constexpr std::int64_t round_up(std::int64_t a, std::int64_t b) { return divide_up(a, b) * b; }
 

@@ -5,6 +5,7 @@
 #include <limits>
 #include <utility>
 
+#include "core/dtype_traits.h"
 #include "cpu/tuning.h"
 
 namespace einsmith::cpu {
@@ -202,8 +203,8 @@ class BoxSearch {
 int useful_threads(const Problem& problem, const Target& target, int most) {
   const Formula& formula = problem.formula;
   double cycles = tuning::kMultiplyAddCycles / formula.lanes(target.vector_bytes);
-  if (formula.compute_type() == DType::c64 || formula.compute_type() == DType::c128) cycles *= 2;
-  for (const Loop& loop : problem.loops) cycles *= static_cast<double>(loop.extent);
+  if (core::is_complex(formula.compute_type())) cycles *= 2;
+  cycles *= points_of(problem.loops);
   for (int operand = 0; operand < kOperands; ++operand) {
     if (!formula.has(operand)) continue;
     cycles += elements_of(problem.loops, operand) * formula.element_bytes(operand) /

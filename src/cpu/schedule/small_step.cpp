@@ -10,12 +10,6 @@
 namespace einsmith::cpu {
 namespace {
 
-double points_of(const Problem& problem) {
-  double points = 1;
-  for (const Loop& loop : problem.loops) points *= static_cast<double>(loop.extent);
-  return points;
-}
-
 Nest scalar_nest(const Problem& problem) {
   Nest nest = {problem.formula, problem.loops};
   std::stable_partition(nest.loops.begin(), nest.loops.end(),
@@ -31,7 +25,7 @@ class SmallStep final : public planner::CompiledStep {
         shared_(scalar_nest(problem_), target),
         calls_left_(static_cast<int>(
             tuning::kCompileCycles /
-            (points_of(problem_) * tuning::kScalarTermCycles + tuning::kBoxCycles))) {}
+            (points_of(problem_.loops) * tuning::kScalarTermCycles + tuning::kBoxCycles))) {}
   ~SmallStep() override { delete own_.load(); }
   SmallStep(const SmallStep&) = delete;
   SmallStep& operator=(const SmallStep&) = delete;
@@ -72,12 +66,12 @@ class SmallStep final : public planner::CompiledStep {
 }  // namespace
 
 bool is_small(const Problem& problem) {
-  const double points = points_of(problem);
+  const double points = points_of(problem.loops);
   if (points > tuning::kMostSmallPoints) return false;
   const double outputs = elements_of(problem.loops, kOutput);
   const double largest_input =
       std::max(elements_of(problem.loops, 0), elements_of(problem.loops, 1));
-  const double terms = points / outputs;
+  const double terms = terms_of(problem.loops);
   if (terms <= tuning::kShortSum || (points >= 4 * largest_input && outputs >= 16)) return true;
   // Here lanes along the sum would be several times faster, which matters only beyond some 0.2 µs.
   return points <= 4096 && terms <= 128;
