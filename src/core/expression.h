@@ -4,24 +4,86 @@
 
 #include <array>
 #include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <string_view>
 #include <vector>
 
 namespace einsmith::core {
 
+/// Operands have the node's dtype, unless a comment says otherwise. Integers wrap.
 enum class Op : std::uint8_t {
-  argument,   // the expression's argument number `Node::argument`
-  convert,    // operand 0 as `Node::dtype`, by NumPy's rules
-  conjugate,  // of operand 0; real values pass unchanged
-  negate,     // of operand 0; not for booleans
-  add,        // wraps for integers; OR for booleans
-  multiply,   // wraps for integers; AND for booleans
+  argument,  // the expression's argument number `Node::argument`
+  literal,   // `Node::bytes`
+
+  // Of one operand, for every dtype.
+  convert,    // from any dtype, by NumPy's rules
+  conjugate,  // real values pass unchanged
+  negate,     // not for booleans
+  abs,        // of a complex operand too; then the node has its real type
+  real,       // only of a complex operand; the node has its real type
+  imag,       // the same
+  relu,       // max(x, 0); not for complex numbers
+
+  // Of one float. These four take complex numbers too.
+  reciprocal,
+  exp,
+  log,
+  sqrt,
+  // These do not.
+  ceil,
+  floor,
+  sin,
+  cos,
+  tan,
+  asin,
+  acos,
+  atan,
+  sinh,
+  cosh,
+  tanh,
+  asinh,
+  acosh,
+  atanh,
+  sigmoid,
+  mish,
+  swish,
+  soft_plus,
+  soft_sign,
+  erf,
+
+  // Of two operands. The first four also serve as reductions.
+  add,       // OR for booleans
+  multiply,  // AND for booleans
+  max,       // NaN if either is; not for complex numbers
+  min,       // the same
+  subtract,  // not for booleans
+  divide,    // for floats and complex numbers
+  power,     // for floats and complex numbers
+  scale,     // operand 0 times operand 1, but exactly 0 wherever operand 0 is
+  // These give a boolean, from operands of one dtype. Complex numbers have no order.
+  equal,
+  not_equal,
+  less,
+  less_equal,
+
+  select,  // operand 1 where the boolean operand 0 is true, and else operand 2
 };
+
+constexpr int count_operands(Op op) {
+  if (op < Op::convert) return 0;
+  return op < Op::add ? 1 : op < Op::select ? 2 : 3;
+}
+
+/// As it is written above.
+std::string_view name_of(Op op);
 
 struct Node {
   Op op = Op::argument;
-  DType dtype = DType::f64;                // of the value; operands have it too, but for `convert`
-  std::array<int, 2> operands = {-1, -1};  // earlier nodes
+  DType dtype = DType::f64;                    // of the value
+  std::array<int, 3> operands = {-1, -1, -1};  // earlier nodes
   int argument = -1;
+  std::array<std::uint64_t, 2> bytes = {};  // of a literal, as memory holds it; then zeros
 
   bool operator==(const Node&) const = default;
 };
@@ -30,22 +92,34 @@ struct Node {
 struct Expression {
   std::vector<Node> nodes;
 
-  /// The function that returns its only argument.
-  static Expression identity(DType dtype) { return {{{Op::argument, dtype, {-1, -1}, 0}}}; }
+  /// The function that returns its first argument.
+  static Expression identity(DType dtype);
 
   /// The function `op(argument 0, argument 1)`.
-  static Expression binary(Op op, DType dtype) {
-    return {{{Op::argument, dtype, {-1, -1}, 0},
-             {Op::argument, dtype, {-1, -1}, 1},
-             {op, dtype, {0, 1}, -1}}};
-  }
+  static Expression binary(Op op, DType dtype);
+
+  /// The function whose value is that of a reduction over nothing.
+  static Expression neutral(Op reduction, DType dtype);
+
+  // Each of these adds a node, and returns its position.
+  int add_argument(int number, DType dtype);
+  int add_integer(std::int64_t value, DType dtype);       // as any dtype
+  int add_number(double real, double imag, DType dtype);  // as a float or a complex number
+  int add(Op op, DType dtype, std::initializer_list<int> operands);
+
+  /// Adds a call of `function` on the nodes `arguments`, and returns the position of its value. A
+  /// node that is here already is used again, so that position need not be the last.
+  int add_call(const Expression& function, std::span<const int> arguments);
+
+  /// The function whose value is that of one node, without the nodes that it does not need.
+  [[nodiscard]] Expression ending_at(int node) const;
 
   /// This function followed by a unary `op`.
-  [[nodiscard]] Expression then(Op op, DType result) const {
-    Expression longer = *this;
-    longer.nodes.push_back({op, result, {static_cast<int>(nodes.size()) - 1, -1}, -1});
-    return longer;
-  }
+  [[nodiscard]] Expression then(Op op, DType result) const;
+
+  /// `next`, with this function's value in the place of its first argument. Their other arguments
+  /// keep their numbers.
+  [[nodiscard]] Expression then(const Expression& next) const;
 
   /// This function followed by a conversion, if `result` is not its type already.
   [[nodiscard]] Expression as(DType result) const {
@@ -53,7 +127,10 @@ struct Expression {
   }
 
   [[nodiscard]] DType dtype() const { return nodes.back().dtype; }
-  [[nodiscard]] bool is_identity() const { return nodes.size() == 1; }
+  [[nodiscard]] bool is_identity() const { return nodes.size() == 1 && nodes[0].argument == 0; }
+
+  /// Roughly how many vector instructions it takes. Arguments and literals are free.
+  [[nodiscard]] double instructions() const;
 
   bool operator==(const Expression&) const = default;
 };

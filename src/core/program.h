@@ -40,27 +40,35 @@ struct Element {
   std::vector<IndexId> indices;
 };
 
+/// An index's own value, as an i32 or an i64.
+struct Position {
+  IndexId index = 0;
+  DType dtype = DType::i64;
+};
+
 /// An elementwise function, whose argument n is the term `arguments[n]`. Around an element it can
-/// become a step's read expression, and around a reduction its write expression.
+/// become a step's read expression, and around a reduction its write expression. A literal
+/// is a function of no arguments.
 struct Apply {
   Expression function;
   std::vector<TermId> arguments;
 };
 
-/// Terms of one dtype, joined by `op` in whichever order the planner finds cheapest.
+/// Terms of one dtype, joined by `op` in whichever order the planner finds cheapest. Front ends
+/// write each product as one of these, so that a sum of products can be seen for what it is.
 struct Combine {
   Op op = Op::multiply;
   std::vector<TermId> operands;
 };
 
-/// `op` over every value of `indices`, in the dtype of `body`.
+/// `op` (add, multiply, max or min) over every value of `indices`, in the dtype of `body`.
 struct Reduce {
   Op op = Op::add;
   std::vector<IndexId> indices;
   TermId body = 0;
 };
 
-using Term = std::variant<Element, Apply, Combine, Reduce>;
+using Term = std::variant<Element, Position, Apply, Combine, Reduce>;
 
 /// `target = terms.back()`, for every value of the target's indices. If one is repeated, the
 /// elements off that diagonal are zero. Terms refer only to earlier ones, so a walk needs no stack.

@@ -27,24 +27,6 @@ Expression with_flags(Expression expression, const Layout& layout) {
   return expression;
 }
 
-/// `outer(inner(x))`
-Expression compose(const Expression& outer, Expression inner) {
-  const int argument = static_cast<int>(inner.nodes.size()) - 1;
-  std::vector<int> moved;  // where each node of `outer` is now
-  for (core::Node node : outer.nodes) {
-    if (node.op == core::Op::argument) {
-      moved.push_back(argument);
-      continue;
-    }
-    for (int& operand : node.operands) {
-      if (operand >= 0) operand = moved[operand];
-    }
-    moved.push_back(static_cast<int>(inner.nodes.size()));
-    inner.nodes.push_back(node);
-  }
-  return inner;
-}
-
 bool has_repeats(std::vector<IndexId> indices) {
   std::ranges::sort(indices);
   return std::ranges::adjacent_find(indices) != indices.end();
@@ -152,7 +134,7 @@ class Planner {
     return {variable.name,
             {Place::Kind::argument, factor.element.variable},
             variable.dtype,
-            compose(factor.read, with_flags(Expression::identity(variable.dtype), layout)),
+            with_flags(Expression::identity(variable.dtype), layout).then(factor.read),
             fold_axes(factor.element, variable.shape, layout.strides)};
   }
 

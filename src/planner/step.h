@@ -9,12 +9,27 @@
 
 namespace einsmith::planner {
 
+/// A step reads at most this many arrays, riders included.
+inline constexpr int kMostInputs = 7;
+
+/// Where an array of positions starts. It has no memory, and each of its elements takes one byte.
+inline constexpr std::uintptr_t kPositionOrigin = std::uintptr_t{1} << 62;
+
 /// How a step sees one array.
 struct Access {
   DType dtype = DType::f64;           // in memory
   std::vector<std::int64_t> strides;  // in elements, one for each loop; 0 where it does not vary
-  /// For an input, from `dtype` to the step's compute type. For the output, the other way.
+  /// Its argument 0 is an input's element, or for the output the reduced value. Its other arguments
+  /// are the riders' elements.
   core::Expression expression;
+  /// Further arrays that the expression reads: a bias, or the scales of quantised weights. They
+  /// vary only in loops in which this one does, and have no expression or riders of their own.
+  std::vector<Access> riders;
+  /// Each element is its own distance from `kPositionOrigin`, as an i32 or an i64.
+  bool is_position = false;
+  /// Where the step sees one tile of an array, and is the first to touch that tile: the size of
+  /// the whole array. It tells how far from the core the tile lies.
+  double cold_bytes = 0;
 };
 
 /// What a back end runs at once:
@@ -23,15 +38,18 @@ struct Access {
 ///
 /// Strides may have any sign, and inputs may overlap themselves and each other. The output
 /// overlaps nothing, itself included, and its stride is 0 in reduced loops. Extents may be 0 or 1.
-/// An empty reduction gives the reduction's identity and reads nothing, so a step with no input and
-/// a reduced loop of extent 0 fills with zeros.
+/// An empty reduction reads no input and gives the reduction's neutral value. A reduction over
+/// exactly two inputs, each read as the compute type, can run in register tiles.
 struct Step {
   std::vector<std::int64_t> extents;
-  int kept = 0;                // the first `kept` loops are the output's
-  std::vector<Access> inputs;  // two at most
+  int kept = 0;  // the first `kept` loops are the output's
+  std::vector<Access> inputs;
   Access output;
   core::Expression combine;  // of the inputs' values; its dtype is the compute type
   core::Op reduction = core::Op::add;
+  /// Allows the output to be, element for element, one of its riders. With no reduced loop, it may
+  /// be any array that is read.
+  bool is_in_place = false;
 };
 
 /// A step with its code made. Threads may share it.
@@ -39,7 +57,8 @@ class CompiledStep {
  public:
   virtual ~CompiledStep() = default;
 
-  /// Each pointer is to the element at index 0, and need not be aligned.
+  /// `inputs` has the inputs, then the riders of each in turn, then those of the output. Each
+  /// pointer is to the element at index 0, and need not be aligned.
   virtual void run(const void* const* inputs, void* output) const = 0;
 
   /// The strategy and its blocks, in one line.

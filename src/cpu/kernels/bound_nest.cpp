@@ -59,7 +59,7 @@ class Key {
   void add(const core::Expression& expression) {
     add(static_cast<int>(expression.nodes.size()));
     for (const core::Node& node : expression.nodes) {
-      add(node.op, node.dtype, node.operands, node.argument);
+      add(node.op, node.dtype, node.operands, node.argument, node.bytes);
     }
   }
 

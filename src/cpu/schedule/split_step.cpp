@@ -35,22 +35,6 @@ class SplitStep final : public planner::CompiledStep {
   std::int64_t bytes_;
 };
 
-/// `second(first(x))`.
-Expression compose(Expression first, const Expression& second) {
-  std::vector<int> places;
-  const int value = static_cast<int>(first.nodes.size()) - 1;
-  for (core::Node node : second.nodes) {
-    if (node.op == core::Op::argument) {
-      places.push_back(value);
-      continue;
-    }
-    for (int& operand : node.operands) operand = operand < 0 ? operand : places[operand];
-    places.push_back(static_cast<int>(first.nodes.size()));
-    first.nodes.push_back(node);
-  }
-  return first;
-}
-
 }  // namespace
 
 std::unique_ptr<const planner::CompiledStep> compile_split(const Problem& problem,
@@ -62,7 +46,7 @@ std::unique_ptr<const planner::CompiledStep> compile_split(const Problem& proble
   total.formula = {{Expression::identity(compute).as(wide)},
                    Expression::identity(wide),
                    problem.formula.reduction,
-                   compose(Expression::identity(wide).as(compute), problem.formula.write)};
+                   Expression::identity(wide).as(compute).then(problem.formula.write)};
   total.origin[kOutput] = problem.origin[kOutput];
 
   // Partial sums lie densely in the output's order, so what was contiguous still is.

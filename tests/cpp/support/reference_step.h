@@ -107,7 +107,7 @@ inline Value evaluate(const core::Expression& expression, std::span<const Value>
                       std::vector<Value>& values) {
   values.clear();
   for (const core::Node& node : expression.nodes) {
-    const auto [first, second] = node.operands;
+    const auto [first, second, third] = node.operands;
     Value value = node.op == core::Op::argument ? arguments[node.argument] : values[first];
     switch (node.op) {
       case core::Op::argument:
