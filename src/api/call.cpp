@@ -6,17 +6,6 @@
 #include "core/strides.h"
 
 namespace einsmith::api {
-namespace {
-
-bool lacks_memory(const Tensor& tensor) { return tensor.data() == nullptr && tensor.size() > 0; }
-
-template <class... Name>
-void check_device(const Tensor& tensor, const Name&... name) {
-  if (tensor.device().kind == Device::Kind::cpu) return;
-  core::fail(ErrorCode::unsupported, name..., " is not on the CPU, and there is no other back end");
-}
-
-}  // namespace
 
 Call::Call(std::span<const Tensor> inputs, const Tensor* destination)
     : operands(inputs), out(destination) {

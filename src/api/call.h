@@ -12,7 +12,17 @@
 
 namespace einsmith::api {
 
-/// The tensors of one call.
+inline bool lacks_memory(const Tensor& tensor) {
+  return tensor.data() == nullptr && tensor.size() > 0;
+}
+
+template <class... Name>
+void check_device(const Tensor& tensor, const Name&... name) {
+  if (tensor.device().kind == Device::Kind::cpu) return;
+  core::fail(ErrorCode::unsupported, name..., " is not on the CPU, and there is no other back end");
+}
+
+/// The tensors of one einsum.
 struct Call {
   Call(std::span<const Tensor> inputs, const Tensor* destination);
   Call(std::span<const Tensor> inputs, const Options& options)

@@ -57,14 +57,30 @@ void check_out_shape(const core::Program& program, const Dims& given) {
   fail(ErrorCode::shape, "out has shape ", given, ", but the result has shape ", shape, detail);
 }
 
+void check_limit(std::optional<std::int64_t> memory_limit) {
+  if (memory_limit && *memory_limit < 0) {
+    fail(ErrorCode::invalid_argument, "memory_limit is ", *memory_limit, ", and must be 0 or more");
+  }
+}
+
+void check_type(const core::Variable& variable, const Tensor& tensor, std::string_view role) {
+  if (tensor.shape() != variable.shape) {
+    fail(ErrorCode::shape, role, " '", variable.name, "' has shape ", tensor.shape(),
+         ", but must have shape ", variable.shape);
+  }
+  if (tensor.dtype() != variable.dtype) {
+    fail(ErrorCode::dtype, role, " '", variable.name, "' is ", tensor.dtype(), ", but must be ",
+         variable.dtype);
+  }
+}
+
 planner::Layout layout_of(const Tensor& tensor) {
   return {tensor.strides(), tensor.conjugated(), tensor.negated()};
 }
 
 planner::Request request_for(const core::Program& program, const language::Subscripts& subscripts,
                              const Call& call, const Settings& settings) {
-  planner::Request request{.destination_overlaps_arguments = call.out_overlaps,
-                           .order = settings.order,
+  planner::Request request{.order = settings.order,
                            .allow_view = settings.allow_view,
                            .optimize = subscripts.path ? *subscripts.path : settings.optimize,
                            .memory_limit = settings.memory_limit,
@@ -74,7 +90,10 @@ planner::Request request_for(const core::Program& program, const language::Subsc
   for (const Tensor& operand : call.operands) request.arguments.push_back(layout_of(operand));
   if (call.out != nullptr) {
     check_out_shape(program, call.out->shape());
-    request.destination = layout_of(*call.out);
+    request.destinations = {layout_of(*call.out)};
+  }
+  for (int n = 0; call.out_overlaps && n < std::ssize(call.operands); ++n) {
+    request.overlaps.push_back({0, planner::Overlap::With::argument, n});
   }
   return request;
 }
@@ -95,7 +114,7 @@ std::shared_ptr<const Executable> fit_in_memory(const core::Program& program,
   const std::optional<std::int64_t> limit = request.memory_limit;
   for (;;) {
     auto executable = std::make_shared<const Executable>(
-        planner::make_plan(program, request, all_threads), !request.destination, engine, limit);
+        planner::make_plan(program, request, all_threads), engine, limit);
     if (!limit || executable->workspace_bytes() <= *limit) return executable;
     const std::int64_t planned = executable->plan().workspace_bytes;
     if (planned > request.memory_limit) {
@@ -118,9 +137,7 @@ Settings::Settings(const Call& call, const Options& options)
       memory_limit(options.memory_limit),
       sliced_labels(options.slices),
       strip_exponent(options.strip_exponent) {
-  if (memory_limit && *memory_limit < 0) {
-    fail(ErrorCode::invalid_argument, "memory_limit is ", *memory_limit, ", and must be 0 or more");
-  }
+  check_limit(memory_limit);
 }
 
 std::shared_ptr<const Executable> compile(const language::Subscripts& subscripts, const Call& call,
@@ -130,6 +147,29 @@ std::shared_ptr<const Executable> compile(const language::Subscripts& subscripts
       subscripts, call.operands, {settings.compute, result_type, settings.strict});
   check_casts(call, settings);
   return fit_in_memory(program, request_for(program, subscripts, call, settings), engine);
+}
+
+std::shared_ptr<const Executable> compile_program(const core::Program& program,
+                                                  const ProgramCall& call,
+                                                  std::optional<std::int64_t> memory_limit,
+                                                  const Engine& engine) {
+  check_limit(memory_limit);
+  planner::Request request{.overlaps = call.overlaps,
+                           .order = Order::C,
+                           .memory_limit = memory_limit,
+                           .fuses = engine.fuses};
+  for (std::size_t n = 0; n < call.arguments.size(); ++n) {
+    check_type(program.variables[n], call.arguments[n], "the argument");
+    request.arguments.push_back(layout_of(call.arguments[n]));
+  }
+  request.destinations.resize(program.results.size());
+  for (std::size_t n = 0; n < program.results.size(); ++n) {
+    const Tensor* destination = call.destination(n);
+    if (destination == nullptr) continue;
+    check_type(program.variables[program.results[n]], *destination, "the destination");
+    request.destinations[n] = layout_of(*destination);
+  }
+  return fit_in_memory(program, std::move(request), engine);
 }
 
 Path choose_path(const core::Program& program, const language::Subscripts& subscripts,

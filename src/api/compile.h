@@ -11,6 +11,8 @@
 #include "api/call.h"
 #include "api/engine.h"
 #include "api/executable.h"
+#include "api/program_call.h"
+#include "core/program.h"
 #include "language/subscripts.h"
 
 namespace einsmith::api {
@@ -34,6 +36,14 @@ struct Settings {
 /// Checks a call, plans it and makes its code. It uses no cache of plans.
 std::shared_ptr<const Executable> compile(const language::Subscripts& subscripts, const Call& call,
                                           const Settings& settings, const Engine& engine);
+
+/// The same for any program. The call has a tensor for each of its arguments. Throws unless each
+/// tensor has its variable's shape and dtype, or if a destination overlaps itself. New results are
+/// row-major.
+std::shared_ptr<const Executable> compile_program(const core::Program& program,
+                                                  const ProgramCall& call,
+                                                  std::optional<std::int64_t> memory_limit,
+                                                  const Engine& engine);
 
 /// The order that `compile` takes for the program of these subscripts.
 Path choose_path(const core::Program& program, const language::Subscripts& subscripts,

@@ -13,6 +13,7 @@ struct Engine {
   const cpu::Target* target = &cpu::default_target();
   int threads = get_num_threads();
   std::optional<cpu::Strategy> forced = std::nullopt;
+  bool fuses = true;  // else each term of a program is stored whole
 };
 
 }  // namespace einsmith::api

@@ -14,51 +14,79 @@
 
 namespace einsmith::api {
 
-Executable::Executable(planner::Plan plan, bool allocates_result, const Engine& engine,
+Executable::Executable(planner::Plan plan, const Engine& engine,
                        std::optional<std::int64_t> memory_limit)
     : plan_(std::move(plan)),
-      result_bytes_(checked_result_bytes(allocates_result)),
+      result_bytes_(checked_result_bytes()),
       steps_(plan_, engine, memory_limit) {}
 
-std::int64_t Executable::checked_result_bytes(bool allocates_result) const {
-  const std::int64_t bytes = core::dense_bytes("a result", plan_.result.shape, plan_.result.dtype);
-  const std::size_t new_bytes = allocates_result && !plan_.result_is_view ? bytes : 0;
-  try {
-    runtime::require_memory(new_bytes + plan_.workspace_bytes);
-  } catch (const Error& error) {
-    core::fail(error.code(), "for a result of shape ", plan_.result.shape, " and dtype ",
-               plan_.result.dtype, " and a workspace of ", plan_.workspace_bytes, " bytes, ",
-               error.what());
+std::vector<std::int64_t> Executable::checked_result_bytes() const {
+  std::vector<std::int64_t> sizes;
+  std::size_t needed = plan_.workspace_bytes;
+  for (const planner::Result& result : plan_.results) {
+    sizes.push_back(core::dense_bytes("a result", result.shape, result.dtype));
+    if (result.is_new && !plan_.result_is_view) needed += sizes.back();
+    try {
+      runtime::require_memory(needed);
+    } catch (const Error& error) {
+      core::fail(error.code(), "for a result of shape ", result.shape, " and dtype ", result.dtype,
+                 " and a workspace of ", plan_.workspace_bytes, " bytes, ", error.what());
+    }
   }
-  return bytes;
+  return sizes;
 }
 
-Tensor Executable::new_result() const {
-  std::shared_ptr<std::byte> memory = runtime::allocate(result_bytes_);
+Tensor Executable::new_result(std::size_t number) const {
+  const planner::Result& result = plan_.results[number];
+  std::shared_ptr<std::byte> memory = runtime::allocate(result_bytes_[number]);
   void* data = memory.get();
-  return Tensor::borrow(data, plan_.result.dtype, plan_.result.shape, plan_.result_strides,
-                        std::move(memory));
+  return Tensor::borrow(data, result.dtype, result.shape, result.strides, std::move(memory));
 }
 
-Tensor Executable::run(const Call& call) const {
-  if (!plan_.loops.empty() || plan_.strips_exponent || plan_.result_is_view ||
-      runtime::has_progress_scope()) {
-    return run(call, {});
-  }
-  // The same as below, without what would cost a small call its speed.
-  call.check_memory();
-  Tensor result = call.out != nullptr ? *call.out : new_result();
+inline bool Executable::is_plain() const {
+  return plan_.loops.empty() && !plan_.strips_exponent && !plan_.result_is_view &&
+         !runtime::has_progress_scope();
+}
+
+inline void Executable::run_plainly(std::span<const Tensor> arguments,
+                                    std::span<const Tensor> results) const {
   const runtime::Workspace workspace(plan_.workspace_bytes);
-  const Memory memory{call.operands, workspace.data(), result.data()};
+  const Memory memory{arguments, workspace.data(), results};
   for (std::size_t n = 0; n < plan_.steps.size(); ++n) {
     if (n > 0) runtime::check_interrupt();  // many short steps make a long call too
     const planner::PlannedStep& planned = plan_.steps[n];
-    std::array<const void*, 2> inputs{};
+    std::array<const void*, planner::kMostInputs> inputs{};
     std::ranges::transform(planned.inputs, inputs.begin(),
                            [&](const planner::Place& place) { return memory.address(place); });
     steps_.at(n).run(inputs.data(), memory.address(planned.output));
   }
+}
+
+Tensor Executable::run(const Call& call) const {
+  if (!is_plain()) return run(call, {});
+  call.check_memory();
+  Tensor result = call.out != nullptr ? *call.out : new_result(0);
+  run_plainly(call.operands, {&result, 1});
   return result;
+}
+
+std::vector<Tensor> Executable::run(const ProgramCall& call, const RunOptions& options) const {
+  call.check_memory(plan_);
+  std::vector<Tensor> results;
+  results.reserve(plan_.results.size());
+  for (std::size_t n = 0; n < plan_.results.size(); ++n) {
+    const Tensor* destination = call.destination(n);
+    results.push_back(destination != nullptr ? *destination : new_result(n));
+  }
+  if (is_plain() && options.seconds == nullptr) {
+    run_plainly(call.arguments, results);
+    return results;
+  }
+  const runtime::ProgressOfCall progress;
+  const runtime::Workspace workspace(plan_.workspace_bytes);
+  run_plan(plan_, steps_, {call.arguments, workspace.data(), results}, options, progress);
+  progress.finish();
+  return results;
 }
 
 Tensor Executable::run(const Call& call, const RunOptions& options) const {
@@ -70,11 +98,11 @@ Tensor Executable::run(const Call& call, const RunOptions& options) const {
   const runtime::ProgressOfCall progress;
   if (plan_.result_is_view) {
     progress.finish();
-    return call.operands[0].view(plan_.result.shape, plan_.result_strides);
+    return call.operands[0].view(plan_.results[0].shape, plan_.results[0].strides);
   }
-  Tensor result = call.out != nullptr ? *call.out : new_result();
+  Tensor result = call.out != nullptr ? *call.out : new_result(0);
   const runtime::Workspace workspace(plan_.workspace_bytes);
-  run_plan(plan_, steps_, {call.operands, workspace.data(), result.data()}, options, progress);
+  run_plan(plan_, steps_, {call.operands, workspace.data(), {&result, 1}}, options, progress);
   progress.finish();
   return result;
 }

@@ -2,9 +2,12 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
+#include <vector>
 
 #include "api/call.h"
 #include "api/compiled_steps.h"
+#include "api/program_call.h"
 #include "api/runner.h"
 #include "planner/plan.h"
 
@@ -14,12 +17,14 @@ namespace einsmith::api {
 class Executable {
  public:
   /// Throws, before it makes any code, if the memory that a run needs could never be had.
-  Executable(planner::Plan plan, bool allocates_result, const Engine& engine,
-             std::optional<std::int64_t> memory_limit);
+  Executable(planner::Plan plan, const Engine& engine, std::optional<std::int64_t> memory_limit);
 
   /// `call` must have the layouts that were planned for.
   [[nodiscard]] Tensor run(const Call& call) const;
   [[nodiscard]] Tensor run(const Call& call, const RunOptions& options) const;
+  /// Returns every result, in the program's order: its destination, or a new tensor.
+  [[nodiscard]] std::vector<Tensor> run(const ProgramCall& call,
+                                        const RunOptions& options = {}) const;
 
   [[nodiscard]] const planner::Plan& plan() const { return plan_; }
   [[nodiscard]] const CompiledSteps& steps() const { return steps_; }
@@ -28,11 +33,14 @@ class Executable {
   [[nodiscard]] std::int64_t num_slices() const;
 
  private:
-  [[nodiscard]] std::int64_t checked_result_bytes(bool allocates_result) const;
-  [[nodiscard]] Tensor new_result() const;
+  [[nodiscard]] std::vector<std::int64_t> checked_result_bytes() const;
+  [[nodiscard]] Tensor new_result(std::size_t number) const;
+  /// Without what would cost a small call its speed.
+  [[nodiscard]] bool is_plain() const;
+  void run_plainly(std::span<const Tensor> arguments, std::span<const Tensor> results) const;
 
   planner::Plan plan_;
-  std::int64_t result_bytes_;
+  std::vector<std::int64_t> result_bytes_;
   CompiledSteps steps_;
 };
 

@@ -65,6 +65,16 @@ void Key::add(const Call& call) {
   if (call.out != nullptr) add_layout(*call.out);
 }
 
+void Key::add(const ProgramCall& call) {
+  add_scalars(call.arguments.size(), call.destinations.size(), call.overlaps.size());
+  for (const Tensor& argument : call.arguments) add_layout(argument);
+  for (const std::optional<Tensor>& destination : call.destinations) {
+    add_scalars(destination.has_value());
+    if (destination) add_layout(*destination);
+  }
+  for (const auto& [result, with, other] : call.overlaps) add_scalars(result, with, other);
+}
+
 void Key::add(const Options& options) {
   add_scalars(code_of(options.dtype), options.order, code_of(options.casting), options.strict,
               static_cast<std::uint8_t>(options.optimize.index()), options.strip_exponent,
@@ -87,7 +97,7 @@ void Key::add(const Options& options) {
 
 void Key::add(const Engine& engine) {
   add_scalars(reinterpret_cast<std::uintptr_t>(engine.target), engine.threads,
-              code_of(engine.forced));
+              code_of(engine.forced), engine.fuses);
 }
 
 }  // namespace einsmith::api

@@ -10,6 +10,7 @@
 
 #include "api/call.h"
 #include "api/engine.h"
+#include "api/program_call.h"
 
 namespace einsmith::api {
 
@@ -20,6 +21,7 @@ class Key {
   void add(std::string_view text);
   void add(const Sublists& lists);
   void add(const Call& call);
+  void add(const ProgramCall& call);
   /// All but `out`, which is part of the call.
   void add(const Options& options);
   void add(const Engine& engine);

@@ -155,7 +155,7 @@ double Plan::flops() const { return state_->first->flops(); }
 
 std::int64_t Plan::workspace_bytes() const { return state_->first->workspace_bytes(); }
 
-const Dims& Plan::shape() const { return state_->first->plan().result.shape; }
+const Dims& Plan::shape() const { return state_->first->plan().results.front().shape; }
 
 DType Plan::dtype() const { return state_->settings.compute; }
 

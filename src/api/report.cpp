@@ -48,11 +48,15 @@ std::vector<StepInfo> list_steps(const Executable& executable) {
 
 std::string explain(const Executable& executable) {
   const planner::Plan& plan = executable.plan();
-  std::string text = concat(
-      "result: ", plan.result.dtype, ", shape ", plan.result.shape, ", strides ",
-      plan.result_strides, plan.result_is_view ? ", a view of the operand\n" : "\n",
-      "cost: ", executable.flops(), " flops, ", executable.workspace_bytes(), " bytes of workspace",
-      plan.slice_cuts > 0 ? concat(", ", executable.num_slices(), " slices\n") : "\n");
+  std::string text;
+  for (const planner::Result& result : plan.results) {
+    text += concat("result", plan.results.size() > 1 ? " " + result.name : "", ": ", result.dtype,
+                   ", shape ", result.shape, ", strides ", result.strides,
+                   plan.result_is_view ? ", a view of the operand\n" : "\n");
+  }
+  text += concat("cost: ", executable.flops(), " flops, ", executable.workspace_bytes(),
+                 " bytes of workspace",
+                 plan.slice_cuts > 0 ? concat(", ", executable.num_slices(), " slices\n") : "\n");
   for (int n = 0; const StepInfo& step : list_steps(executable)) {
     text += concat("step ", n++, ": ", step.formula, "\n  ", step.flops, " flops, ", step.bytes,
                    " bytes; ", step.kernel, "\n  writes shape ", step.shape, ", strides ",

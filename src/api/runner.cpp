@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "api/exponents.h"
-#include "core/strides.h"
 #include "runtime/interrupt.h"
 #include "runtime/team.h"
 
@@ -48,9 +47,9 @@ class Runner {
   void run() {
     Position position{std::vector<std::int64_t>(plan_.cuts.size())};
     if (options_.slice || plan_.strips_exponent) {
-      const std::int64_t bytes = core::dense_bytes("a result", plan_.result.shape, plan_.compute);
-      std::memset(memory_.result, 0, bytes);
-      result_.values = {memory_.result, bytes / size_of(plan_.compute), plan_.compute};
+      const Tensor& result = memory_.results.front();
+      std::memset(result.data(), 0, result.size() * size_of(result.dtype()));
+      result_.values = {result.data(), result.size(), result.dtype()};
     }
     std::int64_t slice = options_.slice.value_or(0);
     for (int cut = plan_.slice_cuts; cut-- > 0; slice /= plan_.cuts[cut].count()) {
@@ -136,7 +135,7 @@ class Runner {
 
   void run_step(int number, const Position& position) {
     const PlannedStep& step = plan_.steps[number];
-    std::array<const void*, 2> inputs{};
+    std::array<const void*, planner::kMostInputs> inputs{};
     for (std::size_t n = 0; n < step.inputs.size(); ++n)
       inputs[n] = address(step.inputs[n], position);
     unsigned edges = 0;

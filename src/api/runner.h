@@ -18,15 +18,18 @@ namespace einsmith::api {
 struct Memory {
   std::span<const Tensor> operands;
   std::byte* workspace = nullptr;
-  void* result = nullptr;
+  std::span<const Tensor> results;
 
   /// Before any shift. `tile` is the running thread's own room.
   [[nodiscard]] std::byte* address(const planner::Place& place, std::byte* tile = nullptr) const {
     using Kind = planner::Place::Kind;
-    if (place.kind == Kind::argument) {
-      return static_cast<std::byte*>(operands[place.position].data());
+    if (place.kind == Kind::argument || place.kind == Kind::result) {
+      const std::span<const Tensor> tensors = place.kind == Kind::argument ? operands : results;
+      return static_cast<std::byte*>(tensors[place.position].data());
     }
-    if (place.kind == Kind::result) return static_cast<std::byte*>(result);
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): nothing is read there
+    if (place.kind == Kind::positions)
+      return reinterpret_cast<std::byte*>(planner::kPositionOrigin);
     return (place.kind == Kind::tile ? tile : workspace) + place.position;
   }
 };

@@ -42,11 +42,12 @@ class Planner {
         fills_diagonal_(has_repeats(contraction_.target.indices)),
         has_terms_(std::ranges::count(program.indices, 0, &core::Index::extent) == 0) {
     plan_.compute = contraction_.compute_type();
-    plan_.result = program_.variables[contraction_.target.variable];
+    const auto& [name, dtype, shape] = program_.variables[contraction_.target.variable];
+    plan_.results = {{name, dtype, shape, {}, request.destination(0) == nullptr}};
   }
 
   Path path() && {
-    plan_.result_strides = fixed_result_strides();
+    plan_.results[0].strides = fixed_result_strides();
     const Tree tree = bare_tree();
     return to_path(find_order(network_of(tree), request_.optimize, goal_for(tree)),
                    tree.arguments.size());
@@ -55,7 +56,7 @@ class Planner {
   Plan run() && {
     plan_.strips_exponent = request_.strip_exponent;
     if (request_.strip_exponent) check_strippable();
-    plan_.result_strides = fixed_result_strides();
+    plan_.results[0].strides = fixed_result_strides();
     std::vector<Cut> slices =
         request_.slices ? *request_.slices : slices_of(request_.sliced_labels, program_.indices);
     Tree tree = bare_tree();
@@ -70,7 +71,7 @@ class Planner {
       FittedOrder fitted = fit_order(std::move(tree), network, std::move(merges), slices, request_);
       add_steps(fitted.tree, fitted.nesting);
       merges = std::move(fitted.merges);
-    } else if (std::ranges::count(plan_.result.shape, 0) == 0) {
+    } else if (std::ranges::count(plan_.results[0].shape, 0) == 0) {
       plan_.steps = {zero_fill()};
       plan_.body = {Item{}};
     }
@@ -106,7 +107,7 @@ class Planner {
       core::fail(ErrorCode::dtype, "strip_exponent needs a real or complex floating type, not ",
                  plan_.compute, "; give one as dtype");
     }
-    if (request_.destination) {
+    if (request_.destination(0)) {
       core::fail(ErrorCode::invalid_argument,
                  "strip_exponent makes a new result, and takes no out");
     }
@@ -114,13 +115,13 @@ class Planner {
 
   /// Row-major where the planner is free to choose later.
   [[nodiscard]] Dims fixed_result_strides() const {
-    const Dims& shape = plan_.result.shape;
-    core::dense_bytes("a result", shape, plan_.result.dtype);
-    if (!request_.destination) {
+    const Dims& shape = plan_.results[0].shape;
+    core::dense_bytes("a result", shape, plan_.results[0].dtype);
+    if (!request_.destination(0)) {
       return request_.order == Order::F ? core::column_major_strides(shape)
                                         : core::row_major_strides(shape);
     }
-    const Dims& strides = request_.destination->strides;
+    const Dims& strides = request_.destination(0)->strides;
     if (core::overlaps_itself(shape, strides)) {
       core::fail(ErrorCode::invalid_argument, "out overlaps itself: its shape is ", shape,
                  " and its strides, in elements, are ", strides);
@@ -139,11 +140,12 @@ class Planner {
   }
 
   [[nodiscard]] Array result_array() const {
-    return {plan_.result.name,
+    return {plan_.results[0].name,
             {Place::Kind::result},
-            plan_.result.dtype,
-            with_flags(contraction_.write, request_.destination.value_or(Layout{})),
-            fold_axes(contraction_.target, plan_.result.shape, plan_.result_strides)};
+            plan_.results[0].dtype,
+            with_flags(contraction_.write,
+                       request_.destination(0) ? *request_.destination(0) : Layout{}),
+            fold_axes(contraction_.target, plan_.results[0].shape, plan_.results[0].strides)};
   }
 
   /// With no steps yet.
@@ -154,8 +156,8 @@ class Planner {
               .reduction = contraction_.reduction,
               .result = result_array(),
               .result_layout_is_free =
-                  !request_.destination && request_.order == Order::K && !fills_diagonal_,
-              .result_overlaps_arguments = request_.destination_overlaps_arguments,
+                  !request_.destination(0) && request_.order == Order::K && !fills_diagonal_,
+              .result_overlaps_arguments = !request_.overlaps.empty(),
               .strips_exponent = request_.strip_exponent};
     if (fills_diagonal_) tree.zero_fill = zero_fill();
     tree.arguments.reserve(contraction_.factors.size());
@@ -166,16 +168,16 @@ class Planner {
   }
 
   [[nodiscard]] bool can_be_view() const {
-    return request_.allow_view && !request_.destination && contraction_.factors.size() == 1 &&
+    return request_.allow_view && !request_.destination(0) && contraction_.factors.size() == 1 &&
            !contraction_.reduces && !fills_diagonal_ && !request_.strip_exponent &&
            contraction_.factors.front().read.is_identity() && contraction_.write.is_identity();
   }
 
   /// Axes of size 1 keep the strides that they have.
   void take_result_strides(const Array& array) {
-    for (std::size_t n = 0; n < plan_.result_strides.size(); ++n) {
+    for (std::size_t n = 0; n < plan_.results[0].strides.size(); ++n) {
       if (const Array::Axis* axis = array.find(contraction_.target.indices[n])) {
-        plan_.result_strides[n] = axis->stride;
+        plan_.results[0].strides[n] = axis->stride;
       }
     }
   }
@@ -183,20 +185,21 @@ class Planner {
   void add_steps(const Tree& tree, const Nesting& nesting) {
     const std::vector<IndexOrder> layouts = choose_layouts(tree, nesting, request_.machine, costs_);
     if (tree.result_layout_is_free && layouts.back() != tree.result.memory_order()) {
-      take_result_strides(dense_array(axes_of(layouts.back(), tree.indices), plan_.result.dtype));
+      take_result_strides(
+          dense_array(axes_of(layouts.back(), tree.indices), plan_.results[0].dtype));
     }
     emit(tree, nesting, layouts, result_array(), request_.machine.threads, plan_);
   }
 
   [[nodiscard]] PlannedStep zero_fill() const {
-    const core::Variable& result = plan_.result;
+    const Result& result = plan_.results[0];
     const Expression identity = Expression::identity(result.dtype);
     Step step{.output = {.dtype = result.dtype, .expression = identity}, .combine = identity};
     double bytes = size_of(result.dtype);
     for (std::size_t axis = 0; axis < result.shape.size(); ++axis) {
       if (result.shape[axis] == 1) continue;
       step.extents.push_back(result.shape[axis]);
-      step.output.strides.push_back(plan_.result_strides[axis]);
+      step.output.strides.push_back(plan_.results[0].strides[axis]);
       ++step.kept;
       bytes *= static_cast<double>(result.shape[axis]);
     }

@@ -50,12 +50,21 @@ struct Machine {
   std::uint64_t (*memory_bytes)() = nullptr;
 };
 
+/// The destination of a result may share memory with another tensor.
+struct Overlap {
+  enum class With : std::uint8_t { argument, argument_at_same_address, result };
+
+  int result = 0;
+  With with = With::argument;
+  int other = 0;  // an argument's number, or an earlier result's
+};
+
 /// What the planner needs beside the program.
 struct Request {
   std::vector<Layout> arguments;
-  /// If there is none, the result is new and dense.
-  std::optional<Layout> destination;
-  bool destination_overlaps_arguments = false;
+  /// None, or one for each result. A result that has none is new and dense.
+  std::vector<std::optional<Layout>> destinations;
+  std::vector<Overlap> overlaps;
   Order order = Order::K;  // of a new result; not `Order::A`
   bool allow_view = false;
   Optimize optimize = true;
@@ -66,6 +75,12 @@ struct Request {
   std::optional<std::vector<Cut>> slices;
   bool strip_exponent = false;
   Machine machine;
+  bool fuses = true;
+
+  /// Null if that result is new.
+  [[nodiscard]] const Layout* destination(std::size_t result) const {
+    return result < destinations.size() && destinations[result] ? &*destinations[result] : nullptr;
+  }
 };
 
 /// Where a step finds an array.
@@ -75,6 +90,7 @@ struct Place {
     workspace,
     tile,  // in the running thread's own part of the workspace
     result,
+    positions,
   };
   /// The array is whole along a cut, so each block lies this much further.
   struct Shift {
@@ -83,7 +99,7 @@ struct Place {
   };
 
   Kind kind = Kind::result;
-  std::int64_t position = 0;  // an argument's number, or a byte offset
+  std::int64_t position = 0;  // an argument's or a result's number, or a byte offset
   std::vector<Shift> shifts;
 };
 
@@ -140,6 +156,14 @@ struct Loop {
   std::int64_t tiles_offset = 0;
 };
 
+struct Result {
+  std::string name;
+  DType dtype = DType::f64;
+  Dims shape;
+  Dims strides;
+  bool is_new = true;  // else the caller gives its memory
+};
+
 /// What to run, in order. A destination that overlaps the arguments is written after their last
 /// use.
 struct Plan {
@@ -153,8 +177,7 @@ struct Plan {
   DType compute = DType::f64;
   Path path;
   std::int64_t workspace_bytes = 0;
-  core::Variable result;
-  Dims result_strides;
+  std::vector<Result> results;
   bool result_is_view = false;  // of the first argument; then there are no steps
 };
 

@@ -125,7 +125,7 @@ TEST(Loops, EveryOrderSlicingAndTilingEqualsPlainLoops) {
     SCOPED_TRACE(seed);
     const api::Engine engine{targets[seed % targets.size()], 1 + static_cast<int>(seed % 3)};
     RandomNetwork network(seed);
-    const api::Executable executable(network.plan(engine), true, engine, std::nullopt);
+    const api::Executable executable(network.plan(engine), engine, std::nullopt);
     count_kinds(executable.plan(), seen);
     const Tensor wanted = network.plain_loops();
     ASSERT_TRUE(std::ranges::equal(elements(executable.run(network.call())), elements(wanted)));

@@ -67,7 +67,7 @@ TEST(Planner, SumsALoneLabelFirstWhereThatPaysAndNeedsLittleMemory) {
 }
 
 TEST(Planner, AnOverlappingDestinationIsWrittenAfterTheLastRead) {
-  const Request request{.destination = Layout{{4, 1}}, .destination_overlaps_arguments = true};
+  const Request request{.destinations = {Layout{{4, 1}}}, .overlaps = {Overlap{}}};
   const Plan plan = plan_for("ij,jk->ik", {{4, 4}, {4, 4}}, request);
   EXPECT_EQ(formulas(plan),
             (Formulas{"t0[i,k] = sum[j](x0[i,j] * x1[j,k])", "out[i,k] = t0[i,k]"}));
@@ -79,11 +79,11 @@ TEST(Planner, AsksTheCostModelOnlyForTheFreeLayoutOfALargeStep) {
   const auto strides = [&](std::int64_t scale, Order order) {
     const Dims a = {2 * scale, scale};
     const Dims b = {scale, 3 * scale};
-    return plan_for("ij,jk->ki", {a, b}, {.order = order}, costs).result_strides;
+    return plan_for("ij,jk->ki", {a, b}, {.order = order}, costs).results[0].strides;
   };
   EXPECT_EQ(strides(2, Order::K), (Dims{1, 6}));
   EXPECT_EQ(strides(500, Order::C), (Dims{1000, 1}));
-  EXPECT_EQ(plan_for("ij,jk->ik", {{900, 500}, {500, 20}}, {}, costs).result_strides,
+  EXPECT_EQ(plan_for("ij,jk->ik", {{900, 500}, {500, 20}}, {}, costs).results[0].strides,
             (Dims{20, 1}));
   EXPECT_EQ(costs.questions, 0);
 

@@ -1,0 +1,56 @@
+#include "api/program_call.h"
+
+#include "api/call.h"
+#include "core/message.h"
+#include "core/strides.h"
+
+namespace einsmith::api {
+namespace {
+
+using planner::Overlap;
+
+bool may_share_memory(const Tensor& a, const Tensor& b) {
+  return !lacks_memory(a) && !lacks_memory(b) && core::may_overlap(a, b);
+}
+
+}  // namespace
+
+ProgramCall::ProgramCall(std::span<const Tensor> inputs,
+                         std::span<const std::optional<Tensor>> outputs)
+    : arguments(inputs), destinations(outputs) {
+  for (std::size_t n = 0; n < arguments.size(); ++n) check_device(arguments[n], "argument ", n);
+  for (int result = 0; result < std::ssize(destinations); ++result) {
+    const Tensor* out = destination(result);
+    if (out == nullptr) continue;
+    check_device(*out, "destination ", result);
+    for (int n = 0; n < std::ssize(arguments); ++n) {
+      if (!may_share_memory(arguments[n], *out)) continue;
+      const bool starts_alike = arguments[n].data() == out->data();
+      overlaps.push_back(
+          {result, starts_alike ? Overlap::With::argument_at_same_address : Overlap::With::argument,
+           n});
+    }
+    for (int n = 0; n < result; ++n) {
+      const Tensor* earlier = destination(n);
+      if (earlier != nullptr && may_share_memory(*earlier, *out)) {
+        overlaps.push_back({result, Overlap::With::result, n});
+      }
+    }
+  }
+}
+
+void ProgramCall::check_memory(const planner::Plan& plan) const {
+  constexpr ErrorCode kCode = ErrorCode::invalid_argument;
+  for (std::size_t n = 0; n < arguments.size(); ++n) {
+    if (lacks_memory(arguments[n])) core::fail(kCode, "argument ", n, " has no memory");
+  }
+  for (std::size_t n = 0; n < destinations.size(); ++n) {
+    const Tensor* out = destination(n);
+    if (out == nullptr) continue;
+    const std::string& name = plan.results[n].name;
+    if (lacks_memory(*out)) core::fail(kCode, "the destination '", name, "' has no memory");
+    if (out->read_only()) core::fail(kCode, "the destination '", name, "' is read-only");
+  }
+}
+
+}  // namespace einsmith::api
