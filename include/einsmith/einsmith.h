@@ -1,5 +1,7 @@
 #pragma once
 
+#include <einsmith/argument.h>
+#include <einsmith/compute.h>
 #include <einsmith/dims.h>
 #include <einsmith/dtype.h>
 #include <einsmith/einsum.h>
@@ -8,8 +10,10 @@
 #include <einsmith/options.h>
 #include <einsmith/path.h>
 #include <einsmith/plan.h>
+#include <einsmith/program.h>
 #include <einsmith/progress.h>
 #include <einsmith/sublists.h>
+#include <einsmith/symbolic.h>
 #include <einsmith/tensor.h>
 #include <einsmith/threads.h>
 #include <einsmith/tree.h>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <einsmith/argument.h>
 #include <einsmith/export.h>
 #include <einsmith/options.h>
 #include <einsmith/sublists.h>
@@ -45,9 +46,9 @@ struct Scaled {
   double exponent = 0;
 };
 
-/// An einsum with its order chosen and its code made. It fixes the operands' shapes and dtypes;
-/// other strides, or another thread count, are planned again with the same path. It refers to no
-/// operand. Copies are cheap, and several threads may call it at once.
+/// An einsum or an index program, with its order chosen and its code made. It fixes the operands'
+/// shapes and dtypes; other strides, or another thread count, are planned again, an einsum with the
+/// same path. It refers to no operand. Copies are cheap, and several threads may call it at once.
 class EINSMITH_EXPORT Plan {
  public:
   /// For the library's use; call `plan`.
@@ -66,6 +67,18 @@ class EINSMITH_EXPORT Plan {
   template <std::same_as<Tensor>... Rest>
   Tensor operator()(const Tensor& first, const Rest&... rest) const {
     return (*this)(std::array{first, rest...});
+  }
+
+  /// A program takes its arguments in the order that `plan` had them, as above, or by name:
+  /// `p({{"x", x}, {"alpha", 0.5}})`. A call may add or leave out destinations.
+  Tensor operator()(std::span<const Argument> arguments) const;
+  Tensor operator()(std::initializer_list<Argument> arguments) const {
+    return (*this)(std::span(arguments.begin(), arguments.size()));
+  }
+  /// The same for any number of results, in the order of `return`.
+  std::vector<Tensor> run_all(std::span<const Argument> arguments) const;
+  std::vector<Tensor> run_all(std::initializer_list<Argument> arguments) const {
+    return run_all(std::span(arguments.begin(), arguments.size()));
   }
 
   /// Those of `Options::slices`, times any that the memory limit adds; 1 if there are none.
@@ -87,7 +100,7 @@ class EINSMITH_EXPORT Plan {
   [[nodiscard]] double flops() const;
   /// The memory that a call needs beyond operands, result and the threads' packing buffers.
   [[nodiscard]] std::int64_t workspace_bytes() const;
-  /// Of the result.
+  /// Of the result, or the first of several.
   [[nodiscard]] const Dims& shape() const;
   [[nodiscard]] DType dtype() const;
 
