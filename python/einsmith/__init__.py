@@ -3,6 +3,7 @@
 from einsmith._native import (
     Plan,
     __version__,
+    compute,
     einsum,
     einsum_path,
     get_num_threads,
@@ -17,6 +18,7 @@ from einsmith._native import (
 __all__ = [
     "Plan",
     "__version__",
+    "compute",
     "einsum",
     "einsum_path",
     "get_num_threads",

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias, TypedDict, final
 
 import numpy as np
@@ -46,7 +46,12 @@ __version__: str
 @final
 class Plan:
     def __call__(
-        self, *operands: _Array, out: _Array | None = None, progress: _Progress = None
+        self,
+        /,
+        *operands: _Array,
+        out: _Array | None = None,
+        progress: _Progress = None,
+        **named: _Array,
     ) -> _Array: ...
     def run_slice(
         self, n: SupportsIndex, /, *operands: _Array, progress: _Progress = None
@@ -92,7 +97,19 @@ def plan(
     memory_limit: SupportsIndex | float | None = None,
     slices: _Labels = None,
     strip_exponent: bool = False,
+    **named: _Array,
 ) -> Plan: ...
+def compute(
+    program: str,
+    arguments: Mapping[str, _Array] = ...,
+    /,
+    *,
+    out: _Array | None = None,
+    strict: bool = False,
+    memory_limit: SupportsIndex | float | None = None,
+    progress: _Progress = None,
+    **named: _Array,
+) -> Any: ...
 def einsum_path(*operands: Any, optimize: _Optimize = True) -> tuple[list[Any], str]: ...
 def tensordot(a: _Array, b: _Array, axes: SupportsIndex | Sequence[_Axes] = 2) -> _Array: ...
 def matmul(
@@ -109,5 +126,7 @@ def set_num_threads(threads: SupportsIndex) -> None: ...
 def get_num_threads() -> int: ...
 def info() -> _Info: ...
 def _tree_operands(text: str, /) -> list[list[str]] | None: ...
+def _program_inputs(text: str, /) -> list[str]: ...
+def _program_results(text: str, /) -> list[str]: ...
 def _multiply_add(rounds: int, /) -> float: ...
 def _update(array: _Array, passes: int, /) -> float: ...

@@ -51,21 +51,6 @@ constexpr std::array<Named<Casting>, 5> kCastings{{
 
 bool is_given(nb::handle value) { return value.is_valid() && !value.is_none(); }
 
-bool is_text(nb::handle object) {
-  return PyUnicode_Check(object.ptr()) || PyBytes_Check(object.ptr());
-}
-
-/// Valid while the object lives.
-std::string_view read_text(nb::handle text) {
-  if (PyBytes_Check(text.ptr())) {
-    return {PyBytes_AS_STRING(text.ptr()), static_cast<std::size_t>(PyBytes_GET_SIZE(text.ptr()))};
-  }
-  Py_ssize_t size = 0;
-  const char* data = PyUnicode_AsUTF8AndSize(text.ptr(), &size);
-  if (data == nullptr) throw nb::python_error();
-  return {data, static_cast<std::size_t>(size)};
-}
-
 template <class Value, std::size_t kCount>
 std::optional<Value> look_up(const std::array<Named<Value>, kCount>& table, nb::handle name) {
   if (!is_text(name)) return std::nullopt;
@@ -168,6 +153,20 @@ Sublist read_sublist(std::string_view call, nb::handle given) {
 }
 
 }  // namespace
+
+bool is_text(nb::handle object) {
+  return PyUnicode_Check(object.ptr()) || PyBytes_Check(object.ptr());
+}
+
+std::string_view read_text(nb::handle text) {
+  if (PyBytes_Check(text.ptr())) {
+    return {PyBytes_AS_STRING(text.ptr()), static_cast<std::size_t>(PyBytes_GET_SIZE(text.ptr()))};
+  }
+  Py_ssize_t size = 0;
+  const char* data = PyUnicode_AsUTF8AndSize(text.ptr(), &size);
+  if (data == nullptr) throw nb::python_error();
+  return {data, static_cast<std::size_t>(size)};
+}
 
 Keywords read_keywords(std::string_view call, PyObject* names, PyObject* const* values,
                        bool only_out) {

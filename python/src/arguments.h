@@ -14,6 +14,11 @@
 
 namespace einsmith::python {
 
+bool is_text(nb::handle object);
+
+/// Of a `str` or `bytes`; valid while that lives.
+std::string_view read_text(nb::handle text);
+
 /// As given; a null handle or None stands for the default.
 struct Keywords {
   nb::handle out;

@@ -78,6 +78,12 @@ nb::object dtype_to_numpy(DType dtype) {
   return checked(reinterpret_cast<PyObject*>(new_descr(dtype)));
 }
 
+void refuse_dtype(std::string_view call, const std::string& what, nb::handle array) {
+  const nb::handle descr = reinterpret_cast<PyObject*>(PyArray_DESCR(as_array(array)));
+  fail(PyExc_TypeError, call,
+       what + " has dtype " + nb::str(descr).c_str() + ", which is not supported");
+}
+
 bool is_borrowable(PyArrayObject* array) {
   const npy_intp partial_element = PyArray_ITEMSIZE(array) - 1;  // all sizes are powers of two
   for (int axis = 0; axis < PyArray_NDIM(array); ++axis) {
@@ -122,6 +128,12 @@ nb::object wrap_tensor(const Tensor& tensor, nb::handle source) {
       tensor.data(), tensor.read_only() ? 0 : NPY_ARRAY_WRITEABLE, nullptr));
   if (PyArray_SetBaseObject(as_array(array), base.release().ptr()) < 0) throw nb::python_error();
   return array;
+}
+
+nb::object wrap_scalar(const Tensor& tensor) {
+  const nb::object descr = dtype_to_numpy(tensor.dtype());
+  return checked(
+      PyArray_Scalar(tensor.data(), reinterpret_cast<PyArray_Descr*>(descr.ptr()), nullptr));
 }
 
 }  // namespace einsmith::python

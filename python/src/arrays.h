@@ -22,6 +22,9 @@ void make_memory_type();
 std::optional<DType> dtype_from_numpy(PyArray_Descr* descr);
 nb::object dtype_to_numpy(DType dtype);
 
+/// Raises that `what`, which is this array, has a type that einsmith does not have.
+[[noreturn]] void refuse_dtype(std::string_view call, const std::string& what, nb::handle array);
+
 /// Whether a tensor can describe the array: native byte order, and strides in whole elements.
 bool is_borrowable(PyArrayObject* array);
 
@@ -35,5 +38,8 @@ Tensor borrow_array(PyArrayObject* array, DType dtype);
 
 /// An array on the tensor's memory, which the tensor's owner, or else `source`, keeps alive.
 nb::object wrap_tensor(const Tensor& tensor, nb::handle source = {});
+
+/// A NumPy scalar with the value of a tensor of no axes.
+nb::object wrap_scalar(const Tensor& tensor);
 
 }  // namespace einsmith::python

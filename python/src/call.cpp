@@ -6,13 +6,6 @@
 #include "torch.h"
 
 namespace einsmith::python {
-namespace {
-
-// Up to this many steps take microseconds, while getting the GIL back from a busy thread takes
-// Python's switch interval of 5 ms.
-constexpr double kMostStepsWithGil = 1 << 16;
-
-}  // namespace
 
 void Call::add_operand(nb::handle object) {
   const std::size_t position = operands_.size();
@@ -60,14 +53,8 @@ std::string Call::describe(std::size_t position) {
 }
 
 DType Call::checked_dtype(nb::handle array, std::size_t position) const {
-  PyArray_Descr* descr = PyArray_DESCR(as_array(array));
-  const std::optional<DType> dtype = dtype_from_numpy(descr);
-  if (!dtype) {
-    fail(PyExc_TypeError, name_,
-         describe(position) + " has dtype " +
-             nb::str(nb::handle(reinterpret_cast<PyObject*>(descr))).c_str() +
-             ", which is not supported");
-  }
+  const std::optional<DType> dtype = dtype_from_numpy(PyArray_DESCR(as_array(array)));
+  if (!dtype) refuse_dtype(name_, describe(position), array);
   if (casting_ == Casting::no && !PyArray_ISNOTSWAPPED(as_array(array))) {
     fail(PyExc_TypeError, name_,
          describe(position) + " is not in native byte order, which casting 'no' requires");
@@ -95,11 +82,7 @@ nb::object Call::finish(const Tensor& result, ZeroRank zero_rank) {
     return nb::borrow(out_);
   }
   if (has_torch_operand_) return wrap_as_torch(result, first_);
-  if (result.rank() == 0 && zero_rank == ZeroRank::scalar) {
-    const nb::object descr = dtype_to_numpy(result.dtype());
-    return checked(
-        PyArray_Scalar(result.data(), reinterpret_cast<PyArray_Descr*>(descr.ptr()), nullptr));
-  }
+  if (result.rank() == 0 && zero_rank == ZeroRank::scalar) return wrap_scalar(result);
   return wrap_tensor(result, first_);
 }
 

@@ -12,7 +12,8 @@ namespace {
 
 class ReleasedGil {
  public:
-  ReleasedGil() : state_(PyEval_SaveThread()) {}
+  explicit ReleasedGil(Release release)
+      : state_(release == Release::at_once ? PyEval_SaveThread() : nullptr) {}
   ~ReleasedGil() { acquire(); }
   ReleasedGil(const ReleasedGil&) = delete;
   ReleasedGil& operator=(const ReleasedGil&) = delete;
@@ -29,6 +30,7 @@ class ReleasedGil {
   // Python before 3.14 ends a daemon thread that asks for the GIL during shutdown by unwinding its
   // stack, which would abort the process in our destructors. Wait for the exit, as 3.14 does.
   [[gnu::noinline]] void acquire() {
+    if (state_ == nullptr) return;
     struct WaitIfUnwound {
       bool returned = false;
       ~WaitIfUnwound() {
@@ -39,14 +41,14 @@ class ReleasedGil {
     guard.returned = true;
   }
 
-  PyThreadState* state_;
+  PyThreadState* state_;  // null until the GIL is first released
 };
 
 }  // namespace
 
-void run_without_gil(const std::function<void()>& work) {
+void run_without_gil(const std::function<void()>& work, Release release) {
   try {
-    ReleasedGil gil;
+    ReleasedGil gil(release);
     const InterruptScope scope([&gil] { return gil.signal_handler_raised(); });
     work();
   } catch (const Error& error) {

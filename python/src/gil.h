@@ -1,11 +1,19 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 
 namespace einsmith::python {
 
+/// Up to this many steps take microseconds, while getting the GIL back from a busy thread takes
+/// Python's switch interval of 5 ms.
+constexpr double kMostStepsWithGil = 1 << 16;
+
+/// `if_long` keeps the GIL until the work first asks whether it is interrupted.
+enum class Release : std::uint8_t { at_once, if_long };
+
 /// Runs `work`, which must not touch Python objects, while other Python threads go on. Signal
 /// handlers still run; if one raises, as that of Ctrl-C does, the work stops and that is thrown.
-void run_without_gil(const std::function<void()>& work);
+void run_without_gil(const std::function<void()>& work, Release release = Release::at_once);
 
 }  // namespace einsmith::python

@@ -8,6 +8,7 @@
 #include "arguments.h"
 #include "arrays.h"
 #include "call.h"
+#include "compute.h"
 #include "dims.h"
 #include "path.h"
 #include "plan.h"
@@ -128,6 +129,7 @@ void bind(nb::module_& module) {
 
   module.attr("__version__") = EINSMITH_VERSION;
   add_vectorcall<call_einsum>(module, "einsum", kEinsumDoc);
+  bind_compute(module);
   bind_path(module);
   bind_plan(module);
   bind_probes(module);

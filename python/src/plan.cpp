@@ -15,6 +15,7 @@
 #include "arguments.h"
 #include "arrays.h"
 #include "call.h"
+#include "compute.h"
 #include "dims.h"
 #include "path.h"
 #include "progress.h"
@@ -26,7 +27,8 @@ namespace {
 struct Planned {
   Plan plan;
   std::optional<Casting> casting;
-  bool strips_exponent;
+  bool strips_exponent = false;
+  std::optional<Signature> signature;  // of an index program
 };
 
 struct PlanObject {
@@ -48,8 +50,17 @@ nb::object run_scaled(Call& call, const Compute& compute) {
   return nb::make_tuple(mantissa, exponent);
 }
 
+nb::object run_program(const Planned& planned, std::span<PyObject* const> arguments,
+                       PyObject* names) {
+  nb::handle callback;
+  NamedCall call = read_plan_call(*planned.signature, arguments, names, callback);
+  const Progress progress("plan", callback);
+  return call.run([&] { return planned.plan.run_all(call.arguments()); });
+}
+
 nb::object run_plan(const Planned& planned, std::span<PyObject* const> operands, PyObject* names,
                     std::optional<std::int64_t> slice) {
+  if (planned.signature && !slice) return run_program(planned, operands, names);
   const Keywords keywords =
       read_keywords("plan", names, operands.data() + operands.size(), /*only_out=*/true);
   Call call("plan", operands.size(), planned.casting);
@@ -102,33 +113,35 @@ Plan plan_for(const Positionals& given, const Call& call, const Options& options
       given.subscripts());
 }
 
-bool is_shape(nb::handle object) {
-  if (!PyTuple_Check(object.ptr())) return false;
-  const std::span items(PySequence_Fast_ITEMS(object.ptr()), PyTuple_GET_SIZE(object.ptr()));
-  return std::ranges::all_of(items, is_integer);
+Planned plan_einsum(std::span<PyObject* const> arguments, PyObject* names) {
+  const Positionals given("plan", arguments);
+  const Keywords keywords = read_keywords("plan", names, arguments.data() + arguments.size());
+  if (keywords.progress.is_valid() && !keywords.progress.is_none()) {
+    fail(PyExc_TypeError, "plan", "progress belongs to a call: p(*operands, progress=...)");
+  }
+  Options options = read_options("plan", keywords);
+  Call call("plan", given.operand_count(), options.casting);
+  add_operands_or_shapes("plan", given, options.dtype.value_or(DType::f64), call);
+  if (is_optimizer(keywords.optimize)) {
+    consult_optimizer("plan", keywords.optimize, given, call, options);
+  }
+  options.out = call.set_out(keywords.out);
+
+  std::optional<Plan> made;
+  run_without_gil([&] { made = plan_for(given, call, options); });
+  return {made.value(), options.casting, options.strip_exponent};
+}
+
+Planned plan_either(std::span<PyObject* const> arguments, PyObject* names) {
+  if (!is_for_program(arguments)) return plan_einsum(arguments, names);
+  PlannedProgram made = plan_program(arguments, names);
+  return {.plan = std::move(made.plan), .signature = std::move(made.signature)};
 }
 
 PyObject* make_plan(PyObject* module, PyObject* const* arguments, Py_ssize_t count,
                     PyObject* names) {
   return guarded([&] {
-    const Positionals given("plan", std::span(arguments, count));
-    const Keywords keywords = read_keywords("plan", names, arguments + count);
-    if (keywords.progress.is_valid() && !keywords.progress.is_none()) {
-      fail(PyExc_TypeError, "plan", "progress belongs to a call: p(*operands, progress=...)");
-    }
-    Options options = read_options("plan", keywords);
-    Call call("plan", given.operand_count(), options.casting);
-    add_operands_or_shapes("plan", given, options.dtype.value_or(DType::f64), call);
-    if (is_optimizer(keywords.optimize)) {
-      consult_optimizer("plan", keywords.optimize, given, call, options);
-    }
-    options.out = call.set_out(keywords.out);
-
-    std::unique_ptr<Planned> planned;
-    run_without_gil([&] {
-      planned = std::make_unique<Planned>(
-          Planned{plan_for(given, call, options), options.casting, options.strip_exponent});
-    });
+    auto planned = std::make_unique<Planned>(plan_either(std::span(arguments, count), names));
     const nb::object type = nb::handle(module).attr("Plan");
     nb::object self = checked(PyType_GenericAlloc(reinterpret_cast<PyTypeObject*>(type.ptr()), 0));
     auto* object = reinterpret_cast<PlanObject*>(self.ptr());
@@ -191,11 +204,11 @@ nb::object shape_of(const Plan& plan) { return to_tuple(plan.shape()); }
 nb::object dtype_of_result(const Plan& plan) { return dtype_to_numpy(plan.dtype()); }
 
 constexpr const char* kPlanTypeDoc =
-    R"(An einsum with its order chosen and its code made; `plan` returns one.
+    R"(An einsum or an index program, with its order chosen and its code made; `plan` returns one.
 
 Call it as `p(*operands, out=None, progress=None)`, from any number of threads at once. The
 operands must have the shapes and dtypes that were planned for. Other strides are planned again,
-with the same path.)";
+an einsum with the same path. A program takes its arguments by name too.)";
 
 constexpr const char* kPlanFunctionDoc =
     R"(plan(*operands, out=None, dtype=None, order='K', casting='safe', optimize=True, strict=False,
@@ -206,7 +219,10 @@ Plans an `einsum` for repeated use, and returns a `Plan`.
 
 The arguments are those of `einsum`, but a tuple of integers stands for a row-major operand of that
 shape, whose type is `dtype`, or float64 without one. Of `out` only the layout is used: pass the
-destination again with each call.)";
+destination again with each call.
+
+`plan(program, {"x": x, "w": (64, 8)})` plans an index program. It takes the arguments of `compute`,
+and shapes and `dtype` in the same way.)";
 
 nb::object make_type() {
   static std::array<PyGetSetDef, 8> properties{{
@@ -219,8 +235,8 @@ nb::object make_type() {
        "Those of `slices`, times any that the memory limit adds; 1 if there are none."},
       {"steps", expose<steps_of, void*>, nullptr,
        "A dict for each step: its formula, kernel, inputs, layout, loops and costs."},
-      {"shape", expose<shape_of, void*>, nullptr, "The shape of the result."},
-      {"dtype", expose<dtype_of_result, void*>, nullptr, "The type of the result."},
+      {"shape", expose<shape_of, void*>, nullptr, "The shape of the (first) result."},
+      {"dtype", expose<dtype_of_result, void*>, nullptr, "The type of the (first) result."},
   }};
   static std::array<PyMethodDef, 5> methods{{
       {"_repr_svg_", draw, METH_NOARGS, "The picture of the tree that a notebook shows."},
@@ -252,6 +268,12 @@ nb::object make_type() {
 }
 
 }  // namespace
+
+bool is_shape(nb::handle object) {
+  if (!PyTuple_Check(object.ptr())) return false;
+  const std::span items(PySequence_Fast_ITEMS(object.ptr()), PyTuple_GET_SIZE(object.ptr()));
+  return std::ranges::all_of(items, is_integer);
+}
 
 void add_operands_or_shapes(std::string_view name, const Positionals& given, DType dtype,
                             Call& call) {

@@ -9,6 +9,9 @@ namespace einsmith::python {
 /// Adds the type `Plan` and the function `plan`.
 void bind_plan(nb::module_& module);
 
+/// Whether it is a tuple of integers.
+bool is_shape(nb::handle object);
+
 /// A tuple of integers stands for a row-major operand of that shape and of `dtype`.
 void add_operands_or_shapes(std::string_view name, const Positionals& given, DType dtype,
                             Call& call);

@@ -8,12 +8,15 @@
 
 namespace einsmith::api {
 
+/// False if `EINSMITH_FUSION` is 0, which is for finding faults.
+bool fuses_by_default();
+
 /// What a call runs on. Only tests choose anything but the default.
 struct Engine {
   const cpu::Target* target = &cpu::default_target();
   int threads = get_num_threads();
   std::optional<cpu::Strategy> forced = std::nullopt;
-  bool fuses = true;  // else each term of a program is stored whole
+  bool fuses = fuses_by_default();  // else each term of a program is stored whole
 };
 
 }  // namespace einsmith::api

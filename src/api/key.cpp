@@ -4,6 +4,8 @@
 #include <cstring>
 #include <optional>
 
+#include "language/constant.h"
+
 namespace einsmith::api {
 namespace {
 
@@ -49,6 +51,20 @@ void Key::add(const Sublists& lists) {
   add_scalars('s', lists.inputs.size(), lists.output.has_value());
   for (const Sublist& labels : lists.inputs) add_list(labels);
   if (lists.output) add_list(*lists.output);
+}
+
+void Key::add(std::span<const Argument> arguments) {
+  add_scalars('a', arguments.size());
+  for (const auto& [name, value] : arguments) {
+    add(name);
+    if (const auto* tensor = std::get_if<Tensor>(&value)) {
+      add_scalars(tensor->dtype(), static_cast<std::uint8_t>(tensor->rank()));
+      add_bytes(tensor->shape().data(), tensor->rank() * sizeof(std::int64_t));
+    } else {
+      constexpr std::uint8_t kWeak = 255;  // in place of a rank
+      add_scalars(language::Constant::from(std::get<Number>(value)).kind, kWeak);
+    }
+  }
 }
 
 void Key::add_layout(const Tensor& tensor) {

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <einsmith/argument.h>
 #include <einsmith/options.h>
 #include <einsmith/sublists.h>
 
 #include <array>
 #include <cstddef>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -20,6 +22,8 @@ class Key {
  public:
   void add(std::string_view text);
   void add(const Sublists& lists);
+  /// Their names, shapes and types, but not their strides or values.
+  void add(std::span<const Argument> arguments);
   void add(const Call& call);
   void add(const ProgramCall& call);
   /// All but `out`, which is part of the call.

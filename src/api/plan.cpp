@@ -6,20 +6,19 @@
 #include "api/call.h"
 #include "api/compile.h"
 #include "api/key.h"
+#include "api/plan_state.h"
 #include "api/report.h"
 #include "core/message.h"
 #include "runtime/lru_cache.h"
 
 namespace einsmith {
 namespace api {
+namespace {
 
-struct PlanState {
-  static constexpr std::size_t kLayoutsKept = 16;
-
-  PlanState(language::Subscripts labels, const Call& call, const Options& options)
-      : subscripts(std::move(labels)),
-        settings(call, options),
-        first(compile(subscripts, call, settings, first_engine)) {
+struct EinsumPlan final : PlanState {
+  EinsumPlan(language::Subscripts labels, const Call& call, const Options& options)
+      : subscripts(std::move(labels)), settings(call, options) {
+    first = compile(subscripts, call, settings, first_engine);
     settings.optimize = first->plan().path;
     for (const Tensor& operand : call.operands) {
       operands.push_back(Tensor::placeholder(operand.shape(), operand.dtype()));
@@ -30,12 +29,14 @@ struct PlanState {
     first_key = key.bytes();
   }
 
-  [[nodiscard]] Tensor run(const Call& call) const {
+  [[nodiscard]] Tensor run(std::span<const Tensor> given, const Tensor* out) const override {
+    const Call call(given, out);
     std::shared_ptr<const Executable> other;
     return code_for(call, /*keeps_slices=*/false, other).run(call);
   }
 
-  [[nodiscard]] Tensor run(std::span<const Tensor> given, const RunOptions& options) const {
+  [[nodiscard]] Tensor run(std::span<const Tensor> given,
+                           const RunOptions& options) const override {
     const std::int64_t slices = first->num_slices();
     if (options.slice && (*options.slice < 0 || *options.slice >= slices)) {
       core::fail(ErrorCode::invalid_argument, "there is no slice ", *options.slice, ": it has ",
@@ -45,6 +46,13 @@ struct PlanState {
     std::shared_ptr<const Executable> other;
     return code_for(call, options.slice.has_value(), other).run(call, options);
   }
+
+  [[nodiscard]] std::vector<Tensor> run_by_name(std::span<const Argument> /*arguments*/,
+                                                bool /*wants_one*/) const override {
+    core::fail(ErrorCode::invalid_argument, "an einsum's operands have no names");
+  }
+
+  [[nodiscard]] DType dtype() const override { return settings.compute; }
 
   /// `other` keeps it alive, unless it is the first.
   const Executable& code_for(const Call& call, bool keeps_slices,
@@ -68,7 +76,7 @@ struct PlanState {
     return *other;
   }
 
-  [[nodiscard]] std::vector<double> measure(std::span<const Tensor> given) const {
+  [[nodiscard]] std::vector<double> measure(std::span<const Tensor> given) const override {
     const Call call(given, nullptr);
     Key key;
     key.add(call);
@@ -104,23 +112,30 @@ struct PlanState {
     }
   }
 
-  Engine first_engine;
   language::Subscripts subscripts;
   Settings settings;
   std::vector<Tensor> operands;  // placeholders
-  std::shared_ptr<const Executable> first;
   std::string first_key;
   mutable runtime::LruCache<Executable> others{kLayoutsKept};
 };
 
+}  // namespace
 }  // namespace api
 
 Tensor Plan::operator()(std::span<const Tensor> operands) const {
-  return api::named("plan", [&] { return state_->run({operands, nullptr}); });
+  return api::named("plan", [&] { return state_->run(operands, nullptr); });
 }
 
 Tensor Plan::operator()(std::span<const Tensor> operands, const Tensor& out) const {
-  return api::named("plan", [&] { return state_->run({operands, &out}); });
+  return api::named("plan", [&] { return state_->run(operands, &out); });
+}
+
+Tensor Plan::operator()(std::span<const Argument> arguments) const {
+  return api::named("plan", [&] { return state_->run_by_name(arguments, true).front(); });
+}
+
+std::vector<Tensor> Plan::run_all(std::span<const Argument> arguments) const {
+  return api::named("plan", [&] { return state_->run_by_name(arguments, false); });
 }
 
 Tensor Plan::run_slice(std::int64_t slice, std::span<const Tensor> operands) const {
@@ -157,19 +172,19 @@ std::int64_t Plan::workspace_bytes() const { return state_->first->workspace_byt
 
 const Dims& Plan::shape() const { return state_->first->plan().results.front().shape; }
 
-DType Plan::dtype() const { return state_->settings.compute; }
+DType Plan::dtype() const { return state_->dtype(); }
 
 Plan plan(std::string_view subscripts, std::span<const Tensor> operands, const Options& options) {
   return api::named("plan", [&] {
-    return Plan(std::make_shared<const api::PlanState>(language::parse_subscripts(subscripts),
-                                                       api::Call(operands, options), options));
+    return Plan(std::make_shared<const api::EinsumPlan>(language::parse_subscripts(subscripts),
+                                                        api::Call(operands, options), options));
   });
 }
 
 Plan plan(const Sublists& subscripts, std::span<const Tensor> operands, const Options& options) {
   return api::named("plan", [&] {
-    return Plan(std::make_shared<const api::PlanState>(language::Subscripts{subscripts},
-                                                       api::Call(operands, options), options));
+    return Plan(std::make_shared<const api::EinsumPlan>(language::Subscripts{subscripts},
+                                                        api::Call(operands, options), options));
   });
 }
 

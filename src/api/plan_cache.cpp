@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <string>
 
+#include "api/bound_call.h"
 #include "api/compile.h"
 #include "api/key.h"
+#include "language/checker.h"
+#include "language/parser.h"
 #include "language/subscripts.h"
 #include "runtime/lru_cache.h"
 
@@ -24,9 +27,22 @@ runtime::LruCache<language::Subscripts>& parsed_texts() {
   return texts;
 }
 
+runtime::LruCache<language::Syntax>& parsed_programs() {
+  static auto& programs = *new runtime::LruCache<language::Syntax>(kPlanCacheCapacity);
+  return programs;
+}
+
+/// Programs with their shapes and dtypes, which tell the destinations among a call's arguments.
+runtime::LruCache<language::CheckedProgram>& checked_programs() {
+  static auto& programs = *new runtime::LruCache<language::CheckedProgram>(kPlanCacheCapacity);
+  return programs;
+}
+
 // Made at load time, so that no child is forked while another thread is making them.
 [[maybe_unused]] const auto& cache_made_early = cache();
 [[maybe_unused]] const auto& texts_made_early = parsed_texts();
+[[maybe_unused]] const auto& programs_made_early = parsed_programs();
+[[maybe_unused]] const auto& checked_made_early = checked_programs();
 
 std::shared_ptr<const language::Subscripts> parse(std::string_view text) {
   if (auto found = parsed_texts().find(text)) return found;
@@ -44,6 +60,37 @@ std::size_t weight_of(const Executable& executable, std::string_view key) {
   constexpr std::size_t kKeyBytesPerStep = 1024;
   const std::size_t steps = executable.plan().steps.size() + key.size() / kKeyBytesPerStep;
   return std::clamp<std::size_t>(steps, 1, kPlanCacheCapacity / 4);
+}
+
+std::size_t weight_of(const language::Syntax& syntax) {
+  constexpr std::size_t kNodesPerStep = 32;
+  const std::size_t size = syntax.operands + syntax.operations + syntax.key.size() / kNodesPerStep;
+  return std::clamp<std::size_t>(size / kNodesPerStep, 1, kPlanCacheCapacity / 4);
+}
+
+std::vector<Tensor> run_by_name(const language::Syntax& syntax, std::span<const Argument> arguments,
+                                const Options& options, const Engine& engine) {
+  Key key;
+  key.add(syntax.key);
+  key.add(arguments);
+  key.add(options);
+  auto checked = checked_programs().find(key.bytes());
+  if (!checked) {
+    check_program_options(options);
+    checked = std::make_shared<const language::CheckedProgram>(
+        language::check_program(syntax, arguments, options.strict));
+    checked_programs().insert(std::string(key.bytes()), checked, weight_of(syntax));
+  }
+
+  const BoundCall bound(*checked, arguments);
+  key.add(bound.call());
+  key.add(engine);
+  auto executable = cache().find(key.bytes());
+  if (!executable) {
+    executable = compile_program(checked->program, bound.call(), options.memory_limit, engine);
+    cache().insert(std::string(key.bytes()), executable, weight_of(*executable, key.bytes()));
+  }
+  return bound.run(*executable);
 }
 
 template <class Subscripts>
@@ -70,6 +117,19 @@ std::shared_ptr<const Executable> find_or_compile(std::string_view subscripts, c
 std::shared_ptr<const Executable> find_or_compile(const Sublists& subscripts, const Call& call,
                                                   const Options& options, const Engine& engine) {
   return find_or_parse(subscripts, call, options, engine);
+}
+
+std::shared_ptr<const language::Syntax> find_or_parse_program(std::string_view text) {
+  if (auto found = parsed_programs().find(text)) return found;
+  const auto made = std::make_shared<language::Syntax>(language::parse_program(text));
+  parsed_programs().insert(std::string(text), made, weight_of(*made));
+  return made;
+}
+
+std::vector<Tensor> run_program(const Program& program, std::span<const Argument> arguments,
+                                const Options& options, const Engine& engine) {
+  if (!options.out) return run_by_name(program.syntax(), arguments, options, engine);
+  return run_by_name(program.syntax(), with_out(program, arguments, *options.out), options, engine);
 }
 
 }  // namespace einsmith::api

@@ -1,11 +1,15 @@
 #pragma once
 
+#include <einsmith/argument.h>
 #include <einsmith/options.h>
+#include <einsmith/program.h>
 #include <einsmith/sublists.h>
 
 #include <cstddef>
 #include <memory>
+#include <span>
 #include <string_view>
+#include <vector>
 
 #include "api/call.h"
 #include "api/engine.h"
@@ -29,5 +33,11 @@ Tensor run_einsum(const Subscripts& subscripts, std::span<const Tensor> operands
   const Call call(operands, options);
   return find_or_compile(subscripts, call, options, engine)->run(call);
 }
+
+std::shared_ptr<const language::Syntax> find_or_parse_program(std::string_view text);
+
+/// `compute_all` on a chosen engine; errors lack the entry point's name.
+std::vector<Tensor> run_program(const Program& program, std::span<const Argument> arguments,
+                                const Options& options, const Engine& engine = {});
 
 }  // namespace einsmith::api

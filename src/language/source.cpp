@@ -81,22 +81,40 @@ void Source::skip_space() {
   position_ = std::min(text_.size(), text_.find_first_not_of(U" \t\r\n", position_));
 }
 
-std::string Source::locate(std::size_t position, std::string_view problem) const {
-  const std::u32string_view before = std::u32string_view(text_).substr(0, position);
-  const auto line = std::ranges::count(before, U'\n') + 1;
-  const std::size_t line_start = before.rfind(U'\n') + 1;
+Source::Excerpt Source::excerpt(std::size_t position, std::size_t context) const {
+  constexpr std::string_view kCut = "[...] ";
+  Excerpt nearby;
+  std::size_t line_start = 0;
+  for (std::size_t n = 0; n < position; ++n) {
+    if (text_[n] != '\n' && (text_[n] != '\r' || text_[n + 1] == '\n')) continue;
+    ++nearby.line;
+    line_start = n + 1;
+  }
+  nearby.column = position - line_start + 1;
   const std::size_t line_end = std::min(text_.size(), text_.find_first_of(U"\r\n", position));
 
-  const std::size_t first = position - std::min(position - line_start, kContext);
-  const std::size_t last = std::min(line_end, position + kContext);
-  std::string nearby = first > line_start ? "[...] " : "";
+  const std::size_t first = position - std::min(position - line_start, context);
+  const std::size_t last = std::min(line_end, position + context);
+  if (first > line_start) nearby.text = kCut;
+  nearby.offset = nearby.text.size() + position - first;
   for (std::size_t n = first; n < last; ++n) {
-    nearby += is_control(text_[n]) ? " " : to_utf8(text_[n]);
+    nearby.text += is_control(text_[n]) ? " " : to_utf8(text_[n]);
   }
-  if (last < line_end) nearby += " [...]";
+  if (last < line_end) nearby.text += " [...]";
+  return nearby;
+}
 
-  return core::concat(problem, " at ", line > 1 ? core::concat("line ", line, ", ") : "", "column ",
-                      position - line_start + 1, " of \"", nearby, "\"");
+std::string Source::locate(std::size_t position, std::string_view problem) const {
+  const Excerpt nearby = excerpt(position, kContext);
+  return core::concat(problem, " at ",
+                      nearby.line > 1 ? core::concat("line ", nearby.line, ", ") : "", "column ",
+                      nearby.column, " of \"", nearby.text, "\"");
+}
+
+std::string Source::point_at(std::size_t position, std::string_view problem) const {
+  const Excerpt nearby = excerpt(position, 2 * kContext);
+  return core::concat(problem, ", at line ", nearby.line, ", column ", nearby.column, ":\n  ",
+                      nearby.text, "\n  ", std::string(nearby.offset, ' '), "^");
 }
 
 void Source::fail_at(std::size_t position, std::string_view problem) const {

@@ -30,10 +30,22 @@ class Source {
 
   /// The problem with its column, the line if it is not the first, and the text nearby.
   [[nodiscard]] std::string locate(std::size_t position, std::string_view problem) const;
-  /// Throws that as a syntax error.
+  /// The problem with its line and column, and below them the text nearby over a caret.
+  [[nodiscard]] std::string point_at(std::size_t position, std::string_view problem) const;
+  /// Throws what `locate` gives as a syntax error.
   [[noreturn]] void fail_at(std::size_t position, std::string_view problem) const;
 
  private:
+  struct Excerpt {
+    std::size_t line = 1;
+    std::size_t column = 1;
+    std::string text;
+    std::size_t offset = 0;  // of the position in `text`, in code points
+  };
+
+  /// With at most `context` code points on each side of the position.
+  [[nodiscard]] Excerpt excerpt(std::size_t position, std::size_t context) const;
+
   std::u32string text_;
   std::size_t position_ = 0;
 };

@@ -1,0 +1,153 @@
+#include "named_call.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "arrays.h"
+#include "torch.h"
+
+namespace einsmith::python {
+namespace {
+
+std::string in_quotes(std::string_view name) { return "'" + std::string(name) + "'"; }
+
+/// One that 64 bits cannot hold becomes a float.
+Number read_whole_number(PyObject* object) {
+  int overflow = 0;
+  const long long value = PyLong_AsLongLongAndOverflow(object, &overflow);
+  if (overflow == 0) return value;
+  const unsigned long long large = PyLong_AsUnsignedLongLong(object);
+  if (PyErr_Occurred() == nullptr) return large;
+  PyErr_Clear();
+  const double huge = PyLong_AsDouble(object);
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  return huge;
+}
+
+/// NumPy's float64 and complex128 are Python numbers too, but not weak ones.
+std::optional<Number> read_number(PyObject* object) {
+  if (PyArray_Check(object) || PyArray_IsScalar(object, Generic)) return std::nullopt;
+  if (PyFloat_Check(object)) return PyFloat_AS_DOUBLE(object);
+  if (PyBool_Check(object)) return object == Py_True;
+  if (PyLong_Check(object)) return read_whole_number(object);
+  if (!PyComplex_Check(object)) return std::nullopt;
+  return std::complex(PyComplex_RealAsDouble(object), PyComplex_ImagAsDouble(object));
+}
+
+}  // namespace
+
+NamedCall::NamedCall(std::string_view call, Program program, std::size_t expected_count)
+    : call_(call), program_(std::move(program)) {
+  arguments_.reserve(expected_count);
+  kept_.reserve(expected_count);
+}
+
+bool NamedCall::has_name(std::string_view name) const {
+  return program_.assigns(name) || std::ranges::count(program_.inputs(), name) > 0;
+}
+
+void NamedCall::add(std::string_view name, nb::handle object) {
+  if (const std::optional<Number> number = read_number(object.ptr())) {
+    arguments_.push_back({std::string(name), *number});
+    return;
+  }
+  if (!program_.assigns(name)) {
+    if (object.is_none()) fail(PyExc_TypeError, call_, in_quotes(name) + " is None");
+    arguments_.push_back({std::string(name), borrow(name, object)});
+    return;
+  }
+  if (object.is_none()) return;
+  if (!PyArray_Check(object.ptr()) && !is_torch(object)) {
+    fail(PyExc_TypeError, call_,
+         in_quotes(name) + " is assigned, so it must be a NumPy array or a PyTorch tensor, not " +
+             Py_TYPE(object.ptr())->tp_name);
+  }
+  Tensor tensor = borrow(name, object);
+  Destination destination{std::string(name), nb::borrow(object)};
+  if (!kept_.back().is(object)) {
+    destination.stand_in = kept_.back();
+    tensor.set_read_only(!PyArray_ISWRITEABLE(as_array(object)));
+  }
+  destinations_.push_back(std::move(destination));
+  arguments_.push_back({std::string(name), std::move(tensor)});
+}
+
+/// The last of `kept_` then holds its memory.
+Tensor NamedCall::borrow(std::string_view name, nb::handle object) {
+  const bool is_array = PyArray_Check(object.ptr());
+  if (!is_array && is_torch(object)) {
+    has_torch_tensor_ = true;
+    kept_.push_back(nb::borrow(object));
+    return borrow_torch(object, std::string(call_) + ": " + in_quotes(name));
+  }
+  nb::object array = is_array ? nb::borrow(object) : checked(PyArray_FROM_O(object.ptr()));
+  const std::optional<DType> dtype = dtype_from_numpy(PyArray_DESCR(as_array(array)));
+  if (!dtype) refuse_dtype(call_, in_quotes(name), array);
+  if (!is_borrowable(as_array(array))) {
+    nb::object copy = borrowable_like(as_array(array), *dtype);
+    copy_array(array, copy);
+    array = std::move(copy);
+  }
+  return borrow_array(as_array(kept_.emplace_back(std::move(array))), *dtype);
+}
+
+void NamedCall::add_placeholder(std::string_view name, const Dims& shape, DType dtype) {
+  arguments_.push_back({std::string(name), Tensor::placeholder(shape, dtype)});
+}
+
+void NamedCall::add_out(nb::handle out) {
+  if (!out.is_valid() || out.is_none()) return;
+  const std::vector<std::string> names = program_.results();
+  const nb::tuple each =
+      PyTuple_Check(out.ptr()) ? nb::borrow<nb::tuple>(out) : nb::make_tuple(out);
+  if (each.size() != names.size()) {
+    fail(PyExc_ValueError, call_,
+         "out must have a destination, or None, for each of the program's results: it has " +
+             std::to_string(each.size()) + " for " + std::to_string(names.size()));
+  }
+  for (std::size_t n = 0; n < names.size(); ++n) {
+    const nb::handle destination = each[n];
+    if (destination.is_none()) continue;
+    if (std::ranges::count(arguments_, names[n], &Argument::name) > 0) {
+      fail(PyExc_ValueError, call_,
+           "the result " + in_quotes(names[n]) + " is given both by name and as out");
+    }
+    add(names[n], destination);
+  }
+}
+
+bool NamedCall::is_tiny() const {
+  double elements = 0;
+  for (const Argument& argument : arguments_) {
+    const auto* tensor = std::get_if<Tensor>(&argument.value);
+    elements += tensor != nullptr ? static_cast<double>(tensor->size()) : 1;
+  }
+  return elements * elements <= kMostStepsWithGil;
+}
+
+nb::object NamedCall::wrap(const Tensor& result) const {
+  if (has_torch_tensor_) return wrap_as_torch(result, {});
+  return result.rank() == 0 ? wrap_scalar(result) : wrap_tensor(result);
+}
+
+nb::object NamedCall::finish(std::span<const Tensor> results) {
+  for (const Destination& destination : destinations_) {
+    if (destination.stand_in.is_valid()) copy_array(destination.stand_in, destination.given);
+    if (!PyArray_Check(destination.given.ptr())) mark_torch_written(destination.given);
+  }
+  const std::vector<std::string> names =
+      destinations_.empty() ? std::vector<std::string>() : program_.results();
+  const auto object_of = [&](std::size_t n) {
+    for (const Destination& destination : destinations_) {
+      if (destination.name == names[n]) return destination.given;
+    }
+    return wrap(results[n]);
+  };
+  if (results.size() == 1) return object_of(0);
+  nb::list objects;
+  for (std::size_t n = 0; n < results.size(); ++n) objects.append(object_of(n));
+  return nb::tuple(objects);
+}
+
+}  // namespace einsmith::python

@@ -1,0 +1,88 @@
+#include "api/bound_call.h"
+
+#include <algorithm>
+
+#include "api/call.h"
+#include "core/message.h"
+
+namespace einsmith::api {
+namespace {
+
+using core::fail;
+using language::CheckedProgram;
+
+const Tensor& tensor_of(const Argument& argument) {
+  const auto& tensor = std::get<Tensor>(argument.value);
+  check_device(tensor, "'", argument.name, "'");
+  return tensor;
+}
+
+std::vector<Tensor> inputs_of(const CheckedProgram& checked, std::span<const Argument> arguments,
+                              std::span<language::ElementBytes> slots) {
+  std::vector<Tensor> inputs;
+  inputs.reserve(checked.tensors.size() + slots.size());
+  for (const int position : checked.tensors) inputs.push_back(tensor_of(arguments[position]));
+  for (std::size_t n = 0; n < slots.size(); ++n) {
+    inputs.push_back(Tensor::borrow(slots[n].data(), checked.scalars.slots()[n].dtype, {}));
+  }
+  return inputs;
+}
+
+std::vector<std::optional<Tensor>> destinations_of(const CheckedProgram& checked,
+                                                   std::span<const Argument> arguments) {
+  std::vector<std::optional<Tensor>> destinations;
+  for (std::size_t n = 0; n < checked.destinations.size(); ++n) {
+    if (checked.destinations[n] == CheckedProgram::kNew) continue;
+    destinations.resize(checked.destinations.size());
+    destinations[n] = tensor_of(arguments[checked.destinations[n]]);
+  }
+  return destinations;
+}
+
+}  // namespace
+
+BoundCall::BoundCall(const CheckedProgram& checked, std::span<const Argument> arguments)
+    : returned_(checked.returned),
+      slots_(checked.scalars.evaluate(arguments)),
+      inputs_(inputs_of(checked, arguments, slots_)),
+      destinations_(destinations_of(checked, arguments)),
+      call_(inputs_, destinations_) {}
+
+std::vector<Tensor> BoundCall::run(const Executable& executable, const RunOptions& options) const {
+  std::vector<Tensor> results = executable.run(call_, options);
+  results.erase(results.begin() + returned_, results.end());
+  return results;
+}
+
+void check_program_options(const Options& options) {
+  const auto refuse = [](bool is_set, std::string_view name) {
+    if (is_set) fail(ErrorCode::invalid_argument, "an index program takes no option '", name, "'");
+  };
+  refuse(options.dtype.has_value(), "dtype");
+  refuse(options.order != Order::K && options.order != Order::C, "order");
+  refuse(options.casting.has_value(), "casting");
+  refuse(!std::holds_alternative<bool>(options.optimize), "optimize");
+  refuse(!options.slices.empty(), "slices");
+  refuse(options.strip_exponent, "strip_exponent");
+}
+
+void check_one_result(const Program& program, std::string_view instead) {
+  const std::size_t count = program.syntax().returned.size();
+  if (count > 1)
+    fail(ErrorCode::invalid_argument, "the program has ", count, " results; ", instead);
+}
+
+std::vector<Argument> with_out(const Program& program, std::span<const Argument> arguments,
+                               const Tensor& out) {
+  check_one_result(program, "pass their destinations by name");
+  std::vector<Argument> all(arguments.begin(), arguments.end());
+  for (const std::string& name : program.results()) {
+    if (std::ranges::count(arguments, name, &Argument::name) > 0) {
+      fail(ErrorCode::invalid_argument, "the result '", name, "' is given both by name and as out");
+    }
+    all.push_back({name, out});
+  }
+  return all;
+}
+
+}  // namespace einsmith::api

@@ -1,0 +1,261 @@
+// A `Plan` of an index program.
+
+#include <einsmith/compute.h>
+
+#include <algorithm>
+#include <complex>
+#include <cstring>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "api/bound_call.h"
+#include "api/call.h"
+#include "api/compile.h"
+#include "api/key.h"
+#include "api/plan_state.h"
+#include "core/dtype_traits.h"
+#include "core/message.h"
+#include "runtime/lru_cache.h"
+
+namespace einsmith {
+namespace api {
+namespace {
+
+using core::fail;
+using language::CheckedProgram;
+using language::Constant;
+
+template <class... Types>
+Number load_as_one_of(const Tensor& scalar) {
+  Number number = false;
+  const auto load = [&]<class T>(T value) {
+    if (scalar.dtype() != dtype_of<T>()) return;
+    std::memcpy(&value, scalar.data(), sizeof value);
+    if constexpr (core::is_complex(dtype_of<T>()))
+      value = scalar.conjugated() ? std::conj(value) : value;
+    number = scalar.negated() ? static_cast<T>(-value) : value;
+  };
+  (load(Types{}), ...);
+  return number;
+}
+
+Number number_in(const Tensor& scalar) {
+  if (scalar.dtype() == DType::boolean) return *static_cast<const char*>(scalar.data()) != 0;
+  return load_as_one_of<std::int8_t, std::int16_t, std::int32_t, std::int64_t, std::uint8_t,
+                        std::uint16_t, std::uint32_t, std::uint64_t, float, double,
+                        std::complex<float>, std::complex<double>>(scalar);
+}
+
+/// What a plan fixes of one argument.
+struct Parameter {
+  explicit Parameter(const Argument& argument) : name(argument.name) {
+    if (const auto* tensor = std::get_if<Tensor>(&argument.value)) {
+      dtype = tensor->dtype();
+      shape = tensor->shape();
+    } else {
+      dtype = Constant::from(std::get<Number>(argument.value)).kind;
+      is_weak = true;
+    }
+  }
+
+  [[nodiscard]] std::string describe() const {
+    return is_weak ? core::concat("a number of type ", dtype) : std::string(name_of(dtype));
+  }
+
+  /// A scalar may come in another form than it was planned in, and of a narrower kind.
+  [[nodiscard]] Argument fit(const Argument& argument) const {
+    const Parameter given(argument);
+    if (given.shape != shape) {
+      fail(ErrorCode::shape, "'", name, "' has shape ", given.shape,
+           ", but was planned with shape ", shape);
+    }
+    if (given.dtype == dtype && given.is_weak == is_weak) return argument;
+    if ((!is_weak && !given.is_weak) || !language::is_within_kind(given.dtype, dtype)) {
+      fail(ErrorCode::dtype, "'", name, "' is ", given.describe(), ", but was planned as ",
+           describe());
+    }
+    if (given.is_weak) return from(std::get<Number>(argument.value));
+    const auto& scalar = std::get<Tensor>(argument.value);
+    check_device(scalar, "'", name, "'");
+    if (lacks_memory(scalar)) fail(ErrorCode::invalid_argument, "'", name, "' has no memory");
+    return from(number_in(scalar));
+  }
+
+  [[nodiscard]] Argument from(const Number& number) const {
+    const Constant constant = Constant::from(number);
+    if (is_weak) {
+      if (constant.kind == dtype) return {name, number};
+      if (dtype == DType::i64) return {name, static_cast<int>(constant.value.real())};
+      return {name, dtype == DType::f64 ? Number(constant.value.real()) : Number(constant.value)};
+    }
+    const std::optional<language::ElementBytes> bytes = language::encode(constant, dtype);
+    if (!bytes) {
+      fail(ErrorCode::invalid_argument, "'", name, "' is ", to_string(constant),
+           ", which does not fit ", dtype);
+    }
+    Tensor scalar = Tensor::empty({}, dtype);
+    std::memcpy(scalar.data(), bytes->data(), size_of(dtype));
+    return {name, std::move(scalar)};
+  }
+
+  std::string name;
+  DType dtype = DType::f64;
+  Dims shape;
+  bool is_weak = false;
+};
+
+class ProgramPlan final : public PlanState {
+ public:
+  ProgramPlan(Program program, std::span<const Argument> arguments, const Options& options)
+      : program_(std::move(program)),
+        strict_(options.strict),
+        memory_limit_(options.memory_limit),
+        positional_(arguments.size()) {
+    check_program_options(options);
+    std::vector<Argument> all(arguments.begin(), arguments.end());
+    if (options.out) all = with_out(program_, arguments, *options.out);
+    for (const Argument& argument : all) parameters_.emplace_back(argument);
+
+    first_checked_ = check(all);
+    const BoundCall bound(*first_checked_, all);
+    first = compile_program(first_checked_->program, bound.call(), memory_limit_, first_engine);
+    Key key;
+    key.add(all);
+    first_types_ = key.bytes();
+    key.add(bound.call());
+    key.add(first_engine);
+    first_key_ = key.bytes();
+  }
+
+  [[nodiscard]] Tensor run(std::span<const Tensor> operands, const Tensor* out) const override {
+    const std::vector<Argument> arguments = with_names(operands);
+    return run_by_name(out != nullptr ? with_out(program_, arguments, *out) : arguments, true)
+        .front();
+  }
+
+  [[nodiscard]] Tensor run(std::span<const Tensor> /*operands*/,
+                           const RunOptions& /*options*/) const override {
+    fail(ErrorCode::invalid_argument, "an index program is run whole, and without an exponent");
+  }
+
+  [[nodiscard]] std::vector<Tensor> run_by_name(std::span<const Argument> arguments,
+                                                bool wants_one) const override {
+    if (wants_one) check_one_result(program_, "call run_all");
+    return run_with(arguments, {});
+  }
+
+  [[nodiscard]] std::vector<double> measure(std::span<const Tensor> operands) const override {
+    std::vector<double> seconds;
+    static_cast<void>(run_with(with_names(operands), {.seconds = &seconds}));
+    return seconds;
+  }
+
+  [[nodiscard]] DType dtype() const override { return first->plan().results.front().dtype; }
+
+ private:
+  [[nodiscard]] std::shared_ptr<const CheckedProgram> check(
+      std::span<const Argument> arguments) const {
+    return std::make_shared<const CheckedProgram>(
+        language::check_program(program_.syntax(), arguments, strict_));
+  }
+
+  [[nodiscard]] std::vector<Argument> with_names(std::span<const Tensor> operands) const {
+    if (operands.size() != positional_) {
+      fail(ErrorCode::invalid_argument, "it was made for ",
+           core::counted(positional_, "argument", "arguments"), ", but the call has ",
+           operands.size());
+    }
+    std::vector<Argument> arguments;
+    arguments.reserve(operands.size());
+    for (const Tensor& operand : operands) {
+      arguments.push_back({parameters_[arguments.size()].name, operand});
+    }
+    return arguments;
+  }
+
+  /// In the planned order and forms. Those that were not planned come last; the checker takes only
+  /// destinations among them.
+  [[nodiscard]] std::vector<Argument> arranged(std::span<const Argument> given) const {
+    std::vector<Argument> arguments;
+    arguments.reserve(given.size());
+    std::vector<bool> is_placed(given.size());
+    for (const Parameter& parameter : parameters_) {
+      const auto found = std::ranges::find(given, parameter.name, &Argument::name);
+      if (found == given.end()) continue;
+      is_placed[found - given.begin()] = true;
+      const bool is_input = program_.syntax().input_names.contains(parameter.name);
+      if (is_input && std::holds_alternative<Number>(found->value) && !parameter.is_weak &&
+          program_.assigns(parameter.name)) {
+        fail(ErrorCode::invalid_argument, "'", parameter.name,
+             "' is a number, and cannot be a destination");
+      }
+      arguments.push_back(is_input ? parameter.fit(*found) : *found);
+    }
+    for (std::size_t n = 0; n < given.size(); ++n) {
+      if (!is_placed[n]) arguments.push_back(given[n]);
+    }
+    return arguments;
+  }
+
+  [[nodiscard]] std::vector<Tensor> run_with(std::span<const Argument> given,
+                                             const RunOptions& options) const {
+    Key key;
+    key.add(given);
+    if (key.bytes() == first_types_) return run_checked(*first_checked_, given, key, options);
+
+    const std::vector<Argument> arguments = arranged(given);
+    Key other;
+    other.add(arguments);
+    std::shared_ptr<const CheckedProgram> checked =
+        other.bytes() == first_types_ ? first_checked_ : other_types_.find(other.bytes());
+    if (!checked) {
+      checked = check(arguments);
+      other_types_.insert(std::string(other.bytes()), checked);
+    }
+    return run_checked(*checked, arguments, other, options);
+  }
+
+  [[nodiscard]] std::vector<Tensor> run_checked(const CheckedProgram& checked,
+                                                std::span<const Argument> arguments, Key& key,
+                                                const RunOptions& options) const {
+    const BoundCall bound(checked, arguments);
+    const Engine engine;
+    key.add(bound.call());
+    key.add(options.seconds != nullptr ? first_engine : engine);
+    if (key.bytes() == first_key_) return bound.run(*first, options);
+    if (options.seconds != nullptr) {
+      fail(ErrorCode::invalid_argument,
+           "measure needs arguments with the strides that were planned for, and a plan made "
+           "without out");
+    }
+    std::shared_ptr<const Executable> executable = other_layouts_.find(key.bytes());
+    if (!executable) {
+      executable = compile_program(checked.program, bound.call(), memory_limit_, engine);
+      other_layouts_.insert(std::string(key.bytes()), executable);
+    }
+    return bound.run(*executable, options);
+  }
+
+  Program program_;
+  bool strict_;
+  std::optional<std::int64_t> memory_limit_;
+  std::size_t positional_;  // the parameters but `out`
+  std::vector<Parameter> parameters_;
+  std::shared_ptr<const CheckedProgram> first_checked_;
+  std::string first_types_;
+  std::string first_key_;
+  mutable runtime::LruCache<CheckedProgram> other_types_{kLayoutsKept};
+  mutable runtime::LruCache<Executable> other_layouts_{kLayoutsKept};
+};
+
+}  // namespace
+}  // namespace api
+
+Plan plan(const Program& program, std::span<const Argument> arguments, const Options& options) {
+  return api::named("plan", [&] {
+    return Plan(std::make_shared<const api::ProgramPlan>(program, arguments, options));
+  });
+}
+
+}  // namespace einsmith

@@ -1,0 +1,249 @@
+#include "language/checker.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include "core/casting.h"
+#include "core/limits.h"
+#include "core/message.h"
+#include "language/extents.h"
+#include "language/terms.h"
+
+namespace einsmith::language {
+namespace {
+
+using core::concat;
+using core::fail;
+using Kind = SyntaxNode::Kind;
+
+class Checker {
+ public:
+  Checker(const Syntax& syntax, std::span<const Argument> arguments, bool strict)
+      : syntax_(syntax), arguments_(arguments), strict_(strict) {}
+
+  CheckedProgram run() {
+    if (syntax_.statements.empty()) fail(ErrorCode::syntax, "the program has no statement");
+    for (int n = 0; n < std::ssize(arguments_); ++n) add_argument(n);
+    check_names();
+    for (const Assignment& statement : syntax_.statements) add_statement(statement);
+    add_results();
+    add_slots();
+    return std::move(checked_);
+  }
+
+ private:
+  /// What a name means at one point of the program.
+  struct Binding {
+    int argument = -1;
+    bool is_destination = false;
+    bool is_returned = false;
+    std::optional<core::VariableId> variable;
+    std::optional<Value> number;  // unless it has a variable
+  };
+
+  void add_argument(int position) {
+    const auto& [name, value] = arguments_[position];
+    const auto [entry, is_new] = names_.try_emplace(name, Binding{position});
+    if (!is_new) fail(ErrorCode::invalid_argument, "the argument '", name, "' is given twice");
+    Binding& binding = entry->second;
+    if (const auto* number = std::get_if<Number>(&value)) {
+      const DType kind = Constant::from(*number).kind;
+      binding.number = {kind, Value::Strength::weak,
+                        checked_.scalars.add_argument(position, name, kind)};
+      return;
+    }
+    binding.is_destination = syntax_.assigned.contains(name);
+    if (!syntax_.input_names.contains(name)) return;
+    const auto& tensor = std::get<Tensor>(value);
+    binding.variable = add_variable({name, tensor.dtype(), tensor.shape()});
+    checked_.tensors.push_back(position);
+  }
+
+  void check_names() const {
+    const auto unused = std::ranges::find_if(arguments_, [this](const Argument& argument) {
+      return !syntax_.input_names.contains(argument.name) &&
+             !names_.at(argument.name).is_destination;
+    });
+    const bool has_unused = unused != arguments_.end();
+    for (const auto& [name, place] : syntax_.inputs) {
+      if (names_.contains(name)) continue;
+      syntax_.fail_at(
+          place, ErrorCode::invalid_argument,
+          concat("unknown name '", name, "': it is neither an argument nor assigned earlier",
+                 has_unused ? concat(" (the argument '", unused->name, "' is not used)") : ""));
+    }
+    if (!has_unused) return;
+    fail(ErrorCode::invalid_argument, "the argument '", unused->name,
+         syntax_.assigned.contains(unused->name) ? "' is a number, and cannot be a destination"
+                                                 : "' is not used by the program");
+  }
+
+  core::VariableId add_variable(core::Variable variable) {
+    checked_.program.variables.push_back(std::move(variable));
+    return static_cast<core::VariableId>(checked_.program.variables.size()) - 1;
+  }
+
+  [[nodiscard]] Dims shape_of(std::string_view name) const {
+    const Binding& binding = names_.at(name);
+    return binding.variable ? checked_.program.variables[*binding.variable].shape : Dims();
+  }
+
+  [[nodiscard]] const Tensor* destination_of(const Binding& binding) const {
+    return binding.is_destination ? &std::get<Tensor>(arguments_[binding.argument].value) : nullptr;
+  }
+
+  void add_statement(const Assignment& statement) {
+    const SyntaxNode& target = statement.target;
+    Binding& binding = names_[target.tensor];
+    const Tensor* destination = destination_of(binding);
+    std::optional<Dims> fixed_shape;
+    if (statement.adds) fixed_shape = shape_of(target.tensor);
+    if (destination != nullptr) fixed_shape = destination->shape();
+
+    Extents extents(syntax_, statement, strict_);
+    for (const SyntaxNode& node : statement.nodes) {
+      if (node.kind == Kind::element) extents.observe(node, shape_of(node.tensor), false);
+    }
+    if (fixed_shape) extents.observe(target, *fixed_shape, true);
+    extents.declare(checked_.program.indices);
+
+    core::Statement typed{.target = {.indices = extents.loops(target.indices)}};
+    core::Variable variable{target.tensor};
+    for (const core::IndexId loop : typed.target.indices) variable.shape.push_back(extent_of(loop));
+    core::check_limit(concat("'", target.tensor, "'"), variable.shape.size(), "axes",
+                      core::kMaxRank);
+    if (fixed_shape && *fixed_shape != variable.shape) {
+      syntax_.fail_at(target.place, ErrorCode::shape,
+                      concat("'", target.tensor, "' has shape ", *fixed_shape,
+                             ", but is assigned a value of shape ", variable.shape));
+    }
+
+    TermWriter writer(checked_.scalars);
+    const Value value = evaluate(statement, extents, writer);
+    variable.dtype = destination != nullptr ? destination->dtype() : value.dtype;
+    located(target.place, [&] {
+      check_cast(value, variable);
+      typed.terms = writer.finish(value, variable.dtype);
+    });
+    typed.target.variable = add_variable(std::move(variable));
+    binding.variable = typed.target.variable;
+    checked_.program.statements.push_back(std::move(typed));
+  }
+
+  static void check_cast(const Value& value, const core::Variable& to) {
+    const DType from = value.is_weak() ? common_type(value, {to.dtype}) : value.dtype;
+    if (core::can_cast(from, to.dtype, Casting::same_kind)) return;
+    fail(ErrorCode::dtype, "the destination '", to.name, "' is ", to.dtype, ", and takes ", from,
+         " only through a cast, ", cast_to(to.dtype).name, "(...)");
+  }
+
+  template <class Work>
+  void located(Place place, const Work& work) const {
+    try {
+      work();
+    } catch (const Error& error) {
+      syntax_.fail_at(place, error.code(), error.what());
+    }
+  }
+
+  [[nodiscard]] std::int64_t extent_of(core::IndexId loop) const {
+    return checked_.program.indices[loop].extent;
+  }
+
+  Value evaluate(const Assignment& statement, const Extents& extents, TermWriter& writer) const {
+    std::vector<int> uses(statement.nodes.size());
+    for (const SyntaxNode& node : statement.nodes) {
+      for (const int operand : node.operands) ++uses[operand];
+    }
+    std::vector<Value> values;
+    std::vector<Value> operands;
+    for (const SyntaxNode& node : statement.nodes) {
+      operands.clear();
+      for (const int operand : node.operands) operands.push_back(values[operand]);
+      located(node.place, [&] { values.push_back(evaluate(node, operands, extents, writer)); });
+      if (uses[values.size() - 1] > 1) values.back().is_shared = true;
+    }
+    return values.back();
+  }
+
+  Value evaluate(const SyntaxNode& node, std::span<const Value> operands, const Extents& extents,
+                 TermWriter& writer) const {
+    if (node.kind == Kind::literal) return writer.literal(node.literal);
+    if (node.kind == Kind::call) return writer.call(*node.function, operands);
+    if (node.kind == Kind::element) {
+      const Binding& binding = names_.at(node.tensor);
+      if (!binding.variable) return binding.number.value();
+      const core::Variable& variable = checked_.program.variables[*binding.variable];
+      return writer.element({*binding.variable, extents.subscripts(node, variable.shape)},
+                            variable.dtype);
+    }
+
+    std::vector<core::IndexId> loops = extents.loops(node.indices);
+    if (node.kind == Kind::position) return writer.position(loops[0], extent_of(loops[0]));
+    double count = 1;
+    for (const core::IndexId loop : loops) {
+      count *= static_cast<double>(extent_of(loop));
+      if (extent_of(loop) > 0 || node.function->family != Function::Family::extreme) continue;
+      fail(ErrorCode::shape, "index '", checked_.program.indices[loop].name, "' has size 0, and '",
+           node.function->name, "' over nothing has no value");
+    }
+    return writer.reduce(*node.function, std::move(loops), count, operands[0]);
+  }
+
+  void add_results() {
+    const auto add = [this](const Binding& binding) {
+      checked_.program.results.push_back(binding.variable.value());
+      checked_.destinations.push_back(binding.is_destination ? binding.argument
+                                                             : CheckedProgram::kNew);
+    };
+    for (const std::string& name : syntax_.results()) {
+      add(names_.at(name));
+      names_.at(name).is_returned = true;
+      ++checked_.returned;
+    }
+    for (const Argument& argument : arguments_) {
+      const Binding& binding = names_.at(argument.name);
+      if (binding.is_destination && !binding.is_returned) add(binding);
+    }
+  }
+
+  /// Slots are arguments, which come before the variables that statements assign.
+  void add_slots() {
+    core::Program& program = checked_.program;
+    std::vector<core::Variable> slots;
+    for (const Scalars::Slot& slot : checked_.scalars.slots())
+      slots.push_back({slot.name, slot.dtype});
+    const auto first = static_cast<int>(checked_.tensors.size());
+    program.variables.insert(program.variables.begin() + first, slots.begin(), slots.end());
+
+    const auto renumber = [&](core::VariableId& id) {
+      if (id >= first) id += static_cast<int>(slots.size());
+      if (id < 0) id = first + flip_slot(id);
+    };
+    std::ranges::for_each(program.results, renumber);
+    for (core::Statement& statement : program.statements) {
+      renumber(statement.target.variable);
+      for (core::Term& term : statement.terms) {
+        if (auto* element = std::get_if<core::Element>(&term)) renumber(element->variable);
+      }
+    }
+  }
+
+  const Syntax& syntax_;
+  std::span<const Argument> arguments_;
+  bool strict_;
+  std::map<std::string_view, Binding> names_;
+  CheckedProgram checked_;
+};
+
+}  // namespace
+
+CheckedProgram check_program(const Syntax& syntax, std::span<const Argument> arguments,
+                             bool strict) {
+  return Checker(syntax, arguments, strict).run();
+}
+
+}  // namespace einsmith::language

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <einsmith/argument.h>
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "core/program.h"
+#include "language/scalars.h"
+#include "language/syntax.h"
+
+namespace einsmith::language {
+
+/// An index program for arguments of certain names, shapes and dtypes, in a certain order.
+struct CheckedProgram {
+  static constexpr int kNew = -1;
+
+  core::Program program;
+  /// The positions, among the caller's arguments, of the program's first arguments. The slots of
+  /// `scalars` are the rest.
+  std::vector<int> tensors;
+  Scalars scalars;
+  /// For each result of the program, its position among the caller's arguments, or `kNew`.
+  std::vector<int> destinations;
+  /// How many results the caller gets. The others are destinations that are not returned.
+  std::size_t returned = 0;
+};
+
+/// Finds every size and type, or throws. It looks at no stride, and at no number's value. With
+/// `strict`, a named index does not broadcast an axis of size 1.
+CheckedProgram check_program(const Syntax& syntax, std::span<const Argument> arguments,
+                             bool strict);
+
+}  // namespace einsmith::language

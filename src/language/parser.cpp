@@ -1,0 +1,235 @@
+#include "language/parser.h"
+
+#include <limits>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "core/limits.h"
+#include "core/message.h"
+#include "language/tokens.h"
+
+namespace einsmith::language {
+namespace {
+
+using core::concat;
+
+/// Recursive descent with Python's precedence. Chains of operators are loops, so only nesting
+/// takes stack. The methods for expressions return the number of a node.
+class Parser {
+ public:
+  Parser(Source& source, Syntax& syntax) : tokens_(source), syntax_(syntax) {}
+
+  void program() {
+    for (;;) {
+      while (ends_statement() && next().kind != Token::Kind::end) tokens_.take();
+      if (next().kind == Token::Kind::end) break;
+      statement();
+      if (!ends_statement()) expected("an operator or the end of the statement");
+    }
+    if (syntax_.statements.empty()) expected("a statement");
+  }
+
+ private:
+  [[nodiscard]] const Token& next() const { return tokens_.peek(); }
+
+  [[nodiscard]] bool ends_statement() const {
+    return next().kind == Token::Kind::end || next().kind == Token::Kind::line_end ||
+           next().is(";");
+  }
+
+  [[noreturn]] void fail_at(Place place, std::string_view problem) const {
+    syntax_.fail_at(place, ErrorCode::syntax, problem);
+  }
+
+  [[noreturn]] void expected(std::string_view what) const {
+    fail_at(next().word.place, concat("expected ", what, ", but found ", next().describe()));
+  }
+
+  bool take(std::string_view symbol) {
+    if (!next().is(symbol)) return false;
+    tokens_.take();
+    return true;
+  }
+
+  Word name(std::string_view what) {
+    if (next().kind != Token::Kind::name) expected(what);
+    return tokens_.take().word;
+  }
+
+  /// A bracket that is left open swallows line ends, so the fault may show far from its cause.
+  void close(std::string_view bracket, Place opened, std::string_view others) {
+    if (next().kind == Token::Kind::end) fail_at(opened, "this bracket is never closed");
+    if (!take(bracket)) expected(concat(others, " or '", bracket, "'"));
+  }
+
+  /// None if there is no bracket.
+  std::vector<Word> indices() {
+    std::vector<Word> words;
+    const Place opened = next().word.place;
+    if (!take("[")) return words;
+    while (!next().is("]")) {
+      words.push_back(next().is(kEllipsis) ? tokens_.take().word : name("the name of an index"));
+      if (!take(",")) break;
+    }
+    close("]", opened, "','");
+    return words;
+  }
+
+  void statement() {
+    const Word target = name("the name of a tensor to assign");
+    if (target.text == "return" && !next().is("[") && !next().is("=") && !next().is("+=")) {
+      return results();
+    }
+    writer_.emplace(syntax_, target, indices());
+    const bool adds = take("+=");
+    if (!adds && !take("=")) expected("'=' or '+='");
+    comparison();
+    syntax_.add(writer_->finish(adds));
+  }
+
+  void results() {
+    const Place opened = next().word.place;
+    const bool has_brackets = take("(");
+    std::vector<Word> names;
+    do {
+      names.push_back(name("the name of a tensor to return"));
+    } while (take(",") && !ends_statement() && !next().is(")"));
+    if (has_brackets) close(")", opened, "','");
+    if (!ends_statement()) expected("',' or the end of the statement");
+    syntax_.set_results(names);
+  }
+
+  /// The function of the next token, if it is one of these operators.
+  [[nodiscard]] const Function* among(std::initializer_list<std::string_view> symbols) const {
+    for (const std::string_view symbol : symbols) {
+      if (next().is(symbol)) return find_function(symbol);
+    }
+    return nullptr;
+  }
+
+  Place take_place() { return tokens_.take().word.place; }
+
+  /// As in Python, `a < b < c` means that both hold.
+  int comparison() {
+    int left = sum();
+    std::optional<int> all;
+    while (const Function* function = among({"==", "!=", "<", "<=", ">", ">="})) {
+      const Place place = take_place();
+      const int right = sum();
+      const int holds = writer_->call(*function, {left, right}, place);
+      all = all ? writer_->call(*find_function("min"), {*all, holds}, place) : holds;
+      left = right;
+    }
+    return all.value_or(left);
+  }
+
+  int sum() {
+    int value = product();
+    while (const Function* function = among({"+", "-"})) {
+      const Place place = take_place();
+      value = writer_->call(*function, {value, product()}, place);
+    }
+    return value;
+  }
+
+  int product() {
+    int value = signed_power();
+    while (const Function* function = among({"*", "/"})) {
+      const Place place = take_place();
+      value = writer_->call(*function, {value, signed_power()}, place);
+    }
+    return value;
+  }
+
+  /// Every way to nest passes through here.
+  int signed_power() {
+    const Place place = next().word.place;
+    if (depth_++ > core::kMaxNesting) {
+      syntax_.fail_at(place, ErrorCode::limit,
+                      concat("expressions are nested past the limit of ", core::kMaxNesting));
+    }
+    int value = 0;
+    if (take("-")) {
+      value = writer_->call(*find_function("neg"), {signed_power()}, place);
+    } else if (take("+")) {
+      value = signed_power();
+    } else {
+      value = operand();
+      if (const Function* function = among({"**"})) {
+        const Place stars = take_place();
+        value = writer_->call(*function, {value, signed_power()}, stars);
+      }
+    }
+    --depth_;
+    return value;
+  }
+
+  int bracketed() {
+    const Place opened = take_place();
+    const int value = comparison();
+    close(")", opened, "an operator");
+    return value;
+  }
+
+  int number() {
+    const Token token = tokens_.take();
+    return writer_->literal(token.number, token.word.place);
+  }
+
+  int operand() {
+    if (next().is("(")) return bracketed();
+    if (next().kind == Token::Kind::number) return number();
+    const Word word = name("a value");
+    if (next().is("(")) return call(word);
+    if (!next().is("[")) return bare(word);
+    const std::vector<Word> list = indices();
+    if (!next().is("(")) return writer_->element(word, list);
+
+    const Function& reduction = reduction_named(word);
+    writer_->open_reduction(list);
+    return writer_->close_reduction(reduction, bracketed(), word.place);
+  }
+
+  int bare(const Word& word) {
+    if (writer_->is_in_scope(word.text)) return writer_->position(word);
+    if (word.text != "inf") return writer_->element(word, {});
+    return writer_->literal(Constant::real(std::numeric_limits<double>::infinity()), word.place);
+  }
+
+  [[nodiscard]] const Function& reduction_named(const Word& word) const {
+    if (const Function* reduction = find_reduction(word.text)) return *reduction;
+    fail_at(word.place,
+            concat("unknown reduction '", word.text, "' (there are sum, prod, mean, max and min)"));
+  }
+
+  int call(const Word& word) {
+    const Function* function = find_function(word.text);
+    if (function == nullptr) fail_at(word.place, describe_unknown_function(word.text));
+    const Place opened = take_place();
+    std::vector<int> operands;
+    while (!next().is(")")) {
+      operands.push_back(comparison());
+      if (!take(",")) break;
+    }
+    close(")", opened, "an operator, ','");
+    return writer_->call(*function, std::move(operands), word.place);
+  }
+
+  Tokens tokens_;
+  Syntax& syntax_;
+  std::optional<StatementWriter> writer_;
+  std::size_t depth_ = 0;
+};
+
+}  // namespace
+
+Syntax parse_program(std::string_view text) {
+  const auto source = std::make_shared<Source>(text);
+  Syntax syntax{.source = source, .key = std::string(text)};
+  Parser(*source, syntax).program();
+  return syntax;
+}
+
+}  // namespace einsmith::language

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <einsmith/dtype.h>
+
+#include <cstdint>
+#include <optional>
+
+namespace einsmith::language {
+
+/// What part of an expression has become.
+struct Value {
+  /// The weaker of two values yields its type to the other.
+  enum class Strength : std::uint8_t {
+    weak,        // a number, which yields to any type of its kind or a wider kind
+    positional,  // made of positions and weak numbers; it yields to floats and complex numbers
+    strong,
+  };
+
+  DType dtype = DType::f64;
+  Strength strength = Strength::strong;
+  int id = 0;  // among the program's `Scalars` if it is weak, and else a term
+  /// An i64 whose magnitude is known to be at most this is held in an i32 term, which is faster.
+  std::optional<double> bound;
+  bool is_shared = false;  // by several operations, so none may take its term apart
+
+  [[nodiscard]] bool is_weak() const { return strength == Strength::weak; }
+  [[nodiscard]] DType held_as() const { return bound ? DType::i32 : dtype; }
+};
+
+/// The type in which two values meet: NumPy 2's `result_type`, extended to positions.
+DType common_type(const Value& a, const Value& b);
+
+/// The type of `a / b`, given that one.
+DType quotient_type(DType dtype);
+
+/// The type of `exp(x)`. It is f32 where NumPy has f16.
+DType analytic_type(DType dtype);
+
+/// The type of a sum or a product over indices.
+DType total_type(DType dtype);
+
+}  // namespace einsmith::language
