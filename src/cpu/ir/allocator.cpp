@@ -189,6 +189,18 @@ class Allocator {
     }
   }
 
+  /// Sharing a register with an input saves a move on most instructions that need one.
+  [[nodiscard]] int register_to_share(Opcode opcode, const Placement& placement) const {
+    if (opcode == Opcode::offset) return placement.registers[kBase];
+    if (is_ternary(opcode)) {
+      for (const Role role : {kC, kB}) {
+        const int reg = placement.registers[role];
+        if (reg != kNone && (files_[kVectors].free & bit(reg)) != 0) return reg;
+      }
+    }
+    return placement.registers[kA];
+  }
+
   void place(int n) {
     const Opcode opcode = function_.code[n].opcode;
     const Operands operands = operand_values(n);
@@ -213,8 +225,7 @@ class Allocator {
       if (value != result) release_after(value, read_point(n));
     }
     if (result != kNone) {
-      // Sharing a register with the first input saves a move on most instructions that need one.
-      place_role(kResult, placement.registers[opcode == Opcode::offset ? kBase : kA]);
+      place_role(kResult, register_to_share(opcode, placement));
       placement.spare_vectors &= files_[kVectors].free;
       release_after(result, write_point(n));
     }

@@ -16,7 +16,7 @@ inline constexpr int kMaxRegisters = 32;
 /// Where one instruction finds its operands. The result may share a register with any of them.
 struct Placement {
   /// Only the operand of a control instruction can be on the stack, which shows as -1.
-  std::array<int, kRoles> registers{-1, -1, -1, -1, -1};
+  std::array<int, kRoles> registers{-1, -1, -1, -1, -1, -1};
   /// A bit for each vector register that holds nothing, before the instruction or after it.
   std::uint32_t spare_vectors = 0;
 };

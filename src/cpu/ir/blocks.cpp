@@ -16,13 +16,14 @@ std::vector<Nesting> find_nesting(const Function& function) {
       frequency *= kLoopFrequency;
     }
     nesting[n].frequency = frequency;
+    if (opcode == Opcode::if_nonzero && function.code[n].immediate == 1) frequency /= kRarity;
     if (opens_block(opcode)) open.push_back(n);
     if (!closes_block(opcode)) continue;
     const int start = open.back();
     open.pop_back();
     nesting[start].partner = n;
     nesting[n].partner = start;
-    if (opcode == Opcode::end_loop) frequency = nesting[start].frequency / kLoopFrequency;
+    frequency = nesting[start].frequency / (opcode == Opcode::end_loop ? kLoopFrequency : 1);
     if (start == latest_loop) {
       for (int inside = start; inside <= n; ++inside) nesting[inside].innermost = true;
     }

@@ -16,6 +16,9 @@ struct Nesting {
 /// How much more often a loop's body is taken to run than the code around it.
 inline constexpr double kLoopFrequency = 8;
 
+/// How much less often a block runs that is marked as rare.
+inline constexpr double kRarity = 64;
+
 /// One entry for each instruction.
 std::vector<Nesting> find_nesting(const Function& function);
 

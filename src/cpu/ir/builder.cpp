@@ -1,11 +1,74 @@
 #include "cpu/ir/builder.h"
 
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "cpu/ir/operands.h"
+
 namespace einsmith::cpu::ir {
 
 Builder::Builder(int vector_bytes) {
   function_.vector_bytes = vector_bytes;
   function_.code.reserve(256);
   arguments_ = emit_scalar({.opcode = Opcode::arguments});
+}
+
+Function Builder::finish() && {
+  std::vector<int> reads(function_.vectors);
+  const auto count_reads = [&](const Instruction& instruction, int change) {
+    const auto ids = operands_of(instruction);
+    for (const Role role : {kA, kB, kC}) {
+      if (ids[role] >= 0 && bank_of(instruction.opcode, role) == kVectors)
+        reads[ids[role]] += change;
+    }
+  };
+  std::vector<Instruction>& code = function_.code;
+  for (const Instruction& instruction : code) count_reads(instruction, 1);
+  const auto is_unread = [&](const Instruction& instruction) {
+    return instruction.opcode >= Opcode::zero && reads[instruction.result] == 0;
+  };
+  auto kept = code.rbegin();
+  for (auto next = code.rbegin(); next != code.rend(); ++next) {
+    if (is_unread(*next)) {
+      count_reads(*next, -1);
+    } else {
+      *kept++ = *next;
+    }
+  }
+  code.erase(code.begin(), kept.base());
+  return std::move(function_);
+}
+
+std::int64_t Builder::share_data(std::span<const std::uint8_t> bytes) {
+  std::vector<std::uint8_t>& data = function_.data;
+  for (const std::int64_t start : shared_data_) {
+    if (start + bytes.size() > data.size()) break;
+    if (std::memcmp(&data[start], bytes.data(), bytes.size()) == 0) return start;
+  }
+  shared_data_.push_back(std::ssize(data));
+  data.insert(data.end(), bytes.begin(), bytes.end());
+  return shared_data_.back();
+}
+
+void Builder::interleave(std::span<const int> starts) {
+  std::vector<Instruction>& code = function_.code;
+  std::vector<int> next(starts.begin(), starts.end());
+  std::vector<Instruction> mixed;
+  while (std::ssize(mixed) < position() - starts.front()) {
+    for (std::size_t piece = 0; piece < starts.size(); ++piece) {
+      const int end = piece + 1 < starts.size() ? starts[piece + 1] : position();
+      for (int depth = 0; next[piece] < end;) {
+        const Opcode opcode = mixed.emplace_back(code[next[piece]++]).opcode;
+        depth += opens_block(opcode) ? 1 : closes_block(opcode) ? -1 : 0;
+        // Constants and conditions stay next to their use.
+        const bool prepares =
+            opcode == Opcode::constant || opcode == Opcode::zero || opcode == Opcode::any;
+        if (depth == 0 && !prepares) break;
+      }
+    }
+  }
+  std::ranges::copy(mixed, code.begin() + starts.front());
 }
 
 Scalar Builder::emit_scalar(Instruction instruction) {
@@ -84,13 +147,24 @@ void Builder::prefetch(Address address, int level) {
 Vector Builder::zero() { return emit_vector({.opcode = Opcode::zero}); }
 
 Vector Builder::constant(std::span<const std::uint8_t> pattern) {
-  const auto start = static_cast<std::int64_t>(function_.data.size());
-  for (int n = 0; n < vector_bytes(); ++n) function_.data.push_back(pattern[n % pattern.size()]);
+  std::array<std::uint8_t, 64> bytes;
+  const int period = std::min(vector_bytes(), static_cast<int>(pattern.size()));
+  for (int n = 0; n < vector_bytes(); ++n) bytes[n] = n < period ? pattern[n] : bytes[n - period];
+  const std::int64_t start = share_data(std::span(bytes).first(vector_bytes()));
   return emit_vector({.opcode = Opcode::constant, .immediate = start});
 }
 
 void Builder::copy(Vector result, Vector a) {
   emit({.opcode = Opcode::copy, .result = result.id, .a = a.id});
+}
+
+Vector Builder::spread(DType type, Scalar a) {
+  return emit_vector({.opcode = Opcode::spread, .type = type, .a = a.id});
+}
+
+Vector Builder::ternary(Opcode opcode, DType type, Vector a, Vector b, Vector c, Vector result) {
+  return emit_vector(
+      {.opcode = opcode, .type = type, .result = result.id, .a = a.id, .b = b.id, .c = c.id});
 }
 
 Vector Builder::binary(Opcode opcode, DType type, Vector a, Vector b, Vector result) {
@@ -99,6 +173,31 @@ Vector Builder::binary(Opcode opcode, DType type, Vector a, Vector b, Vector res
 
 void Builder::multiply_add(DType type, Vector sum, Vector a, Vector b) {
   binary(Opcode::multiply_add, type, a, b, sum);
+}
+
+Vector Builder::sqrt(DType type, Vector a) {
+  return emit_vector({.opcode = Opcode::sqrt, .type = type, .a = a.id});
+}
+
+Vector Builder::round(DType type, Vector a, Rounding rounding) {
+  return emit_vector(
+      {.opcode = Opcode::round, .type = type, .a = a.id, .immediate = static_cast<int>(rounding)});
+}
+
+Vector Builder::shift_left(DType type, Vector a, int bits) {
+  return emit_vector({.opcode = Opcode::shift_left, .type = type, .a = a.id, .immediate = bits});
+}
+
+Vector Builder::shift_right(DType type, Vector a, int bits) {
+  return emit_vector({.opcode = Opcode::shift_right, .type = type, .a = a.id, .immediate = bits});
+}
+
+Vector Builder::lookup(DType type, std::span<const std::uint8_t> table, Vector indices) {
+  return emit_vector({.opcode = Opcode::lookup,
+                      .type = type,
+                      .bytes = static_cast<int>(table.size()),
+                      .a = indices.id,
+                      .immediate = share_data(table)});
 }
 
 Vector Builder::shuffle(int lane_bytes, Vector a, Vector b, std::span<const std::uint8_t> lanes) {

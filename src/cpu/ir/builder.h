@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "cpu/ir/function.h"
 
@@ -14,7 +15,8 @@ class Builder {
   explicit Builder(int vector_bytes);
 
   [[nodiscard]] int vector_bytes() const { return function_.vector_bytes; }
-  Function finish() && { return std::move(function_); }
+  /// Leaves out the work on vectors whose result nothing reads.
+  Function finish() &&;
 
   /// Where the kernel's argument number `n` lies.
   [[nodiscard]] Address argument(int n) const { return {arguments_, {}, std::int64_t{8} * n}; }
@@ -42,6 +44,22 @@ class Builder {
     emit({.opcode = Opcode::end_if});
   }
 
+  /// Runs `body` if any lane of `mask` is set, which is taken to be rare.
+  template <class Body>
+  void if_any(Vector mask, Body&& body) {
+    const Scalar any = emit_scalar({.opcode = Opcode::any, .a = mask.id});
+    emit({.opcode = Opcode::if_nonzero, .a = any.id, .immediate = 1});
+    std::forward<Body>(body)();
+    emit({.opcode = Opcode::end_if});
+  }
+
+  /// How many instructions there are so far.
+  [[nodiscard]] int position() const { return static_cast<int>(function_.code.size()); }
+
+  /// Makes the last pieces of code, which begin at the positions `starts`, take turns instruction
+  /// by instruction. None may depend on another, or write to memory. Blocks stay whole.
+  void interleave(std::span<const int> starts);
+
   Vector load(Address address, int bytes);
   Vector broadcast(Address address, int bytes);
   Vector insert(Vector a, Address address, int bytes, int position);
@@ -54,9 +72,16 @@ class Builder {
   /// `pattern`, repeated to fill a vector.
   Vector constant(std::span<const std::uint8_t> pattern);
   void copy(Vector result, Vector a);
-  /// `add`, `multiply` or a bit operation, into `result` if that is given.
+  Vector spread(DType type, Scalar a);
+  /// Arithmetic, into `result` if that is given.
   Vector binary(Opcode opcode, DType type, Vector a, Vector b, Vector result = {});
+  Vector ternary(Opcode opcode, DType type, Vector a, Vector b, Vector c, Vector result = {});
   void multiply_add(DType type, Vector sum, Vector a, Vector b);
+  Vector sqrt(DType type, Vector a);
+  Vector round(DType type, Vector a, Rounding rounding);
+  Vector shift_left(DType type, Vector a, int bits);
+  Vector shift_right(DType type, Vector a, int bits);
+  Vector lookup(DType type, std::span<const std::uint8_t> table, Vector indices);
   /// `lanes` has one entry for each lane of `lane_bytes`.
   Vector shuffle(int lane_bytes, Vector a, Vector b, std::span<const std::uint8_t> lanes);
   Vector convert(DType type, DType source, Vector a);
@@ -65,9 +90,12 @@ class Builder {
   void emit(const Instruction& instruction) { function_.code.push_back(instruction); }
   Scalar emit_scalar(Instruction instruction);
   Vector emit_vector(Instruction instruction);
+  /// Where `bytes` lie in the function's data, which holds them only once.
+  std::int64_t share_data(std::span<const std::uint8_t> bytes);
 
   Function function_;
   Scalar arguments_;
+  std::vector<std::int64_t> shared_data_;  // where each piece starts
 };
 
 }  // namespace einsmith::cpu::ir

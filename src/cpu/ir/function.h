@@ -29,8 +29,8 @@ struct Address {
   Address operator+(std::int64_t bytes) const { return {base, index, offset + bytes}; }
 };
 
-/// In the comments, d, a and b are an instruction's `result`, `a` and `b`. Any of them may be the
-/// same register. No memory access needs alignment, but for `stream`, and none touches a byte
+/// In the comments, d, a, b and c are an instruction's `result` and operands. Any of them may be
+/// the same register. No memory access needs alignment, but for `stream`, and none touches a byte
 /// beyond those named.
 enum class Opcode : std::uint8_t {
   // On scalars.
@@ -39,11 +39,12 @@ enum class Opcode : std::uint8_t {
   offset,     // d = address, which also serves to copy and to add
   load_word,  // d = the signed integer of `bytes` (4 or 8) at address
   add_word,   // d = a + the 8-byte integer at address
+  any,        // d = whether any lane of the mask a is set
 
   // Control. Blocks nest, and `end_loop` and `end_if` close the innermost.
   loop,        // runs its block a times, perhaps none, counting a down; the block leaves a alone
   end_loop,    // a is the loop's counter
-  if_nonzero,  // runs its block if the scalar a is not 0
+  if_nonzero,  // runs its block if the scalar a is not 0, which is rare if `immediate` is 1
   end_if,
 
   // Between vectors and memory.
@@ -56,16 +57,45 @@ enum class Opcode : std::uint8_t {
   prefetch,    // asks for address's line, into cache level `immediate` (1 or 2); never faults
   // For `insert` and `store_part`, `immediate` is a multiple of `bytes`.
 
-  // On vectors. Arithmetic is for i32 and i64, which wrap, and for f32 and f64.
+  // On vectors.
   zero,      // d = 0
   constant,  // d = a vector's worth of `Function::data`, from byte `immediate`
   copy,      // d = a
+  spread,    // d = the scalar a in every lane, as i32 or i64
+
+  // Arithmetic, lane by lane: for i32 and i64, which wrap, and for f32 and f64, which round once.
   add,
+  subtract,
   multiply,
-  multiply_add,  // d = d + a * b; floats round once
+  multiply_add,  // d = d + a * b
   bit_and,
   bit_or,
   bit_xor,
+  bit_clear,  // d = ~a & b
+  // These two are not for i64, but for u32 too.
+  max,  // d = a > b ? a : b, so b if either is NaN
+  min,  // d = a < b ? a : b
+  // These give a mask: each lane has all of its bits set, or none.
+  equal,
+  greater,
+  // From here on, only for floats.
+  not_equal,
+  greater_equal,
+  divide,
+  product_plus,   // d = a * b + c
+  product_minus,  // d = a * b - c
+  minus_product,  // d = c - a * b
+  select,         // d = b where the mask a is set, and else c; for any type
+
+  // Of one operand, lane by lane.
+  sqrt,
+  round,        // to a whole float, by the `Rounding` in `immediate`
+  shift_left,   // by `immediate` bits; for i32 and i64
+  shift_right,  // for u32 and u64, and for i32, which keeps its sign
+  // Element a of the table of `bytes` in `Function::data`, from byte `immediate`. Elements and
+  // indices are both i32 or both i64. Every index must lie in the table.
+  lookup,
+
   // Lanes of `bytes` (4 or 8) each. Lane n of d is lane `data[immediate + n]` of a followed by b;
   // where that byte is `kAnyLane`, it is unspecified.
   shuffle,
@@ -75,6 +105,8 @@ enum class Opcode : std::uint8_t {
   // give an unspecified value out of range; all else rounds to nearest even.
   convert,
 };
+
+enum class Rounding : std::uint8_t { nearest_even, down, up };
 
 inline constexpr std::uint8_t kAnyLane = 0xff;
 
@@ -86,6 +118,7 @@ struct Instruction {
   int result = -1;  // ids of scalars or of vectors, as the opcode says
   int a = -1;
   int b = -1;
+  int c = -1;
   Address address;
   std::int64_t immediate = 0;
 };

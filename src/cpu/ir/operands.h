@@ -12,16 +12,22 @@ enum Bank : std::uint8_t { kScalars, kVectors };
 inline constexpr int kBanks = 2;
 
 /// The places in an instruction that can name a register.
-enum Role : std::uint8_t { kResult, kA, kB, kBase, kIndex };
-inline constexpr int kRoles = 5;
+enum Role : std::uint8_t { kResult, kA, kB, kC, kBase, kIndex };
+inline constexpr int kRoles = 6;
 
 /// The id in each role, or -1.
 inline std::array<int, kRoles> operands_of(const Instruction& instruction) {
-  return {instruction.result, instruction.a, instruction.b, instruction.address.base.id,
+  return {instruction.result,
+          instruction.a,
+          instruction.b,
+          instruction.c,
+          instruction.address.base.id,
           instruction.address.index.id};
 }
 
 constexpr Bank bank_of(Opcode opcode, int role) {
+  if (role == kA && opcode == Opcode::any) return kVectors;
+  if (role == kA && opcode == Opcode::spread) return kScalars;
   return role >= kBase || opcode < Opcode::load ? kScalars : kVectors;
 }
 
@@ -33,9 +39,35 @@ constexpr bool is_written(Opcode opcode, int role) {
   return role == kResult || opcode == Opcode::end_loop;
 }
 
-/// Lane by lane, with an `a` and a `b` that may change places.
+/// Lane by lane, with two operands or three.
 constexpr bool is_arithmetic(Opcode opcode) {
-  return opcode >= Opcode::add && opcode <= Opcode::bit_xor;
+  return opcode >= Opcode::add && opcode <= Opcode::select;
+}
+
+/// Arithmetic with a `c`.
+constexpr bool is_ternary(Opcode opcode) {
+  return opcode >= Opcode::product_plus && opcode <= Opcode::select;
+}
+
+constexpr bool is_bitwise(Opcode opcode) {
+  return opcode >= Opcode::bit_and && opcode <= Opcode::bit_clear;
+}
+
+/// Whether `a` and `b` of the arithmetic may change places.
+constexpr bool commutes(Opcode opcode) {
+  switch (opcode) {
+    case Opcode::subtract:
+    case Opcode::bit_clear:
+    case Opcode::max:
+    case Opcode::min:
+    case Opcode::greater:
+    case Opcode::greater_equal:
+    case Opcode::divide:
+    case Opcode::select:
+      return false;
+    default:
+      return true;
+  }
 }
 
 constexpr bool opens_block(Opcode opcode) {

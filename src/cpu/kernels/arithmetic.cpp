@@ -2,10 +2,15 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cmath>
+#include <optional>
 #include <vector>
 
 #include "core/dtype_traits.h"
 #include "cpu/kernels/lanes.h"
+#include "cpu/math/complex.h"
+#include "cpu/math/functions.h"
 
 namespace einsmith::cpu {
 namespace {
@@ -23,6 +28,25 @@ DType lane_type(DType dtype) {
 
 int lane_bytes(Value value) { return value.widened ? kNarrowestArithmetic : size_of(value.dtype); }
 
+bool is_inexact(DType dtype) { return core::is_float(core::real_part(dtype)); }
+
+/// The value of a literal that is a float, or a complex number with no imaginary part.
+std::optional<double> real_number(const core::Node& node) {
+  if (node.op != Op::literal || !is_inexact(node.dtype)) return std::nullopt;
+  if (core::real_part(node.dtype) == DType::f32) {
+    const auto [real, imag] = std::bit_cast<std::array<float, 2>>(node.bytes[0]);
+    return imag == 0 ? std::optional<double>(real) : std::nullopt;
+  }
+  const auto [real, imag] = std::bit_cast<std::array<double, 2>>(node.bytes);
+  return imag == 0 ? std::optional(real) : std::nullopt;
+}
+
+/// Whether a division by the number gives exactly the product with its reciprocal.
+bool has_exact_reciprocal(double number) {
+  int exponent = 0;
+  return std::abs(std::frexp(number, &exponent)) == 0.5 && std::abs(exponent) < 126;
+}
+
 }  // namespace
 
 template <class Source>
@@ -37,49 +61,276 @@ Value Arithmetic::evaluate(const core::Expression& expression, std::span<const V
   std::vector<Value> values;
   values.reserve(expression.nodes.size());
   for (const core::Node& node : expression.nodes) {
-    const Value a = node.op == Op::argument ? arguments[node.argument] : values[node.operands[0]];
-    switch (node.op) {
-      case Op::argument:
-        values.push_back(a);
-        break;
-      case Op::convert:
-        values.push_back(convert(a, node.dtype));
-        break;
-      case Op::conjugate:
-        values.push_back(core::is_complex(a.dtype) ? flip_signs(a, false, true) : a);
-        break;
-      case Op::negate:
-        values.push_back(negate(a));
-        break;
-      case Op::add:
-      case Op::multiply:
-        values.push_back(binary(node.op, a, values[node.operands[1]]));
-        break;
+    if (node.op == Op::argument) {
+      values.push_back(arguments[node.argument]);
+    } else {
+      values.push_back(node.op == Op::literal ? literal(node)
+                                              : evaluate_node(expression, node, values));
     }
   }
   return values.back();
 }
 
+std::vector<Value> Arithmetic::evaluate_all(const core::Expression& expression,
+                                            std::span<const std::vector<Value>> lists) {
+  std::vector<Value> results;
+  std::vector<int> starts;
+  for (const std::vector<Value>& arguments : lists) {
+    starts.push_back(builder_.position());
+    results.push_back(evaluate(expression, arguments));
+    if (starts.size() < 4 && results.size() < lists.size()) continue;
+    builder_.interleave(starts);
+    starts.clear();
+  }
+  return results;
+}
+
+Value Arithmetic::evaluate_node(const core::Expression& expression, const core::Node& node,
+                                std::span<const Value> values) {
+  // A literal is made anew for each use, so that it holds no register in between.
+  const auto operand = [&](int n) {
+    const core::Node& source = expression.nodes[node.operands[n]];
+    return source.op == Op::literal ? literal(source) : values[node.operands[n]];
+  };
+  const Value a = operand(0);
+  if (core::count_operands(node.op) == 1) return unary(node.op, a, node.dtype);
+  const Value b = operand(1);
+  if (node.op == Op::select) return select(a, b, operand(2));
+  if (node.op >= Op::equal) return compare(node.op, a, b);
+  if (node.dtype == DType::boolean) return logical(node.op, a, b);
+
+  const std::optional<double> left = real_number(expression.nodes[node.operands[0]]);
+  const std::optional<double> right = real_number(expression.nodes[node.operands[1]]);
+  const auto value = [&](const math::Real& result) { return Value{result.vector(), node.dtype}; };
+  if (node.op == Op::max || node.op == Op::min) {
+    const auto bound = node.op == Op::max ? math::at_least : math::at_most;
+    if (right && !std::isnan(*right)) return value(bound(floats(a), floats(b)));
+    if (left && !std::isnan(*left)) return value(bound(floats(b), floats(a)));
+  }
+  if (node.op == Op::divide && right && core::is_float(node.dtype) &&
+      has_exact_reciprocal(*right)) {
+    return value(floats(a) * (1 / *right));
+  }
+  if (node.op == Op::power && right) {
+    for (const int exponent : {-1, 1, 2, 3, 4}) {
+      if (*right == exponent) return whole_power(a, exponent);
+    }
+    // As in NumPy. It differs from the general power at -0 and at minus infinity.
+    if (*right == 0.5) return unary(Op::sqrt, a, node.dtype);
+  }
+  return binary(node.op, a, b);
+}
+
 Value Arithmetic::zero(DType dtype) { return {builder_.zero(), dtype, is_narrow(dtype)}; }
 
+Value Arithmetic::literal(const core::Node& node) {
+  if (node.bytes == decltype(node.bytes){}) return zero(node.dtype);
+  const auto bytes = std::bit_cast<std::array<std::uint8_t, 16>>(node.bytes);
+  const int size = std::max(size_of(node.dtype), kNarrowestArithmetic);
+  return {builder_.constant(std::span(bytes).first(size)), node.dtype, is_narrow(node.dtype)};
+}
+
+ir::Vector Arithmetic::integer(std::int64_t number, DType type) {
+  if (number == 0) return builder_.zero();
+  const auto bytes = std::bit_cast<std::array<std::uint8_t, 8>>(number);
+  return builder_.constant(std::span(bytes).first(size_of(type)));
+}
+
+math::Real Arithmetic::floats(Value value) {
+  return {builder_, core::real_part(value.dtype), value.vector};
+}
+
+Value Arithmetic::unary(Op op, Value value, DType result) {
+  if (op == Op::convert) return convert(value, result);
+  if (!is_inexact(value.dtype)) return integer_unary(op, value);
+  const math::Real x = floats(value);
+  const bool is_complex = core::is_complex(value.dtype);
+  switch (op) {
+    case Op::conjugate:
+      return is_complex ? Value{math::complex::negate_part(x, 1).vector(), result} : value;
+    case Op::negate:
+      return {(-x).vector(), result};
+    case Op::abs:
+      if (is_complex) return take_part({math::complex::modulus(x).vector(), value.dtype}, 0);
+      return {abs(x).vector(), result};
+    case Op::real:
+    case Op::imag:
+      return take_part(value, op == Op::real ? 0 : 1);
+    case Op::relu:
+      return {at_least(x, 0).vector(), result};
+    default:
+      return {(is_complex ? math::complex::apply : math::apply)(op, x).vector(), result};
+  }
+}
+
+Value Arithmetic::integer_unary(Op op, Value value) {
+  if (op == Op::negate) return binary(Op::subtract, zero(value.dtype), value);
+  if (op == Op::conjugate || !core::is_signed(value.dtype)) return value;
+  return binary(Op::max, value,
+                op == Op::abs ? integer_unary(Op::negate, value) : zero(value.dtype));
+}
+
+Value Arithmetic::whole_power(Value value, int exponent) {
+  if (exponent == -1) return unary(Op::reciprocal, value, value.dtype);
+  if (exponent == 1) return value;
+  const Value square = binary(Op::multiply, value, value);
+  return exponent == 2 ? square : binary(Op::multiply, square, exponent == 3 ? value : square);
+}
+
 Value Arithmetic::binary(Op op, Value a, Value b, ir::Vector result) {
+  if (result.valid())
+    std::erase_if(masks_, [&](const Mask& mask) { return mask.of.id == result.id; });
+  const ir::Vector vector =
+      is_inexact(a.dtype) ? float_binary(op, a, b, result) : integer_binary(op, a, b, result);
+  if (!result.valid()) return {vector, a.dtype, is_narrow(a.dtype)};
+  if (vector.id != result.id) builder_.copy(result, vector);
+  return {result, a.dtype, is_narrow(a.dtype)};
+}
+
+ir::Vector Arithmetic::float_binary(Op op, Value a, Value b, ir::Vector result) {
+  const math::Real x = floats(a);
+  const math::Real y = floats(b);
+  const bool is_complex = core::is_complex(a.dtype);
+  const auto emit = [&](Opcode opcode, ir::Vector into) {
+    return builder_.binary(opcode, x.type(), a.vector, b.vector, into);
+  };
+  switch (op) {
+    case Op::add:
+      return emit(Opcode::add, result);
+    case Op::subtract:
+      return emit(Opcode::subtract, result);
+    case Op::multiply:
+      return is_complex ? math::complex::multiply(x, y).vector() : emit(Opcode::multiply, result);
+    case Op::divide:
+      return is_complex ? math::complex::divide(x, y).vector() : emit(Opcode::divide, result);
+    case Op::power:
+      return (is_complex ? math::complex::power : math::power)(x, y).vector();
+    case Op::scale:
+      if (is_complex) return (math::complex::multiply(x, y) & math::complex::differ(x, 0)).vector();
+      return ((x * y) & differs(x, 0)).vector();
+    default: {
+      // The instruction passes on only b's NaN. The test of a runs beside it, not after it.
+      const ir::Vector lost = is_nan(x).vector();
+      const ir::Vector extreme = emit(op == Op::max ? Opcode::max : Opcode::min, {});
+      return builder_.binary(Opcode::bit_or, x.type(), extreme, lost, result);
+    }
+  }
+}
+
+ir::Vector Arithmetic::integer_binary(Op op, Value a, Value b, ir::Vector result) {
+  const bool orders = (op == Op::max || op == Op::min) && a.dtype != DType::boolean;
+  a = orders ? extend(a) : widen(a);
+  b = orders ? extend(b) : widen(b);
+  DType type = lane_type(a.dtype);
+  Opcode opcode = op == Op::add        ? Opcode::add
+                  : op == Op::subtract ? Opcode::subtract
+                                       : Opcode::multiply;
+  if (a.dtype == DType::boolean) {
+    opcode = op == Op::add || op == Op::max ? Opcode::bit_or : Opcode::bit_and;
+  } else if (orders && type == DType::i64) {
+    const ir::Vector first = op == Op::max ? greater_integers(a, b) : greater_integers(b, a);
+    return builder_.ternary(Opcode::select, type, first, a.vector, b.vector, result);
+  } else if (orders) {
+    opcode = op == Op::max ? Opcode::max : Opcode::min;
+    if (a.dtype == DType::u32) type = DType::u32;
+  }
+  return builder_.binary(opcode, type, a.vector, b.vector, result);
+}
+
+Value Arithmetic::extend(Value value) {
+  if (!value.widened || value.dtype == DType::boolean) return widen(value);
+  const int spare = 8 * (kNarrowestArithmetic - size_of(value.dtype));
+  value.vector = core::is_signed(value.dtype)
+                     ? builder_.shift_right(
+                           DType::i32, builder_.shift_left(DType::i32, value.vector, spare), spare)
+                     : builder_.binary(Opcode::bit_and, DType::i32, value.vector,
+                                       integer(~0U >> spare, DType::i32));
+  return value;
+}
+
+Value Arithmetic::compare(Op op, Value a, Value b) {
+  const DType type = lane_type(a.dtype);
+  if (core::is_complex(a.dtype)) {
+    const Value mask =
+        take_part({math::complex::differ(floats(a), floats(b)).vector(), a.dtype}, 0);
+    if (op == Op::not_equal) return from_mask(mask.vector, size_of(type));
+    return from_mask(same_bits(floats(mask), 0).vector(), size_of(type));
+  }
+  if (core::is_float(a.dtype)) {
+    const math::Real x = floats(a);
+    const math::Real y = floats(b);
+    const math::Real mask = op == Op::equal       ? is_equal(x, y)
+                            : op == Op::not_equal ? differs(x, y)
+                            : op == Op::less      ? x < y
+                                                  : x <= y;
+    return from_mask(mask.vector(), size_of(type));
+  }
+  a = extend(a);
+  b = extend(b);
+  ir::Vector mask = op == Op::less ? greater_integers(b, a)
+                    : op == Op::less_equal
+                        ? greater_integers(a, b)
+                        : builder_.binary(Opcode::equal, type, a.vector, b.vector);
+  if (op == Op::not_equal || op == Op::less_equal) {
+    mask = builder_.binary(Opcode::bit_xor, type, mask, integer(-1, type));
+  }
+  return from_mask(mask, size_of(type));
+}
+
+ir::Vector Arithmetic::greater_integers(Value a, Value b) {
+  const DType type = lane_type(a.dtype);
+  if (a.dtype == DType::u32 || a.dtype == DType::u64) {
+    const auto top_bit = static_cast<std::int64_t>(std::uint64_t{1} << (8 * size_of(type) - 1));
+    for (Value* side : {&a, &b}) {
+      side->vector = builder_.binary(Opcode::bit_xor, type, side->vector, integer(top_bit, type));
+    }
+  }
+  return builder_.binary(Opcode::greater, type, a.vector, b.vector);
+}
+
+Value Arithmetic::logical(Op op, Value a, Value b) {
+  const Mask* const known = find_mask(a);
+  if (known == nullptr || find_mask(b) == nullptr) return binary(op, a, b);
+  const Mask first = *known;
+  const Opcode opcode = op == Op::add || op == Op::max ? Opcode::bit_or : Opcode::bit_and;
+  return from_mask(builder_.binary(opcode, DType::i32, first.lanes, mask_of(b, first.bytes)),
+                   first.bytes);
+}
+
+Value Arithmetic::select(Value condition, Value a, Value b) {
   a = widen(a);
   b = widen(b);
-  const DType type = lane_type(a.dtype);
-  if (op == Op::multiply && core::is_complex(a.dtype)) {
-    const auto times_part = [&](int part) {
-      return Value{builder_.binary(Opcode::multiply, type, repeat_part(a, part), b.vector),
-                   a.dtype};
-    };
-    const Value by_real = times_part(0);
-    const Value product = add_rotated(by_real, times_part(1));
-    if (!result.valid()) return product;
-    builder_.copy(result, product.vector);
-    return {result, a.dtype};
+  const ir::Vector mask = mask_of(condition, lane_bytes(a));
+  a.vector = builder_.ternary(Opcode::select, lane_type(a.dtype), mask, a.vector, b.vector);
+  return a;
+}
+
+Value Arithmetic::from_mask(ir::Vector lanes, int bytes) {
+  const ir::Vector words = bytes == 4 ? lanes : builder_.convert(DType::i32, DType::i64, lanes);
+  masks_.push_back({builder_.shift_right(DType::u32, words, 31), lanes, bytes});
+  return {masks_.back().of, DType::boolean, true};
+}
+
+const Arithmetic::Mask* Arithmetic::find_mask(Value value) const {
+  const auto found = std::find_if(masks_.rbegin(), masks_.rend(),
+                                  [&](const Mask& mask) { return mask.of.id == value.vector.id; });
+  return found == masks_.rend() ? nullptr : &*found;
+}
+
+ir::Vector Arithmetic::mask_of(Value value, int bytes) {
+  Mask mask = {.bytes = 4};
+  if (const Mask* const known = find_mask(value)) {
+    mask = *known;
+  } else {
+    mask.lanes =
+        builder_.binary(Opcode::subtract, DType::i32, builder_.zero(), widen(value).vector);
   }
-  Opcode opcode = op == Op::add ? Opcode::add : Opcode::multiply;
-  if (a.dtype == DType::boolean) opcode = op == Op::add ? Opcode::bit_or : Opcode::bit_and;
-  return {builder_.binary(opcode, type, a.vector, b.vector, result), a.dtype, a.widened};
+  if (mask.bytes == bytes) return mask.lanes;
+  if (bytes == 8) return builder_.convert(DType::i64, DType::i32, mask.lanes);
+  return pick(4, mask.lanes, mask.lanes, [&](int n) {
+    const int word = n * 4 / bytes * mask.bytes / 4;
+    return 4 * word < builder_.vector_bytes() ? word : -1;
+  });
 }
 
 Value Arithmetic::widen(Value value) {
@@ -92,16 +343,24 @@ Value Arithmetic::narrow(Value value) {
   return {builder_.convert(value.dtype, DType::i32, value.vector), value.dtype, false};
 }
 
-Value Arithmetic::keep_lanes(Value value, int lanes) {
-  std::vector<std::uint8_t> mask(builder_.vector_bytes(), 0);
-  std::fill_n(mask.begin(), lanes * lane_bytes(value), 0xff);
-  value.vector = builder_.binary(Opcode::bit_and, lane_type(value.dtype), value.vector,
-                                 builder_.constant(mask));
+Value Arithmetic::keep_lanes(Value value, int lanes, Op reduction) {
+  value = widen(value);
+  std::vector<std::uint8_t> bytes(builder_.vector_bytes(), 0);
+  std::fill_n(bytes.begin(), lanes * lane_bytes(value), 0xff);
+  const ir::Vector kept = builder_.constant(bytes);
+  const DType type = lane_type(value.dtype);
+  if (reduction == Op::add) {
+    value.vector = builder_.binary(Opcode::bit_and, type, value.vector, kept);
+  } else {
+    const Value idle = literal(core::Expression::neutral(reduction, value.dtype).nodes.back());
+    value.vector = builder_.ternary(Opcode::select, type, kept, value.vector, idle.vector);
+  }
   return value;
 }
 
 Value Arithmetic::reduce_lanes(Op op, std::span<const Value> values, int lanes) {
   std::vector<Value> partial(values.begin(), values.end());
+  for (Value& value : partial) value = widen(value);
   const int bytes = lane_bytes(partial.front());
   const int capacity = builder_.vector_bytes() / bytes;
   // Each round halves the lanes of each value, and packs values n and n + distance in one vector.
@@ -130,48 +389,32 @@ Value Arithmetic::reduce_lanes(Op op, std::span<const Value> values, int lanes) 
 }
 
 ir::Vector Arithmetic::repeat_part(Value value, int part) {
-  return pick(size_of(value.dtype) / 2, value.vector, value.vector,
-              [&](int n) { return (n & ~1) + part; });
-}
-
-ir::Vector Arithmetic::swap_parts(Value value) {
-  return pick(size_of(value.dtype) / 2, value.vector, value.vector, [](int n) { return n ^ 1; });
+  return math::complex::repeat_part(floats(value), part).vector();
 }
 
 Value Arithmetic::add_rotated(Value a, Value b) {
-  return binary(Op::add, a, flip_signs({swap_parts(b), b.dtype}, true, false));
+  const math::Real rotated = math::complex::negate_part(math::complex::swap_parts(floats(b)), 0);
+  return {(floats(a) + rotated).vector(), a.dtype};
 }
 
-Value Arithmetic::flip_signs(Value value, bool even, bool odd) {
-  const DType type = lane_type(value.dtype);
-  std::vector<std::uint8_t> signs(2 * size_of(type), 0);
-  if (even) signs[size_of(type) - 1] = 0x80;
-  if (odd) signs.back() = 0x80;
-  value.vector = builder_.binary(Opcode::bit_xor, type, value.vector, builder_.constant(signs));
-  return value;
-}
-
-Value Arithmetic::negate(Value value) {
-  if (!core::is_integer(value.dtype)) return flip_signs(value, true, true);
-  value = widen(value);
-  constexpr std::array<std::uint8_t, 1> kMinusOne = {0xff};
-  return binary(Op::multiply, value, {builder_.constant(kMinusOne), value.dtype, value.widened});
+Value Arithmetic::take_part(Value value, int part) {
+  const int numbers = builder_.vector_bytes() / size_of(value.dtype);
+  return {pick(size_of(value.dtype) / 2, value.vector, value.vector,
+               [&](int n) { return n < numbers ? 2 * n + part : -1; }),
+          core::real_part(value.dtype)};
 }
 
 Value Arithmetic::convert(Value value, DType to) {
   if (value.dtype == to) return value;
-  ir::Vector vector = narrow(value).vector;
+  if (to == DType::boolean) return compare(Op::not_equal, value, zero(value.dtype));
+  if (core::is_float(to) && find_mask(value) != nullptr) {
+    return {(floats({mask_of(value, size_of(to)), to}) & 1).vector(), to};
+  }
+  if (value.widened) value = {extend(value).vector, DType::i32};
+  if (core::is_complex(value.dtype) && !core::is_complex(to)) value = take_part(value, 0);
+  ir::Vector vector = value.vector;
   const DType from_part = core::real_part(value.dtype);
   const DType to_part = core::real_part(to);
-
-  if (core::is_complex(value.dtype) && !core::is_complex(to)) {
-    if (to == DType::boolean) {
-      vector = builder_.binary(Opcode::bit_or, from_part, vector, swap_parts(value));
-    }
-    const int numbers = builder_.vector_bytes() / size_of(value.dtype);
-    vector =
-        pick(size_of(from_part), vector, vector, [&](int n) { return n < numbers ? 2 * n : -1; });
-  }
   if (from_part != to_part) vector = builder_.convert(to_part, from_part, vector);
   if (core::is_complex(to) && !core::is_complex(value.dtype)) {
     const int parts = builder_.vector_bytes() / size_of(to_part);

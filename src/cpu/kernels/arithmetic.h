@@ -1,9 +1,11 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "core/expression.h"
 #include "cpu/ir/builder.h"
+#include "cpu/math/real.h"
 
 namespace einsmith::cpu {
 
@@ -24,17 +26,23 @@ class Arithmetic {
 
   Value evaluate(const core::Expression& expression, std::span<const Value> arguments);
 
-  Value zero(DType dtype);
+  /// A value for each list of arguments. The instructions for a few lists at a time take turns,
+  /// since a CPU does not look far enough ahead to overlap long chains by itself.
+  std::vector<Value> evaluate_all(const core::Expression& expression,
+                                  std::span<const std::vector<Value>> lists);
 
-  /// `a op b`, in the register `result` if one is given.
+  Value zero(DType dtype);
+  Value literal(const core::Node& node);
+
+  /// `a op b`, in the register `result` if one is given. `op` is no comparison.
   Value binary(core::Op op, Value a, Value b, ir::Vector result = {});
 
   /// The value as arithmetic needs it, and as memory holds it.
   Value widen(Value value);
   Value narrow(Value value);
 
-  /// The value with zeros after its first `lanes`.
-  Value keep_lanes(Value value, int lanes);
+  /// The value after whose first `lanes` come some that do not change a `reduction`.
+  Value keep_lanes(Value value, int lanes, core::Op reduction = core::Op::add);
 
   /// Lane n of the result is the reduction of all `lanes` of `values[n]`.
   Value reduce_lanes(core::Op op, std::span<const Value> values, int lanes);
@@ -46,17 +54,45 @@ class Arithmetic {
   Value add_rotated(Value a, Value b);
 
  private:
+  /// The lanes in which a boolean vector is true. As long as a boolean is used only through its
+  /// mask, the builder drops the instructions that make the vector itself.
+  struct Mask {
+    ir::Vector of;
+    ir::Vector lanes;
+    int bytes = 0;
+  };
+
+  Value evaluate_node(const core::Expression& expression, const core::Node& node,
+                      std::span<const Value> values);
+  Value unary(core::Op op, Value value, DType result);
+  Value integer_unary(core::Op op, Value value);
   Value convert(Value value, DType to);
-  Value negate(Value value);
-  /// Flips the sign of the even and of the odd floats, as asked.
-  Value flip_signs(Value value, bool even, bool odd);
-  ir::Vector swap_parts(Value value);
+  /// The real (0) or imaginary (1) parts of a complex vector, packed.
+  Value take_part(Value value, int part);
+  Value whole_power(Value value, int exponent);
+  ir::Vector float_binary(core::Op op, Value a, Value b, ir::Vector result);
+  ir::Vector integer_binary(core::Op op, Value a, Value b, ir::Vector result);
+
+  Value compare(core::Op op, Value a, Value b);
+  ir::Vector greater_integers(Value a, Value b);
+  Value logical(core::Op op, Value a, Value b);
+  Value select(Value condition, Value a, Value b);
+  Value from_mask(ir::Vector lanes, int bytes);
+  [[nodiscard]] const Mask* find_mask(Value value) const;
+  /// A boolean as a mask with lanes of 4, 8 or 16 bytes.
+  ir::Vector mask_of(Value value, int bytes);
+
+  /// A widened integer whose lanes are right in all of their bits.
+  Value extend(Value value);
+  ir::Vector integer(std::int64_t number, DType type);
+  math::Real floats(Value value);
 
   /// Element n of the result is element `source(n)` of a followed by b, or anything if negative.
   template <class Source>
   ir::Vector pick(int element_bytes, ir::Vector a, ir::Vector b, Source source);
 
   ir::Builder& builder_;
+  std::vector<Mask> masks_;
 };
 
 }  // namespace einsmith::cpu

@@ -1,88 +1,21 @@
 #include "cpu/portable/interpreter.h"
 
+#include <algorithm>
 #include <array>
-#include <cmath>
 #include <cstdint>
 #include <cstring>
-#include <functional>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "cpu/ir/blocks.h"
 #include "cpu/ir/operands.h"
 #include "cpu/portable/convert.h"
+#include "cpu/portable/lanewise.h"
 
 namespace einsmith::cpu::portable {
 namespace {
 
 using ir::Opcode;
-
-template <class T, int kBytes>
-using Lanes = std::array<T, kBytes / sizeof(T)>;
-
-template <class T, int kBytes>
-Lanes<T, kBytes> read_lanes(const std::byte* vector) {
-  Lanes<T, kBytes> lanes;
-  std::memcpy(lanes.data(), vector, kBytes);
-  return lanes;
-}
-
-using Arithmetic = void (*)(std::byte* d, const std::byte* a, const std::byte* b);
-
-template <class T, int kBytes, class Operation>
-void lanewise(std::byte* d, const std::byte* a, const std::byte* b) {
-  auto x = read_lanes<T, kBytes>(a);
-  const auto y = read_lanes<T, kBytes>(b);
-  for (std::size_t n = 0; n < x.size(); ++n) x[n] = Operation{}(x[n], y[n]);
-  std::memcpy(d, x.data(), kBytes);
-}
-
-template <class T, int kBytes>
-void multiply_add(std::byte* d, const std::byte* a, const std::byte* b) {
-  auto sum = read_lanes<T, kBytes>(d);
-  const auto x = read_lanes<T, kBytes>(a);
-  const auto y = read_lanes<T, kBytes>(b);
-  for (std::size_t n = 0; n < sum.size(); ++n) {
-    if constexpr (std::is_floating_point_v<T>) {
-      sum[n] = std::fma(x[n], y[n], sum[n]);
-    } else {
-      sum[n] += x[n] * y[n];
-    }
-  }
-  std::memcpy(d, sum.data(), kBytes);
-}
-
-#ifdef EINSMITH_X86
-// Baseline x86-64 has no fused multiply-add, so there `std::fma` is a library call for each lane.
-template <class T, int kBytes>
-[[gnu::target("fma"), gnu::flatten]] void multiply_add_inline(std::byte* d, const std::byte* a,
-                                                              const std::byte* b) {
-  multiply_add<T, kBytes>(d, a, b);
-}
-#endif
-
-template <class T, int kBytes>
-Arithmetic find_typed_arithmetic(Opcode opcode) {
-  if (opcode == Opcode::add) return lanewise<T, kBytes, std::plus<>>;
-  if (opcode == Opcode::multiply) return lanewise<T, kBytes, std::multiplies<>>;
-#ifdef EINSMITH_X86
-  if (__builtin_cpu_supports("fma")) return multiply_add_inline<T, kBytes>;
-#endif
-  return multiply_add<T, kBytes>;
-}
-
-template <int kBytes>
-Arithmetic find_arithmetic(Opcode opcode, DType type) {
-  if (opcode == Opcode::bit_and) return lanewise<std::uint64_t, kBytes, std::bit_and<>>;
-  if (opcode == Opcode::bit_or) return lanewise<std::uint64_t, kBytes, std::bit_or<>>;
-  if (opcode == Opcode::bit_xor) return lanewise<std::uint64_t, kBytes, std::bit_xor<>>;
-  if (type == DType::f32) return find_typed_arithmetic<float, kBytes>(opcode);
-  if (type == DType::f64) return find_typed_arithmetic<double, kBytes>(opcode);
-  // Unsigned, so that they wrap.
-  if (size_of(type) == 4) return find_typed_arithmetic<std::uint32_t, kBytes>(opcode);
-  return find_typed_arithmetic<std::uint64_t, kBytes>(opcode);
-}
 
 template <int kBytes, int kLaneBytes>
 void shuffle(std::byte* d, const std::byte* a, const std::byte* b, const std::uint8_t* lanes) {
@@ -129,6 +62,13 @@ std::uint64_t read_word(const std::byte* address) {
   return static_cast<std::uint64_t>(static_cast<std::int64_t>(word));
 }
 
+template <int kBytes, class T>
+void lookup(std::byte* d, const std::byte* indices, const std::uint8_t* table) {
+  for (int n = 0; n < kBytes; n += sizeof(T)) {
+    std::memcpy(d + n, table + read_word<T>(indices + n) * sizeof(T), sizeof(T));
+  }
+}
+
 template <int kBytes>
 class Interpreter final : public Kernel {
  public:
@@ -140,8 +80,11 @@ class Interpreter final : public Kernel {
       Step& step = code_.emplace_back(Step{function.code[n], nesting[n].partner});
       if (step.opcode == Opcode::convert) {
         step.converter = find_converter(step.type, step.source);
-      } else if (ir::is_arithmetic(step.opcode)) {
-        step.arithmetic = find_arithmetic<kBytes>(step.opcode, step.type);
+      } else if (step.opcode >= Opcode::add && step.opcode < Opcode::lookup) {
+        step.lanewise = find_lanewise(step.opcode, step.type);
+        // An operand that is not read must still name a register.
+        if (step.b < 0) step.b = step.a;
+        if (step.c < 0) step.c = step.opcode == Opcode::multiply_add ? step.result : step.a;
       }
     }
   }
@@ -163,7 +106,7 @@ class Interpreter final : public Kernel {
  private:
   struct Step : ir::Instruction {
     int partner = -1;
-    Arithmetic arithmetic = nullptr;
+    Lanewise lanewise = nullptr;
     Converter converter = nullptr;
   };
 
@@ -203,6 +146,10 @@ class Interpreter final : public Kernel {
       case Opcode::add_word:
         r.scalars[step.result] = r.scalars[step.a] + read_word<std::int64_t>(r.memory(step));
         return false;
+      case Opcode::any:
+        r.scalars[step.result] = std::any_of(r.vector(step.a), r.vector(step.a) + kBytes,
+                                             [](std::byte byte) { return byte != std::byte{0}; });
+        return false;
       case Opcode::loop:
         return static_cast<std::int64_t>(r.scalars[step.a]) <= 0;
       case Opcode::end_loop:
@@ -215,8 +162,9 @@ class Interpreter final : public Kernel {
   }
 
   void run_vector(const Step& step, const Registers& r) const {
-    if (step.arithmetic != nullptr) {
-      return step.arithmetic(r.vector(step.result), r.vector(step.a), r.vector(step.b));
+    if (step.lanewise != nullptr) {
+      return step.lanewise(r.vector(step.result), r.vector(step.a), r.vector(step.b),
+                           r.vector(step.c), kBytes, static_cast<int>(step.immediate));
     }
     switch (step.opcode) {
       case Opcode::load:
@@ -243,6 +191,15 @@ class Interpreter final : public Kernel {
       case Opcode::copy:
         if (step.result != step.a) std::memcpy(r.vector(step.result), r.vector(step.a), kBytes);
         return;
+      case Opcode::spread:
+        return broadcast<kBytes>(r.vector(step.result),
+                                 reinterpret_cast<const std::byte*>(&r.scalars[step.a]),
+                                 size_of(step.type));
+      case Opcode::lookup:
+        return (size_of(step.type) == 4 ? lookup<kBytes, std::int32_t>
+                                        : lookup<kBytes, std::int64_t>)(r.vector(step.result),
+                                                                        r.vector(step.a),
+                                                                        &data_[step.immediate]);
       case Opcode::shuffle:
         return (step.bytes == 4 ? shuffle<kBytes, 4>
                                 : shuffle<kBytes, 8>)(r.vector(step.result), r.vector(step.a),

@@ -21,8 +21,19 @@ void Assembler::clear(const Xmm& reg) {
 Xbyak::Address Assembler::constant(std::span<const std::uint8_t> bytes) {
   Constant padded{};
   std::ranges::copy(bytes, padded.begin());
-  const std::size_t next = (constants_.size() + 1) * sizeof(Constant);
-  const std::size_t distance = constants_.try_emplace(padded, next).first->second;
+  std::size_t& distance = constants_[padded];
+  if (distance == 0) distance = data_bytes_ += sizeof(Constant);
+  return before_code(distance);
+}
+
+Xbyak::Address Assembler::table(std::span<const std::uint8_t> bytes) {
+  const std::size_t lines = (bytes.size() + sizeof(Constant) - 1) / sizeof(Constant);
+  std::size_t& distance = tables_[{bytes.begin(), bytes.end()}];
+  if (distance == 0) distance = data_bytes_ += lines * sizeof(Constant);
+  return before_code(distance);
+}
+
+Xbyak::Address Assembler::before_code(std::size_t distance) const {
   const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(getCode()) - distance;
   return ptr[rip + reinterpret_cast<const void*>(address)];
 }
@@ -72,10 +83,11 @@ Xbyak::Address Assembler::red_zone(int slot) const {
 void Assembler::pad_to(int bytes) { nop((bytes - getSize() % bytes) % bytes); }
 
 CodeImage Assembler::image() const {
-  CodeImage image{.entry = constants_.size() * sizeof(Constant)};
+  CodeImage image{.entry = data_bytes_};
   image.bytes.resize(image.entry + getSize());
   std::uint8_t* const code = image.bytes.data() + image.entry;
   for (const auto& [bytes, distance] : constants_) std::ranges::copy(bytes, code - distance);
+  for (const auto& [bytes, distance] : tables_) std::ranges::copy(bytes, code - distance);
   std::memcpy(code, getCode(), getSize());
   return image;
 }

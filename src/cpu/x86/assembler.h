@@ -56,6 +56,9 @@ class Assembler : private HeapAllocator, public Xbyak::CodeGenerator {
   /// A vector in memory that starts with `bytes`.
   Xbyak::Address constant(std::span<const std::uint8_t> bytes);
 
+  /// Any number of bytes in memory.
+  Xbyak::Address table(std::span<const std::uint8_t> bytes);
+
   /// A vector in memory with `value` in every lane.
   template <class T>
   Xbyak::Address repeated(T value) {
@@ -71,6 +74,8 @@ class Assembler : private HeapAllocator, public Xbyak::CodeGenerator {
   void keep_mask(std::uint64_t bits);
   /// A register with `bits`, which serves until the next call.
   Xbyak::Opmask mask(std::uint64_t bits);
+  /// The register that `mask` may overwrite.
+  [[nodiscard]] Xbyak::Opmask scratch_mask() const { return k7; }
 
   /// These enclose the code for one instruction of the IR. The arguments have a bit for each vector
   /// register that holds nothing, and for each that the instruction names.
@@ -95,10 +100,13 @@ class Assembler : private HeapAllocator, public Xbyak::CodeGenerator {
   };
 
   [[nodiscard]] Xbyak::Address red_zone(int slot) const;
+  [[nodiscard]] Xbyak::Address before_code(std::size_t distance) const;
 
   int vector_bytes_;
   std::map<Constant, std::size_t> constants_;  // and how far before the code each starts
-  std::vector<std::uint64_t> masks_;           // in k1 and up
+  std::map<std::vector<std::uint8_t>, std::size_t> tables_;
+  std::size_t data_bytes_ = 0;
+  std::vector<std::uint64_t> masks_;  // in k1 and up
   std::uint32_t spare_ = 0;
   std::uint32_t named_ = 0;
   std::array<Temporary, 4> temporaries_;

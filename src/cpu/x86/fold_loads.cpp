@@ -10,6 +10,8 @@ namespace {
 
 using ir::Opcode;
 
+constexpr int kFolded = -1;  // as the `bytes` of an instruction that is to be dropped
+
 /// Whether a load may give another value if it is moved past the instruction.
 bool is_barrier(Opcode opcode) {
   return opcode < Opcode::load || opcode == Opcode::store || opcode == Opcode::store_part ||
@@ -18,17 +20,19 @@ bool is_barrier(Opcode opcode) {
 
 bool can_fold(const ir::Instruction& load, const ir::Instruction& user, int vector_bytes) {
   if (needs_partial_products(user, vector_bytes)) return false;
+  if (load.opcode == Opcode::constant) return true;
   if (load.opcode == Opcode::load) return load.bytes == vector_bytes;
-  return vector_bytes == 64 && load.opcode == Opcode::broadcast &&
-         user.opcode <= Opcode::multiply_add && load.bytes == size_of(user.type);
+  return vector_bytes == 64 && load.opcode == Opcode::broadcast && !ir::is_bitwise(user.opcode) &&
+         user.opcode != Opcode::select && load.bytes == size_of(user.type);
 }
 
 std::vector<int> count_vector_mentions(const ir::Function& function) {
   std::vector<int> mentions(function.vectors);
   for (const ir::Instruction& instruction : function.code) {
-    if (ir::bank_of(instruction.opcode, ir::kResult) != ir::kVectors) continue;
-    for (const int id : {instruction.result, instruction.a, instruction.b}) {
-      if (id >= 0) ++mentions[id];
+    const auto ids = ir::operands_of(instruction);
+    for (const ir::Role role : {ir::kResult, ir::kA, ir::kB, ir::kC}) {
+      if (ids[role] >= 0 && ir::bank_of(instruction.opcode, role) == ir::kVectors)
+        ++mentions[ids[role]];
     }
   }
   return mentions;
@@ -53,19 +57,22 @@ ir::Function fold_loads(const ir::Function& function) {
              can_fold(code[assigned_at[id]], user, function.vector_bytes);
     };
     if (ir::is_arithmetic(user.opcode)) {
-      if (!foldable(user.b) && foldable(user.a)) std::swap(user.a, user.b);
-      if (foldable(user.b)) {
-        ir::Instruction& load = code[assigned_at[std::exchange(user.b, -1)]];
+      if (ir::commutes(user.opcode) && !foldable(user.b) && foldable(user.a)) {
+        std::swap(user.a, user.b);
+      }
+      const bool may_fold_c = ir::is_ternary(user.opcode) && user.opcode != Opcode::select;
+      int& operand = may_fold_c && !foldable(user.b) ? user.c : user.b;
+      if (foldable(operand)) {
+        ir::Instruction& load = code[assigned_at[std::exchange(operand, -1)]];
         user.address = load.address;
-        user.bytes = std::exchange(load.bytes, 0);
+        user.immediate = load.immediate;
+        user.bytes = std::exchange(load.bytes, kFolded);
       }
     }
     if (user.result >= 0) assigned_at[user.result] = n;
   }
-  std::erase_if(code, [](const ir::Instruction& instruction) {
-    return (instruction.opcode == Opcode::load || instruction.opcode == Opcode::broadcast) &&
-           instruction.bytes == 0;
-  });
+  std::erase_if(code,
+                [](const ir::Instruction& instruction) { return instruction.bytes == kFolded; });
   return folded;
 }
 

@@ -13,9 +13,10 @@ inline bool needs_partial_products(const ir::Instruction& instruction, int vecto
           instruction.opcode == ir::Opcode::multiply_add);
 }
 
-/// Drops each load whose only use is an arithmetic instruction that can read memory itself. That
-/// instruction then has no `b`, but the load's `address` and `bytes`; fewer bytes than a vector's
-/// stand for a broadcast. Only `lower` understands this form.
+/// Drops each load or constant whose only use is an arithmetic instruction that can read memory
+/// itself. That instruction then lacks its `b` or its `c`. It has the load's `address` and `bytes`,
+/// where fewer bytes than a vector's stand for a broadcast, or else the constant's `immediate`.
+/// Only `lower` understands this form.
 ir::Function fold_loads(const ir::Function& function);
 
 }  // namespace einsmith::cpu::x86

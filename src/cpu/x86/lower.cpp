@@ -60,6 +60,8 @@ class Lowering {
       const Opcode opcode = function_.code[n].opcode;
       if (ir::opens_block(opcode) || ir::closes_block(opcode)) {
         emit_control(n);
+      } else if (opcode == Opcode::spread) {
+        emit_spread(n);
       } else if (ir::bank_of(opcode, ir::kResult) == ir::kScalars) {
         emit_scalar(n);
       } else {
@@ -198,6 +200,10 @@ class Lowering {
     const Reg64 d = scalar(registers[ir::kResult]);
     const Xbyak::RegExp address = address_of(n);
     switch (instruction.opcode) {
+      case Opcode::any:
+        if (!as_.avx512()) return as_.vmovmskps(d.cvt32(), as_.vector(registers[ir::kA]));
+        as_.vpmovd2m(as_.scratch_mask(), as_.vector(registers[ir::kA]));
+        return as_.kmovw(d.cvt32(), as_.scratch_mask());
       case Opcode::arguments:
         if (d != as_.rdi) as_.mov(d, as_.rdi);
         return;
@@ -226,6 +232,14 @@ class Lowering {
     }
   }
 
+  void emit_spread(int n) {
+    const auto& registers = allocation_.placements[n].registers;
+    const Xmm d = as_.vector(registers[ir::kResult]);
+    const Xmm low = first_bytes(d, 16);
+    as_.vmovq(low, scalar(registers[ir::kA]));
+    size_of(function_.code[n].type) == 4 ? as_.vpbroadcastd(d, low) : as_.vpbroadcastq(d, low);
+  }
+
   void emit_vector(int n) {
     const ir::Instruction& instruction = function_.code[n];
     const ir::Placement& placement = allocation_.placements[n];
@@ -236,8 +250,8 @@ class Lowering {
       named |= 1U << reg;
       return as_.vector(reg);
     };
-    const Operation op{instruction, vector_in(ir::kResult), vector_in(ir::kA), vector_in(ir::kB),
-                       address_of(n)};
+    const Operation op{instruction,       vector_in(ir::kResult), vector_in(ir::kA),
+                       vector_in(ir::kB), vector_in(ir::kC),      address_of(n)};
     as_.begin_operation(placement.spare_vectors, named);
     emit_operation(op);
     as_.end_operation();
@@ -245,8 +259,9 @@ class Lowering {
 
   void emit_operation(const Operation& op) {
     const ir::Instruction& instruction = op.instruction;
-    if (ir::is_arithmetic(instruction.opcode)) return emit_arithmetic(as_, op);
     const std::span data(function_.data);
+    if (ir::is_arithmetic(instruction.opcode)) return emit_arithmetic(as_, op, data);
+    if (instruction.opcode < Opcode::zero) return emit_memory_access(as_, op);
     switch (instruction.opcode) {
       case Opcode::zero:
         return as_.clear(op.d);
@@ -260,7 +275,7 @@ class Lowering {
       case Opcode::convert:
         return emit_convert(as_, op);
       default:
-        return emit_memory_access(as_, op);
+        return emit_unary(as_, op, data);
     }
   }
 

@@ -8,18 +8,21 @@
 
 namespace einsmith::cpu::x86 {
 
-/// A vector instruction of the IR, with machine registers. `d` may be `a`, `b` or both.
+/// A vector instruction of the IR, with machine registers. `d` may be any of the others.
 struct Operation {
   const ir::Instruction& instruction;
   Xmm d;
   Xmm a;
   Xmm b;
+  Xmm c;
   Xbyak::RegExp address;  // a vector's size may still be added to it
 };
 
 /// `load`, `broadcast`, `insert`, `store`, `store_part`, `stream` and `prefetch`.
 void emit_memory_access(Assembler& as, const Operation& op);
-void emit_arithmetic(Assembler& as, const Operation& op);
+void emit_arithmetic(Assembler& as, const Operation& op, std::span<const std::uint8_t> data);
+/// `sqrt`, `round`, the shifts and `lookup`.
+void emit_unary(Assembler& as, const Operation& op, std::span<const std::uint8_t> data);
 void emit_shuffle(Assembler& as, const Operation& op, std::span<const std::uint8_t> data);
 void emit_convert(Assembler& as, const Operation& op);
 

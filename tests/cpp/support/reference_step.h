@@ -10,6 +10,7 @@
 
 #include "core/dtype_traits.h"
 #include "planner/step.h"
+#include "support/reference_functions.h"
 
 namespace einsmith::testing {
 namespace reference {
@@ -95,38 +96,86 @@ inline Value converted(Value value, DType from, DType to) {
   return narrowed(value, to);
 }
 
-/// `add` or `multiply`, not yet narrowed.
+inline ExactComplex as_complex(Value value) { return {value.real, value.imag}; }
+
+inline Value from_complex(ExactComplex z) {
+  return {.real = static_cast<double>(z.real()), .imag = static_cast<double>(z.imag())};
+}
+
+inline bool is_equal(DType dtype, Value a, Value b) {
+  return is_exact(dtype) ? a.bits == b.bits : as_complex(a) == as_complex(b);
+}
+
+inline bool is_less(DType dtype, Value a, Value b) {
+  if (!is_exact(dtype)) return a.real < b.real;
+  if (!core::is_signed(dtype)) return a.bits < b.bits;
+  return static_cast<std::int64_t>(a.bits) < static_cast<std::int64_t>(b.bits);
+}
+
+/// An operator of two operands of `dtype`, not yet narrowed.
 inline Value combined(core::Op op, DType dtype, Value a, Value b) {
-  if (op == core::Op::add) return {a.bits + b.bits, a.real + b.real, a.imag + b.imag};
-  if (!core::is_complex(dtype)) return {a.bits * b.bits, a.real * b.real};
-  return {.real = a.real * b.real - a.imag * b.imag, .imag = a.real * b.imag + a.imag * b.real};
+  using core::Op;
+  const bool is_complex = core::is_complex(dtype);
+  switch (op) {
+    case Op::add:
+      if (dtype == DType::boolean) return {a.bits | b.bits};
+      return {a.bits + b.bits, a.real + b.real, a.imag + b.imag};
+    case Op::subtract:
+      return {a.bits - b.bits, a.real - b.real, a.imag - b.imag};
+    case Op::scale:
+      if (is_equal(dtype, a, {})) return {};
+      [[fallthrough]];
+    case Op::multiply:
+      if (!is_complex) return {a.bits * b.bits, a.real * b.real};
+      return {.real = a.real * b.real - a.imag * b.imag, .imag = a.real * b.imag + a.imag * b.real};
+    case Op::divide:
+      if (!is_complex) return {.real = a.real / b.real};
+      return from_complex(as_complex(a) / as_complex(b));
+    case Op::power:
+      if (!is_complex) return {.real = std::pow(a.real, b.real)};
+      return from_complex(complex_power(as_complex(a), as_complex(b)));
+    case Op::max:
+      return std::isnan(a.real) || is_less(dtype, b, a) ? a : b;
+    case Op::min:
+      return std::isnan(a.real) || is_less(dtype, a, b) ? a : b;
+    case Op::equal:
+      return {is_equal(dtype, a, b)};
+    case Op::not_equal:
+      return {!is_equal(dtype, a, b)};
+    case Op::less:
+      return {is_less(dtype, a, b)};
+    default:
+      return {is_less(dtype, a, b) || is_equal(dtype, a, b)};
+  }
+}
+
+/// An operator of one operand of `dtype`, but no conversion; not yet narrowed.
+inline Value mapped(core::Op op, DType dtype, Value a) {
+  if (core::is_complex(dtype)) return from_complex(complex_function(op, as_complex(a)));
+  if (core::is_float(dtype)) return from_complex(real_function(op, a.real));
+  const bool is_negative = is_less(dtype, a, {});
+  if (op == core::Op::negate || (op == core::Op::abs && is_negative)) return {-a.bits};
+  return op == core::Op::relu && is_negative ? Value{} : a;
 }
 
 /// `values` is only room to work in.
 inline Value evaluate(const core::Expression& expression, std::span<const Value> arguments,
                       std::vector<Value>& values) {
+  using core::Op;
+  const auto value_of = [&](const core::Node& node) {
+    if (node.op == Op::argument) return arguments[node.argument];
+    if (node.op == Op::literal)
+      return load(std::as_bytes(std::span(node.bytes)).data(), node.dtype);
+    const auto [first, second, third] = node.operands;
+    const DType from = expression.nodes[first].dtype;
+    if (node.op == Op::convert) return converted(values[first], from, node.dtype);
+    if (node.op == Op::select) return values[values[first].bits != 0 ? second : third];
+    if (second < 0) return mapped(node.op, from, values[first]);
+    return combined(node.op, from, values[first], values[second]);
+  };
   values.clear();
   for (const core::Node& node : expression.nodes) {
-    const auto [first, second, third] = node.operands;
-    Value value = node.op == core::Op::argument ? arguments[node.argument] : values[first];
-    switch (node.op) {
-      case core::Op::argument:
-        break;
-      case core::Op::convert:
-        value = converted(value, expression.nodes[first].dtype, node.dtype);
-        break;
-      case core::Op::conjugate:
-        value.imag = -value.imag;
-        break;
-      case core::Op::negate:
-        value = {-value.bits, -value.real, -value.imag};
-        break;
-      case core::Op::add:
-      case core::Op::multiply:
-        value = combined(node.op, node.dtype, value, values[second]);
-        break;
-    }
-    values.push_back(narrowed(value, node.dtype));
+    values.push_back(narrowed(value_of(node), node.dtype));
   }
   return values.back();
 }

@@ -1,0 +1,76 @@
+#include "cpu/math/functions.h"
+
+#include <numbers>
+
+namespace einsmith::cpu::math {
+namespace {
+
+using core::Op;
+
+Real soft_sign(const Real& x) {
+  const Real size = at_most(abs(x), 0x1p60);
+  return (size / (size + 1)) | sign_of(x);
+}
+
+}  // namespace
+
+Wide ln2(const Real& model) {
+  constexpr double kBeyondDouble = 0x1.abc9e3b39803fp-56;
+  const double high = model.nearest(std::numbers::ln2);
+  return {high, std::numbers::ln2 - high + kBeyondDouble};
+}
+
+Real apply(Op op, const Real& x) {
+  switch (op) {
+    case Op::reciprocal:
+      return 1 / x;
+    case Op::exp:
+      return exp(x);
+    case Op::log:
+      return log(x);
+    case Op::sqrt:
+      return sqrt(x);
+    case Op::ceil:
+      return round(x, ir::Rounding::up);
+    case Op::floor:
+      return round(x, ir::Rounding::down);
+    case Op::sin:
+      return sin_cos(x).sin;
+    case Op::cos:
+      return sin_cos(x).cos;
+    case Op::tan:
+      return tan(x);
+    case Op::asin:
+      return asin(x);
+    case Op::acos:
+      return acos(x);
+    case Op::atan:
+      return atan(x);
+    case Op::sinh:
+      return sinh(x);
+    case Op::cosh:
+      return cosh(x);
+    case Op::tanh:
+      return tanh(x);
+    case Op::asinh:
+      return asinh(x);
+    case Op::acosh:
+      return acosh(x);
+    case Op::atanh:
+      return atanh(x);
+    case Op::sigmoid:
+      return sigmoid(x);
+    case Op::mish:
+      return mish(x);
+    case Op::swish:
+      return swish(x);
+    case Op::soft_plus:
+      return soft_plus(x);
+    case Op::soft_sign:
+      return soft_sign(x);
+    default:
+      return erf(x);
+  }
+}
+
+}  // namespace einsmith::cpu::math

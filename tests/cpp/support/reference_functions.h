@@ -1,0 +1,109 @@
+#pragma once
+
+#include <cmath>
+#include <complex>
+
+#include "core/expression.h"
+
+/// The operators of one float or complex number, by the C library in extended precision.
+namespace einsmith::testing::reference {
+
+using Exact = long double;
+using ExactComplex = std::complex<Exact>;
+
+inline Exact real_function(core::Op op, Exact x) {
+  using core::Op;
+  // The activations take their limits at the infinities.
+  const Exact finite = std::isinf(x) ? std::copysign(1e400L, x) : x;
+  switch (op) {
+    case Op::negate:
+      return -x;
+    case Op::abs:
+      return std::abs(x);
+    case Op::relu:
+      return x < 0 ? 0 : x;
+    case Op::reciprocal:
+      return 1 / x;
+    case Op::exp:
+      return std::exp(x);
+    case Op::log:
+      return std::log(x);
+    case Op::sqrt:
+      return std::sqrt(x);
+    case Op::ceil:
+      return std::ceil(x);
+    case Op::floor:
+      return std::floor(x);
+    case Op::sin:
+      return std::sin(x);
+    case Op::cos:
+      return std::cos(x);
+    case Op::tan:
+      return std::tan(x);
+    case Op::asin:
+      return std::asin(x);
+    case Op::acos:
+      return std::acos(x);
+    case Op::atan:
+      return std::atan(x);
+    case Op::sinh:
+      return std::sinh(x);
+    case Op::cosh:
+      return std::cosh(x);
+    case Op::tanh:
+      return std::tanh(x);
+    case Op::asinh:
+      return std::asinh(x);
+    case Op::acosh:
+      return std::acosh(x);
+    case Op::atanh:
+      return std::atanh(x);
+    case Op::sigmoid:
+      return 1 / (1 + std::exp(-x));
+    case Op::mish:
+      return finite * std::tanh(real_function(Op::soft_plus, x));
+    case Op::swish:
+      return finite * real_function(Op::sigmoid, x);
+    case Op::soft_plus:
+      return x > 100 ? x : std::log1p(std::exp(x));
+    case Op::soft_sign:
+      return finite / (1 + std::abs(finite));
+    case Op::erf:
+      return std::erf(x);
+    default:
+      return x;
+  }
+}
+
+inline ExactComplex complex_function(core::Op op, ExactComplex z) {
+  using core::Op;
+  switch (op) {
+    case Op::conjugate:
+      return std::conj(z);
+    case Op::negate:
+      return -z;
+    case Op::abs:
+      return std::abs(z);
+    case Op::real:
+      return z.real();
+    case Op::imag:
+      return z.imag();
+    case Op::reciprocal:
+      return Exact{1} / z;
+    case Op::exp:
+      return std::exp(z);
+    case Op::log:
+      return std::log(z);
+    default:
+      return std::sqrt(z);
+  }
+}
+
+/// With NumPy's rules for zeros.
+inline ExactComplex complex_power(ExactComplex a, ExactComplex b) {
+  if (b == Exact{0}) return 1;
+  if (a == Exact{0}) return b.real() > 0 ? 0 : ExactComplex(NAN, NAN);
+  return std::exp(b * std::log(a));
+}
+
+}  // namespace einsmith::testing::reference
