@@ -26,14 +26,81 @@ void join(Total* __restrict total, const Term* __restrict term, std::int64_t cou
   for (int n = 0; n < count; ++n) total[n] = static_cast<Total>(joined(total[n], term[n]));
 }
 
-template <class Total, class Term = Total, class Add = std::plus<Total>>
-void add_as(const Dense& total, const Dense& term, bool is_first) {
+template <class Total, class Term = Total, class Join = std::plus<Total>>
+void join_as(const Dense& total, const Dense& term, bool is_first) {
   auto* const sums = static_cast<Total*>(total.data);
   const auto* const terms = static_cast<const Term*>(term.data);
   if (is_first) {
     std::copy_n(terms, count_parts(term), sums);
   } else {
-    join(sums, terms, count_parts(term), Add());
+    join(sums, terms, count_parts(term), Join());
+  }
+}
+
+void add_term(const Dense& total, const Dense& term, bool is_first) {
+  switch (core::real_part(term.dtype)) {
+    case DType::boolean:
+      return join_as<std::uint8_t, std::uint8_t, std::bit_or<>>(total, term, is_first);
+    case DType::i8:  // unsigned sums have the same bits, and may wrap
+    case DType::u8:
+      return join_as<std::uint8_t>(total, term, is_first);
+    case DType::i16:
+    case DType::u16:
+      return join_as<std::uint16_t>(total, term, is_first);
+    case DType::i32:
+    case DType::u32:
+      return join_as<std::uint32_t>(total, term, is_first);
+    case DType::i64:
+    case DType::u64:
+      return join_as<std::uint64_t>(total, term, is_first);
+    case DType::f32:
+      return total.dtype == term.dtype ? join_as<float>(total, term, is_first)
+                                       : join_as<double, float>(total, term, is_first);
+    case DType::f64:
+    case DType::c64:
+    case DType::c128:
+      return join_as<double>(total, term, is_first);
+  }
+}
+
+/// NaN beats every number.
+template <class Beats>
+struct Better {
+  template <class Number>
+  Number operator()(Number held, Number other) const {
+    return Beats()(other, held) || std::isnan(other) ? other : held;
+  }
+};
+
+template <class Beats>
+void pick(const Dense& total, const Dense& term, bool is_first) {
+  const auto as = [&]<class Number>(Number) {
+    join_as<Number, Number, Better<Beats>>(total, term, is_first);
+  };
+  switch (term.dtype) {
+    case DType::boolean:
+    case DType::u8:
+      return as(std::uint8_t{});
+    case DType::i8:
+      return as(std::int8_t{});
+    case DType::u16:
+      return as(std::uint16_t{});
+    case DType::i16:
+      return as(std::int16_t{});
+    case DType::u32:
+      return as(std::uint32_t{});
+    case DType::i32:
+      return as(std::int32_t{});
+    case DType::u64:
+      return as(std::uint64_t{});
+    case DType::i64:
+      return as(std::int64_t{});
+    case DType::f32:
+    case DType::c64:  // complex numbers have no order, and never come here
+      return as(float{});
+    case DType::f64:
+    case DType::c128:
+      return as(double{});
   }
 }
 
@@ -62,30 +129,10 @@ void multiply_as(Real* parts, std::int64_t count, double factor) {
 
 }  // namespace
 
-void add_term(const Dense& total, const Dense& term, bool is_first) {
-  switch (core::real_part(term.dtype)) {
-    case DType::boolean:
-      return add_as<std::uint8_t, std::uint8_t, std::bit_or<>>(total, term, is_first);
-    case DType::i8:  // unsigned sums have the same bits, and may wrap
-    case DType::u8:
-      return add_as<std::uint8_t>(total, term, is_first);
-    case DType::i16:
-    case DType::u16:
-      return add_as<std::uint16_t>(total, term, is_first);
-    case DType::i32:
-    case DType::u32:
-      return add_as<std::uint32_t>(total, term, is_first);
-    case DType::i64:
-    case DType::u64:
-      return add_as<std::uint64_t>(total, term, is_first);
-    case DType::f32:
-      return total.dtype == term.dtype ? add_as<float>(total, term, is_first)
-                                       : add_as<double, float>(total, term, is_first);
-    case DType::f64:
-    case DType::c64:
-    case DType::c128:
-      return add_as<double>(total, term, is_first);
-  }
+void join_term(core::Op op, const Dense& total, const Dense& term, bool is_first) {
+  if (op == core::Op::add) return add_term(total, term, is_first);
+  if (op == core::Op::max) return pick<std::greater<>>(total, term, is_first);
+  pick<std::less<>>(total, term, is_first);
 }
 
 double largest_magnitude(const Dense& values) {

@@ -4,18 +4,20 @@
 
 #include <cstdint>
 
+#include "core/expression.h"
+
 namespace einsmith::api {
 
-/// Elements that lie side by side, aligned. These passes work in place, which no step may.
+/// Elements that lie side by side, aligned.
 struct Dense {
   void* data;
   std::int64_t elements;
   DType dtype;
 };
 
-/// Adds `term` to `total`, or with `is_first` overwrites it. `total` has the type of `term`, or
-/// that type in double precision.
-void add_term(const Dense& total, const Dense& term, bool is_first);
+/// Joins `term` to `total` by `op` (add, max or min), or with `is_first` overwrites it. `total` has
+/// the type of `term`, or for a sum that type in double precision.
+void join_term(core::Op op, const Dense& total, const Dense& term, bool is_first);
 
 // The rest are for real and complex floating types.
 

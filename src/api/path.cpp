@@ -14,7 +14,7 @@ namespace {
 static_assert(Network::kBroadcast == core::kBroadcast);
 
 Network network_in(const core::Program& program) {
-  planner::Contraction contraction = planner::as_contraction(program);
+  planner::Contraction contraction = planner::einsum_contraction(program);
   Network network{.output = std::move(contraction.target.indices)};
   network.labels.reserve(program.indices.size());
   for (const core::Index& index : program.indices) {

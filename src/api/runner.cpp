@@ -153,7 +153,7 @@ class Runner {
   /// A task is one round, or for a sum one thread's even share of them, so that the order of adding
   /// does not depend on which thread is quicker.
   void run(const Loop& loop, Position& position) {
-    const std::int64_t tasks = loop.sum ? loop.threads : count_rounds(loop);
+    const std::int64_t tasks = loop.sums.empty() ? count_rounds(loop) : loop.threads;
     if (loop.tile_bytes == 0) {
       for (std::int64_t task = 0; task < tasks && !is_stopped(position); ++task) {
         run_task(loop, task, position);
@@ -176,34 +176,39 @@ class Runner {
   }
 
   void run_task(const Loop& loop, std::int64_t task, Position& position) {
-    if (loop.sum) return add_up(loop, *loop.sum, task, position);
+    if (!loop.sums.empty()) return add_up(loop, task, position);
     go_to(loop, task, position);
     run(loop.body, position);
   }
 
-  void add_up(const Loop& loop, const Loop::Sum& sum, std::int64_t share, Position& position) {
+  void add_up(const Loop& loop, std::int64_t share, Position& position) {
     const std::int64_t rounds = count_rounds(loop);
     const auto start_of = [&](std::int64_t n) {
       return rounds / loop.threads * n + std::min(n, rounds % loop.threads);
     };
-    ScaledValues total{{address(sum.total, position) + share * sum.bytes_between_totals,
-                        sum.elements, sum.total_type}};
-    const Dense term{address(sum.term, position), sum.elements, plan_.compute};
+    const auto total_of = [&](const Loop::Sum& sum) -> Dense {
+      return {address(sum.total, position) + share * sum.bytes_between_totals, sum.elements,
+              sum.total_type};
+    };
+    ScaledValues scaled_total{total_of(loop.sums.front())};  // an einsum has only one
     const double hoisted_exponent = exponent_;
     const std::int64_t first = start_of(share);
     for (std::int64_t round = first; round < start_of(share + 1) && !is_stopped(position);
          ++round) {
       go_to(loop, round, position);
       run(loop.body, position);
-      timed(sum.closing_step, position, [&] {
-        if (plan_.strips_exponent) {
-          ScaledValues scaled{term, std::exchange(exponent_, hoisted_exponent)};
-          align(total, scaled);
-        }
-        add_term(total.values, term, round == first);
-      });
+      for (const Loop::Sum& sum : loop.sums) {
+        timed(sum.closing_step, position, [&] {
+          const Dense term{address(sum.term, position), sum.elements, sum.term_type};
+          if (plan_.strips_exponent) {
+            ScaledValues scaled{term, std::exchange(exponent_, hoisted_exponent)};
+            align(scaled_total, scaled);
+          }
+          join_term(sum.op, total_of(sum), term, round == first);
+        });
+      }
     }
-    if (plan_.strips_exponent) align(total, result_);
+    if (plan_.strips_exponent) align(scaled_total, result_);
   }
 
   const planner::Plan& plan_;

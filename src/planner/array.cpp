@@ -14,7 +14,9 @@ namespace {
 constexpr double kMaxPoints = 0x1p62;
 
 Access access_of(const Array& array, const std::vector<Array::Axis>& loops) {
-  Access access{.dtype = array.dtype, .expression = array.expression};
+  Access access{.dtype = array.dtype,
+                .expression = array.expression,
+                .is_position = array.place.kind == Place::Kind::positions};
   access.strides.reserve(loops.size());
   for (const Array::Axis& loop : loops) {
     const Array::Axis* axis = array.find(loop.index);
@@ -113,23 +115,36 @@ double volume_of(std::span<const Array::Axis> axes) {
   return volume;
 }
 
-Step make_step(std::span<const Array> inputs, const Array& output, core::Op combine,
-               core::Op reduction) {
+Step make_step(std::span<const Array> inputs, const Array& output, const Recipe* recipe) {
   const std::vector<Array::Axis> loops = loops_of(inputs, output);
   if (volume_of(loops) > kMaxPoints) {
     core::fail(ErrorCode::limit, "one step has ", volume_of(loops), " terms; the limit is ",
                kMaxPoints);
   }
-  const DType compute = output.expression.nodes.front().dtype;
-  Step step{.kept = static_cast<int>(output.axes.size()),
-            .output = access_of(output, loops),
-            .combine = inputs.size() == 2 ? core::Expression::binary(combine, compute)
-                                          : core::Expression::identity(compute),
-            .reduction = reduction};
+  Step step{.kept = static_cast<int>(output.axes.size()), .output = access_of(output, loops)};
   step.extents.reserve(loops.size());
-  step.inputs.reserve(inputs.size());
   for (const Array::Axis& loop : loops) step.extents.push_back(loop.extent);
-  for (const Array& input : inputs) step.inputs.push_back(access_of(input, loops));
+  const std::size_t count = recipe == nullptr ? inputs.size() : recipe->reads.size();
+  step.inputs.reserve(count);
+  for (const Array& input : inputs.first(count)) step.inputs.push_back(access_of(input, loops));
+  if (recipe == nullptr) {
+    const DType compute = output.expression.nodes.front().dtype;
+    step.combine = count == 2 ? core::Expression::binary(core::Op::multiply, compute)
+                              : core::Expression::identity(compute);
+    return step;
+  }
+  auto rider = inputs.begin() + std::ssize(step.inputs);
+  const auto complete = [&](Access& access, const core::Expression& expression, int riders) {
+    for (; riders > 0; --riders) access.riders.push_back(access_of(*rider++, loops));
+    if (!expression.is_identity()) access.expression = expression;
+  };
+  for (std::size_t n = 0; n < count; ++n) {
+    complete(step.inputs[n], recipe->reads[n].expression, recipe->reads[n].riders);
+  }
+  complete(step.output, recipe->write, recipe->write_riders);
+  step.combine = recipe->combine;
+  step.reduction = recipe->reduction;
+  step.is_in_place = recipe->is_in_place;
   return step;
 }
 

@@ -8,6 +8,7 @@
 #include "core/program.h"
 #include "planner/ordering.h"
 #include "planner/plan.h"
+#include "planner/recipe.h"
 
 namespace einsmith::planner {
 
@@ -57,8 +58,8 @@ std::vector<Array::Axis> loops_of(std::span<const Array> inputs, const Array& ou
 
 double volume_of(std::span<const Array::Axis> axes);
 
-/// Throws if it has more points than 64 bits can count.
-Step make_step(std::span<const Array> inputs, const Array& output, core::Op combine,
-               core::Op reduction);
+/// With no recipe, a sum of the product of one or two inputs. An array keeps its own expression
+/// where the recipe has none. Throws if it has more points than 64 bits can count.
+Step make_step(std::span<const Array> inputs, const Array& output, const Recipe* recipe);
 
 }  // namespace einsmith::planner

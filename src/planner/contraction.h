@@ -1,12 +1,14 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "core/program.h"
 
 namespace einsmith::planner {
 
-/// A statement of the form `target = write(reduce(combine(read(element), ...)))`.
+/// A statement of the form `target = write(sum(read(element) * ...))`, where `read` and `write`
+/// only convert.
 struct Contraction {
   struct Factor {
     core::Element element;
@@ -14,8 +16,6 @@ struct Contraction {
   };
 
   std::vector<Factor> factors;
-  core::Op combine = core::Op::multiply;
-  core::Op reduction = core::Op::add;
   bool reduces = false;    // over any index, even one of extent 1
   core::Expression write;  // from the compute type to the target's dtype
   core::Element target;
@@ -23,7 +23,11 @@ struct Contraction {
   [[nodiscard]] DType compute_type() const { return factors.front().read.dtype(); }
 };
 
-/// Throws unless the program is one sum of products.
-Contraction as_contraction(const core::Program& program);
+/// None unless the program is what an einsum makes: one such statement, whose target is the result,
+/// and each of whose indices is in a factor.
+std::optional<Contraction> as_contraction(const core::Program& program);
+
+/// The same, for a program that an einsum made.
+Contraction einsum_contraction(const core::Program& program);
 
 }  // namespace einsmith::planner

@@ -2,12 +2,16 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
+#include <set>
+#include <tuple>
 #include <utility>
 
 #include "core/dtype_traits.h"
 #include "core/message.h"
 #include "core/strides.h"
 #include "planner/arena.h"
+#include "planner/describe.h"
 
 namespace einsmith::planner {
 namespace {
@@ -20,51 +24,99 @@ struct Stored {
   Array array;
   std::size_t depth = 0;  // of the loops around its block; along deeper ones it is whole
   int source = -1;        // as in `PlannedStep::sources`
+  int readers = 1;        // that have yet to run
 };
 
-/// The loops of one list of cuts: those that the output has, and within them a sum over the rest.
-struct Nest {
-  Stored output;
-  std::size_t outer_depth = 0;
+/// What a step within a nest writes, and what outlasts it.
+struct Outlet {
+  int node;
+  Stored* output;
   bool is_summed = false;
+  Stored term;
   Stored total;
 };
 
+/// The loops of one list of cuts: those that the outputs have, and within them a sum over the rest.
+struct Nest {
+  std::vector<Outlet> outlets;
+  std::size_t outer_depth = 0;
+};
+
+/// In the order of `CompiledStep::run`.
+std::vector<Access*> reads_of(Step& step) {
+  std::vector<Access*> reads;
+  reads.reserve(kMostInputs);
+  for (Access& input : step.inputs) reads.push_back(&input);
+  for (Access& input : step.inputs) {
+    for (Access& rider : input.riders) reads.push_back(&rider);
+  }
+  for (Access& rider : step.output.riders) reads.push_back(&rider);
+  return reads;
+}
+
+/// Of the steps of one tile, only the first to read an array finds it cold. One that is written and
+/// then read must stay in cache.
+void keep_first_touches_cold(std::span<PlannedStep> steps) {
+  std::map<std::pair<Place::Kind, std::int64_t>, Access*> writers;
+  std::set<std::tuple<Place::Kind, std::int64_t, std::vector<std::int64_t>>> touched;
+  for (PlannedStep& planned : steps) {
+    const std::vector<Access*> reads = reads_of(planned.step);
+    for (std::size_t n = 0; n < reads.size(); ++n) {
+      const Place& place = planned.inputs[n];
+      std::vector<std::int64_t> shifts;
+      shifts.reserve(place.shifts.size());
+      for (const Place::Shift& shift : place.shifts) shifts.push_back(shift.bytes);
+      const auto writer = writers.find({place.kind, place.position});
+      if (writer != writers.end()) writer->second->cold_bytes = 0;
+      if (!touched.emplace(place.kind, place.position, shifts).second || writer != writers.end()) {
+        reads[n]->cold_bytes = 0;
+      }
+    }
+    if (planned.step.is_in_place) planned.step.output.cold_bytes = 0;
+    writers[{planned.output.kind, planned.output.position}] = &planned.step.output;
+  }
+}
+
 class Emitter {
  public:
-  Emitter(const Tree& tree, const Nesting& nesting, std::span<const IndexOrder> layouts,
+  Emitter(const Graph& graph, const Nesting& nesting, std::span<const IndexOrder> layouts,
           int threads, Plan& plan)
-      : tree_(tree),
+      : graph_(graph),
         nesting_(nesting),
         layouts_(layouts),
         threads_(threads),
         plan_(plan),
-        stored_(tree.nodes.size() - tree.arguments.size()) {}
+        stored_(graph.nodes.size() - graph.arguments.size()) {}
 
   void run(const Array& result) {
-    const int root = tree_.root();
+    const int root = graph_.root();
     const int first_cut = add_cuts(nesting_.slices);
     plan_.slice_cuts = static_cast<int>(nesting_.slices.size());
     add_intermediates(/*hoisted=*/true);
 
-    const bool is_sliced = !nesting_.slices.empty() || tree_.strips_exponent;
+    const bool is_sliced = !nesting_.slices.empty() || graph_.strips_exponent;
     const bool is_held_back = writes_before_last_read();
     if (!is_sliced) add_intermediates(/*hoisted=*/false);
     if (!is_held_back) add_zero_fill();
-    Stored output = is_held_back ? reserve(layouts_[root], tree_.compute) : Stored{result};
+    Stored& output = stored(root);
+    if (is_held_back) {
+      output = reserve(layouts_[root], graph_.compute);
+    } else {
+      output = graph_.is_einsum() ? Stored{result} : place(root);
+    }
     if (is_sliced) {
-      Nest nest = open(first_cut, std::move(output), /*is_tiled=*/false);
+      Nest nest = open(first_cut, {{root, &output}}, /*is_tiled=*/false);
       add_intermediates(/*hoisted=*/false);
-      Stored term = target(nest);
-      add_node(root, term);
-      output = close(std::move(nest), term);
+      Outlet& outlet = nest.outlets.front();
+      add_node(root, target(outlet));
+      close(nest);
     } else {
       add_node(root, output);
     }
     if (is_held_back) {
       add_zero_fill();
       Stored destination{result};
-      add_step({&output}, destination);
+      add_step(std::array{&output}, destination, nullptr);
     }
     plan_.workspace_bytes = arena_.peak_bytes();
   }
@@ -77,18 +129,18 @@ class Emitter {
 
   /// Whether the result must wait in the workspace until the arguments have been read.
   [[nodiscard]] bool writes_before_last_read() const {
-    if (!tree_.result_overlaps_arguments) return false;
+    if (!graph_.result_overlaps_arguments) return false;
     if (!nesting_.slices.empty()) {
-      return tree_.zero_fill || std::ranges::any_of(nesting_.slices, [&](const Cut& cut) {
-               return tree_.result.has(cut.index);
+      return graph_.zero_fill || std::ranges::any_of(nesting_.slices, [&](const Cut& cut) {
+               return graph_.result.has(cut.index);
              });
     }
-    return std::ranges::any_of(tree_.nodes.back().inputs,
-                               [&](int input) { return tree_.is_argument(input); });
+    return std::ranges::any_of(graph_.nodes.back().inputs,
+                               [&](int input) { return graph_.is_argument(input); });
   }
 
   void add_zero_fill() {
-    if (tree_.zero_fill) add_item(plan_.steps, *tree_.zero_fill, false);
+    if (graph_.zero_fill) add_item(plan_.steps, *graph_.zero_fill, false);
   }
 
   template <class Entry>
@@ -104,79 +156,129 @@ class Emitter {
     const int first = static_cast<int>(plan_.cuts.size());
     for (const Cut& cut : cuts) {
       plan_.cuts.push_back(cut);
-      plan_.cut_labels.push_back(tree_.indices[cut.index].name);
+      plan_.cut_labels.push_back(graph_.indices[cut.index].name);
     }
     return first;
   }
 
   void add_intermediates(bool hoisted) {
-    for (int node = tree_.first_step(); node < tree_.root(); ++node) {
-      if (nesting_.is_hoisted(node) != hoisted || nesting_.is_inside_group(node)) continue;
-      add_node(node, stored(node) = reserve(layouts_[node], tree_.compute));
+    for (int node = graph_.first_step(); node < graph_.root(); ++node) {
+      const Group* group = nesting_.group_of(node);
+      if (nesting_.is_hoisted(node) != hoisted ||
+          (group != nullptr && group->nodes.back() != node)) {
+        continue;
+      }
+      add_node(node, stored(node) = place(node));
     }
+  }
+
+  /// Room for a node's array, unless it is a result.
+  Stored place(int node) {
+    if (const Array* result = graph_.result_of(node)) return {*result};
+    Stored room = reserve(layouts_[node], graph_.dtype_of(node));
+    room.readers = graph_.nodes[node].readers;
+    if (const Graph::Duty* duty = graph_.duty_of(node)) room.array.name = duty->name;
+    return room;
   }
 
   /// With its whole group, if it has one.
   void add_node(int node, Stored& output) {
     const Group* group = nesting_.group_of(node);
     if (group == nullptr) return add_step_of(node, output);
-    Nest nest = open(add_cuts(group->cuts), std::move(output), /*is_tiled=*/true);
+    std::vector<Outlet> outlets;
     for (const int member : group->nodes) {
-      if (member == node) break;
-      add_step_of(member, stored(member) = reserve(layouts_[member], tree_.compute));
+      if (group->hides(graph_, member)) continue;
+      outlets.push_back({member, member == node ? &output : &(stored(member) = place(member))});
     }
-    Stored term = target(nest);
-    add_step_of(node, term);
-    output = close(std::move(nest), term);
+    Nest nest = open(add_cuts(group->cuts), std::move(outlets), /*is_tiled=*/true);
+    for (const int member : group->nodes) {
+      const auto outlet = std::ranges::find(nest.outlets, member, &Outlet::node);
+      if (outlet == nest.outlets.end()) {
+        add_step_of(member, stored(member) = place(member));
+      } else {
+        add_step_of(member, target(*outlet), outlet->is_summed);
+      }
+    }
+    close(nest);
   }
 
   /// Opens loops over the plan's cuts from `first_cut` on.
-  Nest open(int first_cut, Stored output, bool is_tiled) {
+  Nest open(int first_cut, std::vector<Outlet> outlets, bool is_tiled) {
     std::vector<int> kept;
     std::vector<int> summed;
     const int end = is_tiled ? static_cast<int>(plan_.cuts.size()) : plan_.slice_cuts;
     for (int cut = first_cut; cut < end; ++cut) {
-      (output.array.has(plan_.cuts[cut].index) ? kept : summed).push_back(cut);
+      bool is_summed = false;
+      for (Outlet& outlet : outlets) {
+        if (!outlet.output->array.has(plan_.cuts[cut].index)) is_summed = outlet.is_summed = true;
+      }
+      (is_summed ? summed : kept).push_back(cut);
     }
-    Nest nest{std::move(output), open_.size(), !summed.empty() || tree_.strips_exponent};
+    if (graph_.strips_exponent) outlets.front().is_summed = true;
+    Nest nest{std::move(outlets), open_.size()};
     const bool shares_sum = is_tiled && kept.empty();
     if (!kept.empty()) open_loop({.cuts = std::move(kept)}, is_tiled);
-    if (!nest.is_summed) return nest;
 
     const std::int64_t terms = count_rounds(summed);
     const std::int64_t shares = shares_sum ? std::min<std::int64_t>(threads_, terms) : 1;
-    const DType type = terms > kMostSinglePrecisionTerms ? core::in_double_precision(tree_.compute)
-                                                         : tree_.compute;
-    nest.total = reserve(nest.output.array.memory_order(), type, shares);
-    Array& total = nest.total.array;
-    total.expression = total.expression.as(tree_.compute);
-    const Loop::Sum sum{
-        .total = total.place,
-        .total_type = type,
-        .elements = static_cast<std::int64_t>(total.size()) / shares,
-        .bytes_between_totals = shares > 1 ? total.axes[0].stride * size_of(type) : 0};
-    open_loop({.cuts = std::move(summed), .sum = sum}, shares_sum);
+    Loop loop{.cuts = std::move(summed)};
+    for (Outlet& outlet : nest.outlets) {
+      if (outlet.is_summed) loop.sums.push_back(start_sum(outlet, terms, shares));
+    }
+    if (!loop.sums.empty()) open_loop(std::move(loop), shares_sum);
     return nest;
   }
 
-  /// What the last step within the nest writes.
-  Stored target(const Nest& nest) {
-    return nest.is_summed ? reserve(nest.output.array.memory_order(), tree_.compute) : nest.output;
+  Loop::Sum start_sum(Outlet& outlet, std::int64_t terms, std::int64_t shares) {
+    const Recipe* recipe = graph_.recipe_of(outlet.node);
+    const core::Op op = recipe == nullptr ? core::Op::add : recipe->reduction;
+    const DType compute = compute_type(outlet.node);
+    const bool is_long = op == core::Op::add && terms > kMostSinglePrecisionTerms;
+    const DType type = is_long ? core::in_double_precision(compute) : compute;
+    outlet.total = reserve(outlet.output->array.memory_order(), type, shares);
+    Array& total = outlet.total.array;
+    total.expression = total.expression.as(compute);
+    return {.total = total.place,
+            .op = op,
+            .term_type = compute,
+            .total_type = type,
+            .elements = static_cast<std::int64_t>(total.size()) / shares,
+            .bytes_between_totals = shares > 1 ? total.axes[0].stride * size_of(type) : 0};
   }
 
-  /// Returns the nest's output.
-  Stored close(Nest nest, const Stored& term) {
-    nest.output.source = term.source;
-    if (std::optional<Loop::Sum>& sum = plan_.loops[open_.back().number].sum) {
-      sum->term = term.array.place;
-      sum->closing_step = static_cast<int>(plan_.steps.size());
-      release(term);
-      close_loop();
-      nest.total.source = term.source;
-      add_step({&nest.total}, nest.output);
+  [[nodiscard]] DType compute_type(int node) const {
+    const Recipe* recipe = graph_.recipe_of(node);
+    return recipe == nullptr ? graph_.compute : recipe->combine.dtype();
+  }
+
+  /// What its step writes within the nest.
+  Stored& target(Outlet& outlet) {
+    if (!outlet.is_summed) return *outlet.output;
+    return outlet.term = reserve(outlet.output->array.memory_order(), compute_type(outlet.node));
+  }
+
+  void close(Nest& nest) {
+    std::erase_if(nest.outlets, [](const Outlet& outlet) { return !outlet.is_summed; });
+    for (std::size_t n = 0; n < nest.outlets.size(); ++n) {
+      Outlet& outlet = nest.outlets[n];
+      Loop::Sum& sum = plan_.loops[open_.back().number].sums[n];
+      sum.term = outlet.term.array.place;
+      sum.closing_step = static_cast<int>(plan_.steps.size() + n);
+      outlet.total.source = outlet.term.source;
+      release(outlet.term);
+    }
+    if (!nest.outlets.empty()) close_loop();
+    for (Outlet& outlet : nest.outlets) {
+      const Recipe* recipe = graph_.recipe_of(outlet.node);
+      if (recipe == nullptr) {
+        add_step(std::array{&outlet.total}, *outlet.output, nullptr);
+        continue;
+      }
+      const Recipe write = recipe->only_write();
+      const std::span<const int> inputs = graph_.nodes[outlet.node].inputs;
+      add_step_on(&outlet.total, inputs.last(write.write_riders), *outlet.output, &write);
     }
     if (open_.size() > nest.outer_depth) close_loop();
-    return std::move(nest.output);
   }
 
   [[nodiscard]] std::int64_t count_rounds(const std::vector<int>& cuts) const {
@@ -207,6 +309,7 @@ class Emitter {
       Loop& loop = plan_.loops[ended.number];
       loop.tile_bytes = tile_arena_->peak_bytes();
       tile_arena_.reset();
+      keep_first_touches_cold(std::span(plan_.steps).subspan(first_tiled_step_));
       loop.tiles_offset = arena_.reserve(
           core::dense_bytes("the threads' tiles", {loop.threads, loop.tile_bytes}, DType::u8));
       for (std::size_t n = first_tiled_step_; n < plan_.steps.size(); ++n) {
@@ -229,7 +332,7 @@ class Emitter {
 
   /// Room for one block of the open loops. Several `shares` lie along one more axis.
   Stored reserve(const IndexOrder& order, DType dtype, std::int64_t shares = 1) {
-    std::vector<Array::Axis> axes = axes_of(order, tree_.indices);
+    std::vector<Array::Axis> axes = axes_of(order, graph_.indices);
     for (const int cut : cuts_from(0)) narrow(axes, {&plan_.cuts[cut], 1});
     Array array = dense_array(std::move(axes), dtype);
     std::int64_t bytes = size_of(dtype);
@@ -244,10 +347,10 @@ class Emitter {
     return {std::move(array), open_.size()};
   }
 
-  /// Each intermediate has one reader, so its room is free when that has run for the last time.
+  /// Its room is free once its last reader has run for the last time.
   void release(const Stored& stored) {
     const Place& place = stored.array.place;
-    if (place.kind == Place::Kind::argument) return;
+    if (place.kind != Place::Kind::workspace && place.kind != Place::Kind::tile) return;
     if (stored.depth < open_.size()) {
       open_.back().read.push_back(stored);
     } else {
@@ -263,44 +366,65 @@ class Emitter {
       const Cut& cut = plan_.cuts[number];
       const Array::Axis* axis = array.find(cut.index);
       if (axis == nullptr) continue;
-      array.place.shifts.push_back({number, axis->stride * cut.block * size_of(array.dtype)});
+      const int size = array.place.kind == Place::Kind::positions ? 1 : size_of(array.dtype);
+      array.place.shifts.push_back({number, axis->stride * cut.block * size});
       narrow(array.axes, {&cut, 1});
     }
     return array;
   }
 
-  void add_step_of(int node, Stored& output) {
-    std::array<Stored, 2> arguments;
-    std::array<const Stored*, 2> inputs{};
-    for (std::size_t n = 0; const int input : tree_.nodes[node].inputs) {
-      if (tree_.is_argument(input)) arguments[n] = {tree_.arguments[input], 0, input};
-      inputs[n] = tree_.is_argument(input) ? &arguments[n] : &stored(input);
-      ++n;
+  /// With `makes_term`, the write expression is left for later.
+  void add_step_of(int node, Stored& output, bool makes_term = false) {
+    const std::span<const int> inputs = graph_.nodes[node].inputs;
+    const Recipe* recipe = graph_.recipe_of(node);
+    if (recipe != nullptr && makes_term) {
+      const Recipe part = recipe->before_write();
+      add_step_on(nullptr, inputs.first(inputs.size() - recipe->write_riders), output, &part);
+    } else {
+      add_step_on(nullptr, inputs, output, recipe);
     }
-    add_step(inputs, output);
-    if (tree_.strips_exponent) {
+    if (graph_.strips_exponent) {
       plan_.steps.back().stripped_elements = static_cast<std::int64_t>(output.array.size());
     }
   }
 
-  /// The second input may be null.
-  void add_step(const std::array<const Stored*, 2>& sources, Stored& destination) {
+  /// It reads `first`, unless that is null, and then the nodes' arrays.
+  void add_step_on(Stored* first, std::span<const int> nodes, Stored& output,
+                   const Recipe* recipe) {
+    std::array<Stored, kMostInputs> arguments;
+    std::array<Stored*, kMostInputs> inputs = {first};
+    std::size_t count = first == nullptr ? 0 : 1;
+    for (const int node : nodes) {
+      Stored& argument = arguments[count];
+      inputs[count++] = graph_.is_argument(node) ? &argument : &stored(node);
+      if (const Graph::View* view = graph_.view_of(node)) {
+        Stored& source = stored(view->source);
+        argument = {view->of(source.array), source.depth, source.source, source.readers--};
+      } else if (graph_.is_argument(node)) {
+        const Array& array = graph_.arguments[node];
+        const bool is_operand = array.place.kind == Place::Kind::argument;
+        argument = {array, 0, is_operand ? static_cast<int>(array.place.position) : -1};
+      }
+    }
+    add_step(std::span(inputs).first(count), output, recipe);
+  }
+
+  void add_step(std::span<Stored* const> sources, Stored& destination, const Recipe* recipe) {
     PlannedStep planned{.on_one_thread = tile_arena_.has_value(),
                         .cuts = cuts_from(0),
                         .workspace_bytes = arena_.used_bytes()};
-    destination.source = tree_.first_step() + static_cast<int>(plan_.steps.size());
+    destination.source = graph_.operand_count + static_cast<int>(plan_.steps.size());
     const Array output = block_of(destination.array, destination.depth);
     std::vector<Array> inputs;
     inputs.reserve(sources.size());
-    for (const Stored* source : sources) {
-      if (source == nullptr) continue;
+    for (Stored* source : sources) {
       inputs.push_back(block_of(source->array, source->depth));
       planned.inputs.push_back(inputs.back().place);
       planned.sources.push_back(source->source);
-      release(*source);
+      if (--source->readers == 0) release(*source);
     }
     planned.output = output.place;
-    planned.step = make_step(inputs, output, tree_.combine, tree_.reduction);
+    planned.step = make_step(inputs, output, recipe);
     const std::vector<Array::Axis> loops = loops_of(inputs, output);
     for (const int cut : planned.cuts) {
       const auto loop = std::ranges::find(loops, plan_.cuts[cut].index, &Array::Axis::index);
@@ -308,61 +432,35 @@ class Emitter {
       planned.edges.push_back({cut, static_cast<int>(loop - loops.begin())});
     }
     planned.runs = count_rounds(planned.cuts);
-    describe(planned, inputs, output, loops);
+    if (tile_arena_) {
+      std::vector<Access*> accesses = reads_of(planned.step);
+      for (std::size_t n = 0; n < sources.size(); ++n)
+        accesses[n]->cold_bytes = bytes_if_tiled(*sources[n]);
+      planned.step.output.cold_bytes = bytes_if_tiled(destination);
+    }
+    describe(planned, graph_, plan_, inputs, output, loops);
+    std::erase(planned.sources, -1);
     add_item(plan_.steps, std::move(planned), false);
   }
 
-  void describe(PlannedStep& planned, std::span<const Array> inputs, const Array& output,
-                std::span<const Array::Axis> loops) const {
-    const auto in_all_runs = [&](std::span<const Array::Axis> axes) {
-      double volume = volume_of(axes);
-      for (const int number : planned.cuts) {
-        const Cut& cut = plan_.cuts[number];
-        const bool is_cut = std::ranges::find(axes, cut.index, &Array::Axis::index) != axes.end();
-        volume = is_cut ? volume / cut.block * cut.extent : volume * cut.count();
-      }
-      return volume;
-    };
-    const auto reduced = loops.subspan(output.axes.size());
-    const bool complex = core::is_complex(tree_.compute);
-    if (inputs.size() == 2) {
-      planned.flops = (complex ? 8 : 2) * in_all_runs(loops);
-    } else if (!reduced.empty()) {
-      planned.flops = (complex ? 2 : 1) * in_all_runs(loops);
+  /// 0 unless the array is stored outside the tiles, and each of them has its own part of it.
+  [[nodiscard]] double bytes_if_tiled(const Stored& stored) const {
+    const Array& array = stored.array;
+    const auto divides = [&](int cut) { return array.has(plan_.cuts[cut].index); };
+    if (stored.depth > tile_depth_ || array.place.kind == Place::Kind::positions ||
+        !std::ranges::all_of(cuts_from(tile_depth_), divides)) {
+      return 0;
     }
-    planned.bytes = in_all_runs(output.axes) * size_of(output.dtype);
-
-    std::string& text = planned.formula;
-    spell(text, output, tree_.first_step() + static_cast<int>(plan_.steps.size()));
-    text += " = ";
-    if (!reduced.empty()) spell(text += "sum", reduced) += "(";
-    for (std::size_t n = 0; n < inputs.size(); ++n) {
-      planned.bytes += in_all_runs(inputs[n].axes) * size_of(inputs[n].dtype);
-      spell(text += n > 0 ? " * " : "", inputs[n], planned.sources[n]);
-    }
-    if (!reduced.empty()) text += ")";
-  }
-
-  void spell(std::string& text, const Array& array, int source) const {
-    text += array.name.empty() ? core::concat("t", source - tree_.first_step()) : array.name;
-    spell(text, array.axes);
-  }
-
-  std::string& spell(std::string& text, std::span<const Array::Axis> axes) const {
-    text += '[';
-    for (const Array::Axis& axis : axes) {
-      if (&axis != axes.data()) text += ',';
-      text +=
-          axis.index == share_index() ? std::string_view("thread") : tree_.indices[axis.index].name;
-    }
-    return text += ']';
+    return array.size() * size_of(array.dtype);
   }
 
   /// Not one of the program's.
-  [[nodiscard]] core::IndexId share_index() const { return static_cast<int>(tree_.indices.size()); }
-  Stored& stored(int node) { return stored_[node - tree_.first_step()]; }
+  [[nodiscard]] core::IndexId share_index() const {
+    return static_cast<int>(graph_.indices.size());
+  }
+  Stored& stored(int node) { return stored_[node - graph_.first_step()]; }
 
-  const Tree& tree_;
+  const Graph& graph_;
   const Nesting& nesting_;
   std::span<const IndexOrder> layouts_;
   int threads_;
@@ -377,9 +475,9 @@ class Emitter {
 
 }  // namespace
 
-void emit(const Tree& tree, const Nesting& nesting, std::span<const IndexOrder> layouts,
+void emit(const Graph& graph, const Nesting& nesting, std::span<const IndexOrder> layouts,
           const Array& result, int threads, Plan& plan) {
-  Emitter(tree, nesting, layouts, threads, plan).run(result);
+  Emitter(graph, nesting, layouts, threads, plan).run(result);
 }
 
 }  // namespace einsmith::planner

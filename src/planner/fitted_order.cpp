@@ -20,7 +20,7 @@ constexpr double kLeanShare = 1.0 / 16;  // of the first order's largest interme
 constexpr double kHopelessWork = 1e20;
 
 double work_of(const FittedOrder& order) {
-  return work_of_slices(order.tree, order.nesting.slices);
+  return work_of_slices(order.graph, order.nesting.slices);
 }
 
 class Reordering {
@@ -31,7 +31,7 @@ class Reordering {
         network_(network),
         slices_(slices),
         request_(request),
-        whole_work_(work_of_slices(best_.tree, {})) {}
+        whole_work_(work_of_slices(best_.graph, {})) {}
 
   FittedOrder run() && {
     if (whole_work_ > kHopelessWork) return std::move(best_);
@@ -40,7 +40,7 @@ class Reordering {
          ++round) {
       const std::vector<Cut> cuts = best_.nesting.slices;
       const std::vector<core::Index> indices = within(cuts);
-      const OrderGoal goal{best_.tree.compute, largest_intermediate(best_.tree, {cuts}),
+      const OrderGoal goal{best_.graph.compute, largest_intermediate(best_.graph, {cuts}),
                            count_blocks(cuts)};
       if (!take_if_better(
               improve_order({indices, network_.inputs, network_.output}, best_.merges, goal)))
@@ -65,19 +65,19 @@ class Reordering {
 
   /// Neither depends on the limit, so a refusal can name the least that would do.
   void try_lean_orders() {
-    const OrderGoal goal{best_.tree.compute};
+    const OrderGoal goal{best_.graph.compute};
     OrderGoal lean = goal;
-    lean.max_elements = kLeanShare * largest_intermediate(best_.tree, {});
+    lean.max_elements = kLeanShare * largest_intermediate(best_.graph, {});
 
     // With one long index gone, the best order sweeps outward from it. Then it is in every step,
     // and its slices are free, where a balanced order would need a cut in each branch.
-    const Tree& tree = best_.tree;
-    const IndexSet& ends = network_.output.empty() ? tree.nodes.back().loops : network_.output;
+    const Graph& graph = best_.graph;
+    const IndexSet& ends = network_.output.empty() ? graph.nodes.back().loops : network_.output;
     if (!ends.empty()) {
       std::vector<Cut> cuts = slices_;
       const core::IndexId longest = std::ranges::max(
-          ends, {}, [&](core::IndexId index) { return tree.indices[index].extent; });
-      cuts.push_back({longest, tree.indices[longest].extent, 1});
+          ends, {}, [&](core::IndexId index) { return graph.indices[index].extent; });
+      cuts.push_back({longest, graph.indices[longest].extent, 1});
       const std::vector<core::Index> indices = within(cuts);
       OrderGoal sliced = goal;
       sliced.repeats = count_blocks(cuts);
@@ -92,11 +92,11 @@ class Reordering {
   bool take_if_better(std::vector<Merge> merges) {
     const auto is_too_wide = [](const Merge& merge) { return merge.kept.size() > core::kMaxRank; };
     if (std::ranges::any_of(merges, is_too_wide)) return false;
-    Tree tree = best_.tree;
-    tree.grow(merges);
-    if (work_of_slices(tree, {}) > kMostDetour * whole_work_) return false;
-    Nesting nesting = choose_nesting(tree, slices_, request_);
-    FittedOrder other{std::move(merges), std::move(tree), std::move(nesting)};
+    Graph graph = best_.graph;
+    graph.grow(merges);
+    if (work_of_slices(graph, {}) > kMostDetour * whole_work_) return false;
+    Nesting nesting = choose_nesting(graph, slices_, request_);
+    FittedOrder other{std::move(merges), std::move(graph), std::move(nesting)};
     const auto rank = [](const FittedOrder& order) {
       return std::pair(order.nesting.unmet_bytes, work_of(order));
     };
@@ -114,7 +114,7 @@ class Reordering {
 
 }  // namespace
 
-FittedOrder fit_order(Tree bare, const Network& network, std::vector<Merge> merges,
+FittedOrder fit_order(Graph bare, const Network& network, std::vector<Merge> merges,
                       const std::vector<Cut>& slices, const Request& request) {
   bare.grow(merges);
   Nesting nesting = choose_nesting(bare, slices, request);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "planner/tree.h"
+#include "planner/graph.h"
 
 namespace einsmith::planner {
 namespace {
@@ -37,7 +37,7 @@ IndexOrder nest(const Array& outer, const Array& inner, const IndexSet& kept) {
 
 /// The larger input's order comes first.
 std::vector<IndexOrder> nested_orders(std::span<const Array> inputs, const IndexSet& kept) {
-  if (kept.size() <= 1) return {kept};
+  if (kept.size() <= 1 || inputs.empty()) return {kept};
   if (inputs.size() == 1) return {kept_in_memory_order(inputs[0], kept)};
   const bool first_is_larger = inputs[0].size() > inputs[1].size();
   const Array& larger = inputs[first_is_larger ? 0 : 1];

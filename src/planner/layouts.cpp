@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "planner/layout_guesses.h"
@@ -27,6 +28,11 @@ constexpr std::size_t kManyEstimates = 4000;
 constexpr double kNegligibleShare = 1.0 / 64;
 // The estimates are rough, so any other order for the result must be clearly better than row-major.
 constexpr double kClearlyBetter = 0.9;
+// Trying another order for a pinned array takes a whole search, and the first is the natural one.
+constexpr double kWeightOfPin = 4 * kWeightOfEstimate;
+constexpr std::size_t kMostPinsTried = 8;
+constexpr std::int64_t kShortestLastIndex = 8;
+constexpr double kBetterPin = 0.97;
 // The cost model sees one tile, and takes it to be in cache. This is for the arrays that are not.
 constexpr double kStreamedBytesPerSecond = 2e10;
 
@@ -37,20 +43,34 @@ struct Option {
   std::array<int, 2> picks = {};  // the inputs' options
 };
 
+/// The orders of arrays that several steps read, by their indices.
+using Pins = std::map<IndexSet, IndexOrder>;
+using Estimates = std::map<Signature, double>;
+
+/// Finds the best orders within trees of steps. A tree ends at an array whose order is given: a
+/// result, or one that is pinned because more than one step cares.
 class LayoutSearch {
  public:
-  LayoutSearch(const Tree& tree, const Nesting& nesting, const Machine& machine,
-               const CostModel& costs)
-      : tree_(tree),
+  LayoutSearch(const Graph& graph, const Nesting& nesting, const Machine& machine,
+               const CostModel& costs, Estimates& estimates, const Pins& pins = {})
+      : graph_(graph),
         nesting_(nesting),
         machine_(machine),
         costs_(costs),
-        extents_(tree.extents(nesting.slices)),
-        weights_(tree.nodes.size()),
-        first_(tree.nodes.size()) {
-    for (int node = tree_.first_step(); node <= tree_.root(); ++node) {
-      const bool is_fixed = node == tree_.root() && !tree_.result_layout_is_free;
-      first_[node] = is_fixed ? tree_.result.memory_order() : producer_orders(node, {}).front();
+        extents_(graph.extents(nesting.slices)),
+        estimates_(estimates),
+        weights_(graph.nodes.size()),
+        first_(graph.nodes.size()) {
+    if (!graph_.is_einsum()) choose_leading();
+    for (int node = graph_.first_step(); node <= graph_.root(); ++node) {
+      const auto pin = pins.find(graph_.nodes[node].kept);
+      if (const Array* result = fixed_result(node)) {
+        first_[node] = result->memory_order();
+      } else if (pin != pins.end() && is_top(node)) {
+        first_[node] = tidied(node, pin->second);
+      } else {
+        first_[node] = producer_orders(node, {}).front();
+      }
       weights_[node] = weigh(node);
     }
   }
@@ -64,28 +84,85 @@ class LayoutSearch {
   double estimate() && {
     is_estimate_ = true;
     search();
-    return options_.back()[best_option(tree_.root())].seconds;
+    double total = 0;
+    for (int node = graph_.first_step(); node <= graph_.root(); ++node) {
+      if (is_top(node)) total += options_[node][best_option(node)].seconds;
+    }
+    return total;
+  }
+
+  /// Other orders for the heaviest pinned arrays: each has another index last.
+  [[nodiscard]] std::vector<Pins::value_type> other_pins() const {
+    std::vector<int> pinned;
+    for (int node = graph_.first_step(); node < graph_.root(); ++node) {
+      if (is_top(node) && fixed_result(node) == nullptr && weights_[node] >= kWeightOfPin) {
+        pinned.push_back(node);
+      }
+    }
+    std::ranges::stable_sort(pinned, std::greater(), [&](int node) { return weights_[node]; });
+    std::vector<Pins::value_type> others;
+    std::set<IndexSet> seen;
+    for (const int node : pinned) {
+      const Array block = array(node, first_[node], node);
+      if (!seen.insert(graph_.nodes[node].kept).second) continue;
+      for (const Array::Axis& axis : block.axes) {
+        if (&axis == &block.axes.back() || axis.extent < kShortestLastIndex) continue;
+        if (others.size() == kMostPinsTried) return others;
+        others.emplace_back(graph_.nodes[node].kept, ending_in(first_[node], {axis.index}));
+      }
+    }
+    return others;
   }
 
  private:
+  /// Of a step's inputs, the two largest have a say in its layout. Riders have none.
+  void choose_leading() {
+    leading_.resize(graph_.nodes.size());
+    for (int node = graph_.first_step(); node <= graph_.root(); ++node) {
+      std::vector<int>& leading = leading_[node] = graph_.nodes[node].inputs;
+      leading.resize(graph_.recipe_of(node)->reads.size());
+      if (leading.size() <= 2) continue;
+      std::ranges::stable_sort(leading, std::greater(),
+                               [&](int input) { return graph_.bytes_of(input, extents_); });
+      leading.resize(2);
+    }
+  }
+
+  [[nodiscard]] const std::vector<int>& leading(int node) const {
+    return leading_.empty() ? graph_.nodes[node].inputs : leading_[node];
+  }
+
+  /// Whether a tree ends at this step.
+  [[nodiscard]] bool is_top(int node) const {
+    const Graph::Node& step = graph_.nodes[node];
+    return step.readers != 1 || graph_.result_of(node) != nullptr ||
+           std::ranges::count(leading(step.consumer), node) == 0;
+  }
+
+  /// Null unless the node's array is a result whose strides are given.
+  [[nodiscard]] const Array* fixed_result(int node) const {
+    return graph_.result_layout_is_free ? nullptr : graph_.result_of(node);
+  }
+
   void search() {
-    for (int node = 0; node < tree_.first_step(); ++node) {
-      first_[node] = tree_.arguments[node].memory_order();
+    for (int node = 0; node < graph_.first_step(); ++node) {
+      first_[node] = whole_array(node, {}).memory_order();
     }
     wanted_ = first_;
-    for (int node = tree_.root() - 1; node >= tree_.first_step(); --node) {
-      wanted_[node] = wanted_by_consumer(node, wanted_[tree_.nodes[node].consumer], first_);
+    for (int node = graph_.root() - 1; node >= graph_.first_step(); --node) {
+      if (is_top(node)) continue;
+      wanted_[node] = wanted_by_consumer(node, wanted_[graph_.nodes[node].consumer], first_);
     }
-    options_.resize(tree_.nodes.size());
-    for (int node = 0; node < tree_.first_step(); ++node) options_[node] = {{first_[node]}};
-    for (int node = tree_.first_step(); node <= tree_.root(); ++node) add_options(node);
+    options_.resize(graph_.nodes.size());
+    for (int node = 0; node < graph_.first_step(); ++node) options_[node] = {{first_[node]}};
+    for (int node = graph_.first_step(); node <= graph_.root(); ++node) add_options(node);
   }
 
   [[nodiscard]] double weigh(int node) const {
-    const Tree::Node& step = tree_.nodes[node];
+    const Graph::Node& step = graph_.nodes[node];
     double weight =
         volume_of(step.kept, extents_) + volume_of(step.loops, extents_) / kMultiplyAddsPerMove;
-    for (const int input : step.inputs) weight += volume_of(tree_.nodes[input].kept, extents_);
+    for (const int input : step.inputs) weight += volume_of(graph_.nodes[input].kept, extents_);
     return weight * count_slices(node);
   }
 
@@ -93,39 +170,45 @@ class LayoutSearch {
     return nesting_.is_hoisted(node) ? 1 : count_blocks(nesting_.slices);
   }
 
-  /// A node's array in this order, as the step of node `seen_by` sees it.
-  [[nodiscard]] Array array(int node, const IndexOrder& order, int seen_by) const {
-    Array view;
-    if (tree_.is_argument(node)) {
-      view = tree_.arguments[node];
-    } else if (node == tree_.root() && !tree_.result_layout_is_free) {
-      view = tree_.result;
-    } else {
-      std::vector<Array::Axis> axes = axes_of(order, tree_.indices);
-      if (node != tree_.root()) narrow(axes, nesting_.slices);
-      if (nesting_.is_inside_group(node)) narrow(axes, nesting_.tiles_of(node));
-      view = dense_array(std::move(axes), tree_.compute);
+  /// A node's array in this order, as it is stored.
+  [[nodiscard]] Array whole_array(int node, const IndexOrder& order) const {
+    if (const Graph::View* view = graph_.view_of(node)) {
+      return view->of(whole_array(view->source, first_[view->source]));
     }
+    if (graph_.is_argument(node)) return graph_.arguments[node];
+    if (const Array* result = fixed_result(node)) return *result;
+    std::vector<Array::Axis> axes = axes_of(order, graph_.indices);
+    if (node != graph_.root()) narrow(axes, nesting_.slices);
+    if (nesting_.is_inside_group(graph_, node)) narrow(axes, nesting_.tiles_of(node));
+    return dense_array(std::move(axes), graph_.dtype_of(node));
+  }
+
+  /// The same, as the step of node `seen_by` sees it.
+  [[nodiscard]] Array array(int node, const IndexOrder& order, int seen_by) const {
+    Array view = whole_array(node, order);
     narrow(view.axes, nesting_.slices);
     narrow(view.axes, nesting_.tiles_of(seen_by));
     return view;
   }
 
-  /// With no options yet, the inputs have their first orders.
-  [[nodiscard]] std::vector<Array> inputs_of(int node, const std::array<int, 2>& picks) const {
-    std::vector<Array> inputs;
-    inputs.reserve(picks.size());
-    for (const int input : tree_.nodes[node].inputs) {
-      const int pick = picks[inputs.size()];
-      inputs.push_back(
+  /// `picks` are for the leading inputs. With no options yet, all have their first orders.
+  [[nodiscard]] std::vector<Array> arrays_of(int node, const std::vector<int>& inputs,
+                                             const std::array<int, 2>& picks) const {
+    std::vector<Array> arrays;
+    arrays.reserve(inputs.size());
+    for (const int input : inputs) {
+      const std::vector<int>& chosen = leading(node);
+      const auto side = std::ranges::find(chosen, input);
+      const int pick = side == chosen.end() ? 0 : picks[side - chosen.begin()];
+      arrays.push_back(
           array(input, options_.empty() ? first_[input] : options_[input][pick].order, node));
     }
-    return inputs;
+    return arrays;
   }
 
   /// `order` with the indices first that its producer or consumer takes one value at a time.
   [[nodiscard]] IndexOrder tidied(int node, IndexOrder order) const {
-    const int consumer = node == tree_.root() ? node : tree_.nodes[node].consumer;
+    const int consumer = std::max(node, graph_.nodes[node].consumer);
     for (const std::span<const Cut> cuts :
          {nesting_.tiles_of(node), nesting_.tiles_of(consumer), std::span(nesting_.slices)}) {
       for (auto cut = cuts.rbegin(); cut != cuts.rend(); ++cut) {
@@ -138,34 +221,47 @@ class LayoutSearch {
 
   [[nodiscard]] std::vector<IndexOrder> producer_orders(int node,
                                                         const std::array<int, 2>& picks) const {
-    const std::vector<Array> inputs = inputs_of(node, picks);
-    const IndexSet& kept = tree_.nodes[node].kept;
-    if (node == tree_.root()) return result_orders(inputs, kept, tree_.result.memory_order());
+    const std::vector<Array> inputs = arrays_of(node, leading(node), picks);
+    const IndexSet& kept = graph_.nodes[node].kept;
+    if (node == graph_.root()) return result_orders(inputs, kept, graph_.result.memory_order());
     std::vector<IndexOrder> orders = natural_orders(inputs, kept);
+    if (const Recipe* recipe = graph_.recipe_of(node)) fit_to_others(node, *recipe, orders);
     for (IndexOrder& order : orders) order = tidied(node, std::move(order));
     return orders;
+  }
+
+  /// Adds the indices that only other inputs have, and puts first the order of a rider that is as
+  /// large as the output.
+  void fit_to_others(int node, const Recipe& recipe, std::vector<IndexOrder>& orders) const {
+    const Graph::Node& step = graph_.nodes[node];
+    for (IndexOrder& order : orders) order = ending_in(step.kept, order);
+    for (const int rider : std::span(step.inputs).last(recipe.write_riders)) {
+      if (graph_.nodes[rider].kept != step.kept) continue;
+      orders.insert(orders.begin(), whole_array(rider, first_[rider]).memory_order());
+      return;
+    }
   }
 
   /// `layouts` gives the orders of the consumer's other input.
   [[nodiscard]] IndexOrder wanted_by_consumer(int node, const IndexOrder& output,
                                               const std::vector<IndexOrder>& layouts) const {
-    const std::vector<int>& inputs = tree_.nodes[tree_.nodes[node].consumer].inputs;
+    const std::vector<int>& inputs = leading(graph_.nodes[node].consumer);
     const int partner = inputs.front() + inputs.back() - node;
     return tidied(node, wanted_order(first_[node], output,
                                      partner == node ? IndexOrder{} : layouts[partner]));
   }
 
   [[nodiscard]] bool is_negligible(int node) const {
-    if (node == tree_.root()) return false;
-    const double heavier = weights_[tree_.nodes[node].consumer];
+    if (is_top(node)) return false;
+    const double heavier = weights_[graph_.nodes[node].consumer];
     return heavier >= kWeightOfEstimate && weights_[node] < kNegligibleShare * heavier;
   }
 
   /// The most promising come first.
   [[nodiscard]] std::vector<IndexOrder> list_orders(int node) const {
-    const Tree::Node& step = tree_.nodes[node];
-    const bool is_root = node == tree_.root();
-    if (is_root && !tree_.result_layout_is_free) return {first_[node]};
+    const Graph::Node& step = graph_.nodes[node];
+    const bool is_root = node == graph_.root();
+    if (is_top(node) && !graph_.result_layout_is_free) return {first_[node]};
     if (is_negligible(node)) return {wanted_[node]};
     const double weight = std::max(weights_[node], is_root ? 0 : weights_[step.consumer]);
     if (weight < kWeightOfEstimate) return {first_[node]};
@@ -188,7 +284,8 @@ class LayoutSearch {
                       {std::ranges::max(block.axes, {}, &Array::Axis::extent).index}));
       }
     }
-    for (picks[side] = 0; picks[side] < std::ssize(options_[step.inputs[side]]); ++picks[side]) {
+    const auto choices = leading(node).empty() ? 0 : std::ssize(options_[leading(node)[side]]);
+    for (picks[side] = 0; picks[side] < choices; ++picks[side]) {
       for (const IndexOrder& order : producer_orders(node, picks)) add(order);
     }
     const bool is_hasty = is_estimate_ || estimates_.size() > kManyEstimates;
@@ -200,8 +297,8 @@ class LayoutSearch {
 
   /// The input whose layout matters more.
   [[nodiscard]] std::size_t varied_input(int node) const {
-    const std::vector<int>& inputs = tree_.nodes[node].inputs;
-    return weights_[inputs.back()] > weights_[inputs.front()] ? 1 : 0;
+    const std::vector<int>& inputs = leading(node);
+    return !inputs.empty() && weights_[inputs.back()] > weights_[inputs.front()] ? 1 : 0;
   }
 
   [[nodiscard]] int best_option(int node) const {
@@ -210,19 +307,24 @@ class LayoutSearch {
   }
 
   [[nodiscard]] std::array<int, 2> best_picks(int node) const {
-    const std::vector<int>& inputs = tree_.nodes[node].inputs;
+    const std::vector<int>& inputs = leading(node);
+    if (inputs.empty()) return {};
     return {best_option(inputs.front()), best_option(inputs.back())};
+  }
+
+  [[nodiscard]] double seconds_below(int input, int pick) const {
+    return graph_.is_argument(input) || is_top(input) ? 0 : options_[input][pick].seconds;
   }
 
   /// Of the step in all its runs, and of the subtrees below it.
   [[nodiscard]] double seconds(int node, const Option& option) const {
     double total = 0;
-    for (std::size_t n = 0; const int input : tree_.nodes[node].inputs) {
-      total += options_[input][option.picks[n++]].seconds;
+    for (std::size_t n = 0; const int input : leading(node)) {
+      total += seconds_below(input, option.picks[n++]);
     }
     if (weights_[node] < kWeightOfEstimate / 4) return total + weights_[node] * kSecondsPerWeight;
-    const Step step = make_step(inputs_of(node, option.picks), array(node, option.order, node),
-                                tree_.combine, tree_.reduction);
+    const Step step = make_step(arrays_of(node, graph_.nodes[node].inputs, option.picks),
+                                array(node, option.order, node), graph_.recipe_of(node));
     const std::span<const Cut> tiles = nesting_.tiles_of(node);
     const auto [known, is_new] = estimates_.try_emplace(signature_of(step, !tiles.empty()));
     if (is_new) known->second = (tiles.empty() ? costs_ : *machine_.one_thread).seconds(step);
@@ -234,15 +336,15 @@ class LayoutSearch {
   /// What a tiled step reads and writes outside its group.
   [[nodiscard]] double streamed_bytes(int node) const {
     const auto outside = [&](int array) {
-      return nesting_.is_inside_group(array) ? 0 : volume_of(tree_.nodes[array].kept, extents_);
+      return nesting_.is_inside_group(graph_, array) ? 0 : graph_.bytes_of(array, extents_);
     };
-    double elements = outside(node);
-    for (const int input : tree_.nodes[node].inputs) elements += outside(input);
-    return elements * size_of(tree_.compute);
+    double bytes = outside(node);
+    for (const int input : graph_.nodes[node].inputs) bytes += outside(input);
+    return bytes;
   }
 
   void add_options(int node) {
-    const std::vector<int>& inputs = tree_.nodes[node].inputs;
+    const std::vector<int>& inputs = leading(node);
     std::vector<IndexOrder> orders = list_orders(node);
     const bool has_choice = orders.size() > 1 || std::ranges::any_of(inputs, [&](int input) {
                               return options_[input].size() > 1;
@@ -265,7 +367,7 @@ class LayoutSearch {
           if (other.seconds < best.seconds) best = std::move(other);
         }
       }
-      if (!is_estimate_ && node == tree_.root() && best.order == tree_.result.memory_order()) {
+      if (!is_estimate_ && node == graph_.root() && best.order == graph_.result.memory_order()) {
         best.seconds *= kClearlyBetter;
       }
       options.push_back(std::move(best));
@@ -274,31 +376,32 @@ class LayoutSearch {
   }
 
   [[nodiscard]] std::vector<IndexOrder> pick_best() const {
-    std::vector<int> picked(tree_.nodes.size());
-    picked.back() = best_option(tree_.root());
-    std::vector<IndexOrder> layouts(tree_.nodes.size());
-    for (int node = tree_.root(); node >= 0; --node) {
+    std::vector<int> picked(graph_.nodes.size());
+    picked.back() = best_option(graph_.root());
+    std::vector<IndexOrder> layouts(graph_.nodes.size());
+    for (int node = graph_.root(); node >= 0; --node) {
       const Option& option = options_[node][picked[node]];
       layouts[node] = option.order;
-      for (std::size_t n = 0; const int input : tree_.nodes[node].inputs) {
+      for (std::size_t n = 0; const int input : leading(node)) {
         picked[input] = option.picks[n++];
       }
     }
-    for (int node = tree_.root() - 1; node >= tree_.first_step(); --node) {
+    for (int node = graph_.root() - 1; node >= graph_.first_step(); --node) {
       if (!is_negligible(node)) continue;
-      layouts[node] = wanted_by_consumer(node, layouts[tree_.nodes[node].consumer], layouts);
+      layouts[node] = wanted_by_consumer(node, layouts[graph_.nodes[node].consumer], layouts);
     }
     return layouts;
   }
 
-  const Tree& tree_;
+  const Graph& graph_;
   const Nesting& nesting_;
   const Machine& machine_;
   const CostModel& costs_;
   const Extents extents_;  // within one slice
   bool is_estimate_ = false;
-  mutable std::map<Signature, double> estimates_;
+  Estimates& estimates_;
   // For each node.
+  std::vector<std::vector<int>> leading_;  // empty for an einsum, where all inputs lead
   std::vector<double> weights_;
   std::vector<IndexOrder> first_;   // the order that follows from the arguments
   std::vector<IndexOrder> wanted_;  // the order that follows from the result
@@ -307,14 +410,32 @@ class LayoutSearch {
 
 }  // namespace
 
-std::vector<IndexOrder> choose_layouts(const Tree& tree, const Nesting& nesting,
+std::vector<IndexOrder> choose_layouts(const Graph& graph, const Nesting& nesting,
                                        const Machine& machine, const CostModel& costs) {
-  return LayoutSearch(tree, nesting, machine, costs).layouts();
+  Estimates estimates;
+  const auto search_with = [&](const Pins& pins) {
+    return LayoutSearch(graph, nesting, machine, costs, estimates, pins);
+  };
+  LayoutSearch first = search_with({});
+  const std::vector<Pins::value_type> others = first.other_pins();
+  if (others.empty()) return std::move(first).layouts();
+  Pins pins;
+  double least = std::move(first).estimate();
+  for (const auto& [indices, order] : others) {
+    Pins tried = pins;
+    tried[indices] = order;
+    if (const double seconds = search_with(tried).estimate(); seconds < kBetterPin * least) {
+      least = seconds;
+      pins = std::move(tried);
+    }
+  }
+  return search_with(pins).layouts();
 }
 
-double estimate_seconds(const Tree& tree, const Nesting& nesting, const Machine& machine,
+double estimate_seconds(const Graph& graph, const Nesting& nesting, const Machine& machine,
                         const CostModel& costs) {
-  return LayoutSearch(tree, nesting, machine, costs).estimate();
+  Estimates estimates;
+  return LayoutSearch(graph, nesting, machine, costs, estimates).estimate();
 }
 
 }  // namespace einsmith::planner

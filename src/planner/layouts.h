@@ -8,12 +8,12 @@ namespace einsmith::planner {
 
 /// A memory order for each node's array. Around small steps it follows the inputs' own orders.
 /// Around large ones, several orders that suit the producer or the consumer are tried, and the cost
-/// model picks the combination that is fastest over the whole tree.
-std::vector<IndexOrder> choose_layouts(const Tree& tree, const Nesting& nesting,
+/// model picks the combination that is fastest over the whole graph.
+std::vector<IndexOrder> choose_layouts(const Graph& graph, const Nesting& nesting,
                                        const Machine& machine, const CostModel& costs);
 
-/// The time of the whole tree, from a quicker search of the same kind. For comparing orders.
-double estimate_seconds(const Tree& tree, const Nesting& nesting, const Machine& machine,
+/// The time of the whole graph, from a quicker search of the same kind. For comparing orders.
+double estimate_seconds(const Graph& graph, const Nesting& nesting, const Machine& machine,
                         const CostModel& costs);
 
 }  // namespace einsmith::planner

@@ -3,17 +3,25 @@
 #include <span>
 #include <vector>
 
-#include "planner/tree.h"
+#include "planner/graph.h"
 
 namespace einsmith::planner {
 
-/// Connected steps that run tile by tile. Only the last one's array is stored whole.
+/// Steps that run tile by tile, in the place of the last. No other step that comes before that one
+/// depends on any of them.
 struct Group {
   std::vector<int> nodes;  // ascending
-  std::vector<Cut> cuts;   // of indices that every node's loops have
+  /// Of indices that every node's loops have. Nodes that reduce over any have no reader in the
+  /// group, and all reduce over the same ones.
+  std::vector<Cut> cuts;
+
+  /// Whether only a tile of this member's array exists at a time.
+  [[nodiscard]] bool hides(const Graph& graph, int node) const {
+    return graph.result_of(node) == nullptr && graph.nodes[node].consumer <= nodes.back();
+  }
 };
 
-/// The loops around a tree's steps: slices around all of them, and within a slice, tiles around
+/// The loops around a graph's steps: slices around all of them, and within a slice, tiles around
 /// groups. Empty lists stand for none.
 struct Nesting {
   std::vector<Cut> slices;
@@ -37,9 +45,9 @@ struct Nesting {
   }
 
   /// Whether only a tile of the node's array exists at a time.
-  [[nodiscard]] bool is_inside_group(int node) const {
+  [[nodiscard]] bool is_inside_group(const Graph& graph, int node) const {
     const Group* group = group_of(node);
-    return group != nullptr && group->nodes.back() != node;
+    return group != nullptr && group->hides(graph, node);
   }
 };
 

@@ -9,6 +9,7 @@
 #include "planner/contraction.h"
 #include "planner/emit.h"
 #include "planner/fitted_order.h"
+#include "planner/fusion/fusion.h"
 #include "planner/layouts.h"
 #include "planner/ordering.h"
 #include "planner/slicing.h"
@@ -32,46 +33,75 @@ bool has_repeats(std::vector<IndexId> indices) {
   return std::ranges::adjacent_find(indices) != indices.end();
 }
 
-class Planner {
+/// Row-major where the planner is free to choose later.
+Result result_of(const core::Program& program, const Request& request, std::size_t number) {
+  const auto& [name, dtype, shape] = program.variables[program.results[number]];
+  core::dense_bytes("a result", shape, dtype);
+  const Layout* destination = request.destination(number);
+  if (destination == nullptr) {
+    return {name, dtype, shape,
+            request.order == Order::F ? core::column_major_strides(shape)
+                                      : core::row_major_strides(shape)};
+  }
+  if (core::overlaps_itself(shape, destination->strides)) {
+    core::fail(ErrorCode::invalid_argument, name, " overlaps itself: its shape is ", shape,
+               " and its strides, in elements, are ", destination->strides);
+  }
+  return {name, dtype, shape, destination->strides, /*is_new=*/false};
+}
+
+Plan plan_program(const core::Program& program, const Request& request, const CostModel& costs) {
+  Plan plan;
+  for (std::size_t n = 0; n < program.results.size(); ++n) {
+    plan.results.push_back(result_of(program, request, n));
+  }
+  const auto [assembly, nesting] = fusion::fuse(program, request, plan.results);
+  const Graph& graph = assembly.graph;
+  if (graph.nodes.empty()) return plan;
+  emit(graph, nesting, choose_layouts(graph, nesting, request.machine, costs), {},
+       request.machine.threads, plan);
+  return plan;
+}
+
+class EinsumPlanner {
  public:
-  Planner(const core::Program& program, const Request& request, const CostModel& costs)
+  EinsumPlanner(const core::Program& program, Contraction contraction, const Request& request,
+                const CostModel& costs)
       : program_(program),
         request_(request),
         costs_(costs),
-        contraction_(as_contraction(program)),
+        contraction_(std::move(contraction)),
         fills_diagonal_(has_repeats(contraction_.target.indices)),
         has_terms_(std::ranges::count(program.indices, 0, &core::Index::extent) == 0) {
     plan_.compute = contraction_.compute_type();
-    const auto& [name, dtype, shape] = program_.variables[contraction_.target.variable];
-    plan_.results = {{name, dtype, shape, {}, request.destination(0) == nullptr}};
+    plan_.results.push_back(result_of(program, request, 0));
   }
 
   Path path() && {
-    plan_.results[0].strides = fixed_result_strides();
-    const Tree tree = bare_tree();
-    return to_path(find_order(network_of(tree), request_.optimize, goal_for(tree)),
-                   tree.arguments.size());
+    const Graph graph = bare_graph();
+    return to_path(find_order(network_of(graph), request_.optimize, goal_for(graph)),
+                   graph.arguments.size());
   }
 
   Plan run() && {
     plan_.strips_exponent = request_.strip_exponent;
     if (request_.strip_exponent) check_strippable();
-    plan_.results[0].strides = fixed_result_strides();
     std::vector<Cut> slices =
         request_.slices ? *request_.slices : slices_of(request_.sliced_labels, program_.indices);
-    Tree tree = bare_tree();
+    Graph graph = bare_graph();
 
-    const Network network = network_of(tree);
-    std::vector<Merge> merges = choose_order(network, request_.optimize, goal_for(tree));
+    const Network network = network_of(graph);
+    std::vector<Merge> merges = choose_order(network, request_.optimize, goal_for(graph));
 
     if (can_be_view() && slices.empty()) {
       plan_.result_is_view = true;
-      take_result_strides(tree.arguments.front());
+      take_result_strides(graph.arguments.front());
     } else if (has_terms_) {
-      FittedOrder fitted = fit_order(std::move(tree), network, std::move(merges), slices, request_);
-      add_steps(fitted.tree, fitted.nesting);
+      FittedOrder fitted =
+          fit_order(std::move(graph), network, std::move(merges), slices, request_);
+      add_steps(fitted.graph, fitted.nesting);
       merges = std::move(fitted.merges);
-    } else if (std::ranges::count(plan_.results[0].shape, 0) == 0) {
+    } else if (std::ranges::count(result().shape, 0) == 0) {
       plan_.steps = {zero_fill()};
       plan_.body = {Item{}};
     }
@@ -80,24 +110,26 @@ class Planner {
   }
 
  private:
+  [[nodiscard]] const Result& result() const { return plan_.results.front(); }
+
   /// With no terms any order will do, and none may be refused for its size.
-  [[nodiscard]] Network network_of(const Tree& tree) const {
-    Network network{.indices = program_.indices, .output = tree.result.index_set()};
-    network.inputs.reserve(tree.arguments.size());
-    for (const Array& argument : tree.arguments) {
+  [[nodiscard]] Network network_of(const Graph& graph) const {
+    Network network{.indices = program_.indices, .output = graph.result.index_set()};
+    network.inputs.reserve(graph.arguments.size());
+    for (const Array& argument : graph.arguments) {
       network.inputs.push_back(has_terms_ ? argument.index_set() : IndexSet{});
     }
     return network;
   }
 
   /// It refers to `bare`.
-  [[nodiscard]] OrderGoal goal_for(const Tree& bare) const {
+  [[nodiscard]] OrderGoal goal_for(const Graph& bare) const {
     const auto seconds = [this, &bare](const std::vector<Merge>& merges) {
-      Tree tree = bare;
-      tree.grow(merges);
+      Graph graph = bare;
+      graph.grow(merges);
       Nesting nesting;
-      choose_tiles(tree, request_.machine, nesting);
-      return estimate_seconds(tree, nesting, request_.machine, costs_);
+      choose_tiles(graph, request_.machine, nesting);
+      return estimate_seconds(graph, nesting, request_.machine, costs_);
     };
     return {.dtype = bare.compute, .seconds = seconds};
   }
@@ -107,26 +139,10 @@ class Planner {
       core::fail(ErrorCode::dtype, "strip_exponent needs a real or complex floating type, not ",
                  plan_.compute, "; give one as dtype");
     }
-    if (request_.destination(0)) {
+    if (!result().is_new) {
       core::fail(ErrorCode::invalid_argument,
                  "strip_exponent makes a new result, and takes no out");
     }
-  }
-
-  /// Row-major where the planner is free to choose later.
-  [[nodiscard]] Dims fixed_result_strides() const {
-    const Dims& shape = plan_.results[0].shape;
-    core::dense_bytes("a result", shape, plan_.results[0].dtype);
-    if (!request_.destination(0)) {
-      return request_.order == Order::F ? core::column_major_strides(shape)
-                                        : core::row_major_strides(shape);
-    }
-    const Dims& strides = request_.destination(0)->strides;
-    if (core::overlaps_itself(shape, strides)) {
-      core::fail(ErrorCode::invalid_argument, "out overlaps itself: its shape is ", shape,
-                 " and its strides, in elements, are ", strides);
-    }
-    return strides;
   }
 
   [[nodiscard]] Array argument_array(const Contraction::Factor& factor) const {
@@ -140,66 +156,65 @@ class Planner {
   }
 
   [[nodiscard]] Array result_array() const {
-    return {plan_.results[0].name,
+    return {result().name,
             {Place::Kind::result},
-            plan_.results[0].dtype,
-            with_flags(contraction_.write,
-                       request_.destination(0) ? *request_.destination(0) : Layout{}),
-            fold_axes(contraction_.target, plan_.results[0].shape, plan_.results[0].strides)};
+            result().dtype,
+            result().is_new ? contraction_.write
+                            : with_flags(contraction_.write, *request_.destination(0)),
+            fold_axes(contraction_.target, result().shape, result().strides)};
   }
 
   /// With no steps yet.
-  [[nodiscard]] Tree bare_tree() const {
-    Tree tree{.indices = program_.indices,
-              .compute = plan_.compute,
-              .combine = contraction_.combine,
-              .reduction = contraction_.reduction,
-              .result = result_array(),
-              .result_layout_is_free =
-                  !request_.destination(0) && request_.order == Order::K && !fills_diagonal_,
-              .result_overlaps_arguments = !request_.overlaps.empty(),
-              .strips_exponent = request_.strip_exponent};
-    if (fills_diagonal_) tree.zero_fill = zero_fill();
-    tree.arguments.reserve(contraction_.factors.size());
+  [[nodiscard]] Graph bare_graph() const {
+    Graph graph{
+        .indices = program_.indices,
+        .operand_count = static_cast<int>(request_.arguments.size()),
+        .compute = plan_.compute,
+        .result = result_array(),
+        .result_layout_is_free = result().is_new && request_.order == Order::K && !fills_diagonal_,
+        .result_overlaps_arguments = !request_.overlaps.empty(),
+        .strips_exponent = request_.strip_exponent};
+    if (fills_diagonal_) graph.zero_fill = zero_fill();
+    graph.arguments.reserve(contraction_.factors.size());
     for (const Contraction::Factor& factor : contraction_.factors) {
-      tree.arguments.push_back(argument_array(factor));
+      graph.arguments.push_back(argument_array(factor));
     }
-    return tree;
+    return graph;
   }
 
   [[nodiscard]] bool can_be_view() const {
-    return request_.allow_view && !request_.destination(0) && contraction_.factors.size() == 1 &&
+    return request_.allow_view && result().is_new && contraction_.factors.size() == 1 &&
            !contraction_.reduces && !fills_diagonal_ && !request_.strip_exponent &&
            contraction_.factors.front().read.is_identity() && contraction_.write.is_identity();
   }
 
   /// Axes of size 1 keep the strides that they have.
   void take_result_strides(const Array& array) {
-    for (std::size_t n = 0; n < plan_.results[0].strides.size(); ++n) {
+    for (std::size_t n = 0; n < result().strides.size(); ++n) {
       if (const Array::Axis* axis = array.find(contraction_.target.indices[n])) {
-        plan_.results[0].strides[n] = axis->stride;
+        plan_.results.front().strides[n] = axis->stride;
       }
     }
   }
 
-  void add_steps(const Tree& tree, const Nesting& nesting) {
-    const std::vector<IndexOrder> layouts = choose_layouts(tree, nesting, request_.machine, costs_);
-    if (tree.result_layout_is_free && layouts.back() != tree.result.memory_order()) {
-      take_result_strides(
-          dense_array(axes_of(layouts.back(), tree.indices), plan_.results[0].dtype));
+  void add_steps(const Graph& graph, const Nesting& nesting) {
+    const std::vector<IndexOrder> layouts =
+        choose_layouts(graph, nesting, request_.machine, costs_);
+    if (graph.result_layout_is_free && layouts.back() != graph.result.memory_order()) {
+      take_result_strides(dense_array(axes_of(layouts.back(), graph.indices), result().dtype));
     }
-    emit(tree, nesting, layouts, result_array(), request_.machine.threads, plan_);
+    emit(graph, nesting, layouts, result_array(), request_.machine.threads, plan_);
   }
 
   [[nodiscard]] PlannedStep zero_fill() const {
-    const Result& result = plan_.results[0];
+    const Result& result = plan_.results.front();
     const Expression identity = Expression::identity(result.dtype);
     Step step{.output = {.dtype = result.dtype, .expression = identity}, .combine = identity};
     double bytes = size_of(result.dtype);
     for (std::size_t axis = 0; axis < result.shape.size(); ++axis) {
       if (result.shape[axis] == 1) continue;
       step.extents.push_back(result.shape[axis]);
-      step.output.strides.push_back(plan_.results[0].strides[axis]);
+      step.output.strides.push_back(result.strides[axis]);
       ++step.kept;
       bytes *= static_cast<double>(result.shape[axis]);
     }
@@ -220,11 +235,14 @@ class Planner {
 }  // namespace
 
 Plan make_plan(const core::Program& program, const Request& request, const CostModel& costs) {
-  return Planner(program, request, costs).run();
+  // An einsum has more to choose: its path, its slices and its result's layout.
+  std::optional<Contraction> contraction = as_contraction(program);
+  if (!contraction) return plan_program(program, request, costs);
+  return EinsumPlanner(program, std::move(*contraction), request, costs).run();
 }
 
 Path make_path(const core::Program& program, const Request& request, const CostModel& costs) {
-  return Planner(program, request, costs).path();
+  return EinsumPlanner(program, einsum_contraction(program), request, costs).path();
 }
 
 }  // namespace einsmith::planner

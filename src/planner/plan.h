@@ -75,7 +75,7 @@ struct Request {
   std::optional<std::vector<Cut>> slices;
   bool strip_exponent = false;
   Machine machine;
-  bool fuses = true;
+  bool fuses = true;  // else each operator is a step, and nothing is tiled
 
   /// Null if that result is new.
   [[nodiscard]] const Layout* destination(std::size_t result) const {
@@ -136,11 +136,13 @@ struct Item {
 
 /// Runs its body for every combination of its cuts' blocks.
 struct Loop {
-  /// After each round the dense `term` is added to `total`. With several threads, the rounds are
+  /// After each round the dense `term` is joined to `total`. With several threads, the rounds are
   /// divided evenly, and each share has a total of its own.
   struct Sum {
     Place term;
     Place total;
+    core::Op op = core::Op::add;  // or max or min
+    DType term_type = DType::f64;
     DType total_type = DType::f64;
     std::int64_t elements = 0;
     std::int64_t bytes_between_totals = 0;
@@ -149,7 +151,7 @@ struct Loop {
 
   std::vector<int> cuts;  // the last varies fastest
   std::vector<Item> body;
-  std::optional<Sum> sum;
+  std::vector<Sum> sums;
   int threads = 1;
   /// If not 0, each thread has this much for `Place::Kind::tile`, from `tiles_offset` on.
   std::int64_t tile_bytes = 0;
@@ -174,18 +176,18 @@ struct Plan {
   int slice_cuts = 0;
   std::vector<std::string> cut_labels;
   bool strips_exponent = false;
-  DType compute = DType::f64;
+  DType compute = DType::f64;  // of an einsum, as is the path
   Path path;
   std::int64_t workspace_bytes = 0;
   std::vector<Result> results;
   bool result_is_view = false;  // of the first argument; then there are no steps
 };
 
-/// Throws if the destination overlaps itself, the path or a sliced label is wrong, or a size
+/// Throws if a destination overlaps itself, the path or a sliced label is wrong, or a size
 /// overflows.
 Plan make_plan(const core::Program& program, const Request& request, const CostModel& costs);
 
-/// The order that `make_plan` takes, even if its intermediates could not be stored.
+/// The order that `make_plan` takes for an einsum, even if its intermediates could not be stored.
 Path make_path(const core::Program& program, const Request& request, const CostModel& costs);
 
 }  // namespace einsmith::planner

@@ -45,12 +45,12 @@ struct Shares {
   std::vector<double> of;
 };
 
-Shares work_of_slice(const Tree& tree, const Extents& extents) {
+Shares work_of_slice(const Graph& graph, const Extents& extents) {
   Shares work(extents.size());
-  for (int n = 0; n <= tree.root(); ++n) {
-    const Tree::Node& node = tree.nodes[n];
+  for (int n = 0; n <= graph.root(); ++n) {
+    const Graph::Node& node = graph.nodes[n];
     work.add(node.kept, kWorkPerElement * volume_of(node.kept, extents));
-    if (tree.is_argument(n)) continue;
+    if (graph.is_argument(n)) continue;
     work.add(node.loops, volume_of(node.loops, extents));
     work.total += kWorkPerStep;
   }
@@ -70,19 +70,19 @@ std::int64_t halved(std::int64_t extent, std::int64_t block, bool may_be_ragged)
 }
 
 /// Whether it found a cut to add or to refine.
-bool cut_further(const Tree& tree, std::vector<Cut>& cuts, double most_work, int most_ragged) {
-  const Extents extents = tree.extents(cuts);
-  const Shares work = work_of_slice(tree, extents);
+bool cut_further(const Graph& graph, std::vector<Cut>& cuts, double most_work, int most_ragged) {
+  const Extents extents = graph.extents(cuts);
+  const Shares work = work_of_slice(graph, extents);
   const double slices = count_blocks(cuts);
 
   // Squares stand in for the peak, and unlike it reward shrinking one of several equal arrays.
-  const IndexSet& result = tree.nodes.back().kept;
+  const IndexSet& result = graph.nodes.back().kept;
   const double result_bulk = 2 * std::pow(volume_of(result, extents), 2);  // a term and a total
   const bool is_summed =
       std::ranges::any_of(cuts, [&](const Cut& cut) { return !contains(result, cut.index); });
   Shares bulk(extents.size());
-  for (int node = tree.first_step(); node < tree.root(); ++node) {
-    bulk.add(tree.nodes[node].kept, std::pow(volume_of(tree.nodes[node].kept, extents), 2));
+  for (int node = graph.first_step(); node < graph.root(); ++node) {
+    bulk.add(graph.nodes[node].kept, std::pow(volume_of(graph.nodes[node].kept, extents), 2));
   }
   if (is_summed) bulk.add(result, result_bulk);
 
@@ -91,7 +91,7 @@ bool cut_further(const Tree& tree, std::vector<Cut>& cuts, double most_work, int
   double best_score = -std::numeric_limits<double>::infinity();
   for (IndexId index = 0; index < std::ssize(extents); ++index) {
     if (extents[index] == 1 || bulk.of[index] == 0) continue;
-    const Cut old{index, tree.indices[index].extent, extents[index]};
+    const Cut old{index, graph.indices[index].extent, extents[index]};
     Cut cut = old;
     cut.block = halved(old.extent, old.block, old.is_ragged() || ragged < most_ragged);
     const double factor = static_cast<double>(cut.block) / static_cast<double>(old.block);
@@ -137,32 +137,32 @@ std::vector<Cut> slices_of(std::span<const std::string> labels,
   return cuts;
 }
 
-std::vector<std::vector<Cut>> list_slicings(const Tree& tree, const std::vector<Cut>& given,
+std::vector<std::vector<Cut>> list_slicings(const Graph& graph, const std::vector<Cut>& given,
                                             bool allows_ragged) {
-  const double work = work_of_slices(tree, given);
+  const double work = work_of_slices(graph, given);
   const double most_work = std::max(work * kMostGrowth, work + kAffordableWork);
   std::vector<std::vector<Cut>> slicings = {given};
   for (std::vector<Cut> cuts = given;
-       cut_further(tree, cuts, most_work, allows_ragged ? kMostRaggedCuts : 0);) {
+       cut_further(graph, cuts, most_work, allows_ragged ? kMostRaggedCuts : 0);) {
     slicings.push_back(cuts);
   }
   return slicings;
 }
 
-double work_of_slices(const Tree& tree, std::span<const Cut> slices) {
-  return count_blocks(slices) * work_of_slice(tree, tree.extents(slices)).total;
+double work_of_slices(const Graph& graph, std::span<const Cut> slices) {
+  return count_blocks(slices) * work_of_slice(graph, graph.extents(slices)).total;
 }
 
-std::vector<bool> choose_hoisted(const Tree& tree, std::span<const Cut> slices, double room) {
+std::vector<bool> choose_hoisted(const Graph& graph, std::span<const Cut> slices, double room) {
   if (slices.empty()) return {};
-  const Extents extents = tree.extents();
-  std::vector<bool> varies(tree.nodes.size());
-  std::vector<double> work(tree.nodes.size());
-  for (int n = 0; n <= tree.root(); ++n) {
-    const Tree::Node& node = tree.nodes[n];
+  const Extents extents = graph.extents();
+  std::vector<bool> varies(graph.nodes.size());
+  std::vector<double> work(graph.nodes.size());
+  for (int n = 0; n <= graph.root(); ++n) {
+    const Graph::Node& node = graph.nodes[n];
     varies[n] =
         std::ranges::any_of(slices, [&](const Cut& cut) { return contains(node.kept, cut.index); });
-    if (tree.is_argument(n)) continue;
+    if (graph.is_argument(n)) continue;
     work[n] = volume_of(node.loops, extents) + kWorkPerStep;
     for (const int input : node.inputs) {
       varies[n] = varies[n] || varies[input];
@@ -172,21 +172,21 @@ std::vector<bool> choose_hoisted(const Tree& tree, std::span<const Cut> slices, 
 
   const auto bytes = [&](int node) {
     constexpr double kCacheLine = 64;
-    return volume_of(tree.nodes[node].kept, extents) * size_of(tree.compute) + kCacheLine;
+    return volume_of(graph.nodes[node].kept, extents) * size_of(graph.compute) + kCacheLine;
   };
   std::vector<int> tops;
-  for (int node = tree.first_step(); node < tree.root(); ++node) {
-    if (!varies[node] && varies[tree.nodes[node].consumer]) tops.push_back(node);
+  for (int node = graph.first_step(); node < graph.root(); ++node) {
+    if (!varies[node] && varies[graph.nodes[node].consumer]) tops.push_back(node);
   }
   std::ranges::stable_sort(tops, std::greater(),
                            [&](int node) { return work[node] / bytes(node); });
-  std::vector<bool> hoisted(tree.nodes.size());
+  std::vector<bool> hoisted(graph.nodes.size());
   for (const int node : tops) {
     hoisted[node] = bytes(node) <= room;
     if (hoisted[node]) room -= bytes(node);
   }
-  for (int node = tree.root() - 1; node >= tree.first_step(); --node) {
-    if (hoisted[tree.nodes[node].consumer]) hoisted[node] = true;
+  for (int node = graph.root() - 1; node >= graph.first_step(); --node) {
+    if (hoisted[graph.nodes[node].consumer]) hoisted[node] = true;
   }
   return hoisted;
 }

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "planner/tree.h"
+#include "planner/graph.h"
 
 namespace einsmith::planner {
 
@@ -16,14 +16,14 @@ std::vector<Cut> slices_of(std::span<const std::string> labels,
 /// Ever finer slicings that begin with `given`. Each halves the index that shrinks the large
 /// intermediates most for the work that it adds. The list ends where nothing more would shrink, or
 /// where the work would grow out of proportion; it does not depend on any memory limit.
-std::vector<std::vector<Cut>> list_slicings(const Tree& tree, const std::vector<Cut>& given,
+std::vector<std::vector<Cut>> list_slicings(const Graph& graph, const std::vector<Cut>& given,
                                             bool allows_ragged);
 
 /// In multiply-adds, with allowances for moving elements and starting steps, and nothing hoisted.
-double work_of_slices(const Tree& tree, std::span<const Cut> slices);
+double work_of_slices(const Graph& graph, std::span<const Cut> slices);
 
 /// The nodes to run once, before the slices: of those that no slice changes, the ones that save
 /// most work for their size, up to `room` bytes of results.
-std::vector<bool> choose_hoisted(const Tree& tree, std::span<const Cut> slices, double room);
+std::vector<bool> choose_hoisted(const Graph& graph, std::span<const Cut> slices, double room);
 
 }  // namespace einsmith::planner

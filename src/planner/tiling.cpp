@@ -1,38 +1,26 @@
 #include "planner/tiling.h"
 
 #include <algorithm>
-#include <cmath>
-#include <cstdlib>
 #include <functional>
 #include <limits>
+#include <set>
 #include <utility>
 
-#include "core/dtype_traits.h"
+#include "planner/tile_cost.h"
 
 namespace einsmith::planner {
 namespace {
 
 using core::IndexId;
 
-// Costs are cycles of one core, summed over all threads. Only their ratios matter.
-// Writing a byte and reading it again, where it comes to lie beyond the second cache.
-constexpr double kL3CyclesPerByte = 0.08;
-constexpr double kMemoryCyclesPerByte = 0.7;
-// An input that the cuts do not divide is read and packed again for each tile.
-constexpr double kRepackCyclesPerByte = 0.2;
-// Where a cut is summed over, each tile's term is stored, read and added to the total.
-constexpr double kAddingCyclesPerByte = 0.6;
-// Starting a step is mostly the wait for its first box, which the second cache sizes and which
-// nothing has prefetched.
-constexpr double kStartCyclesPerL2Byte = 0.03;
-constexpr double kMultipliedBytesPerCycle = 64;
-// Memory read in runs of this length takes twice as long as in one piece.
-constexpr double kShortRunBytes = 512;
-// The last thread ends about this share of a tile after the others.
-constexpr double kLateShare = 0.25;
 // The estimates are rough, so tiles must save this share of the whole.
 constexpr double kLeastGain = 0.03;
 
+// A program's intermediates may be this many times its arguments and results, or the second caches.
+constexpr double kRoomPerCallersByte = 2;
+constexpr double kRoomPerL2Byte = 4;
+
+// A group grows no further from this size, and no single move takes it beyond twice that.
 constexpr std::size_t kMostNodesInGroup = 16;
 constexpr std::int64_t kShortestLeadingIndex = 8;
 constexpr int kMostRaggedCuts = 1;
@@ -55,26 +43,38 @@ std::int64_t smaller_block(std::int64_t extent, std::int64_t block, bool may_be_
   return extent % half == 0 || (may_be_ragged && 2 * divisor <= half) ? half : divisor;
 }
 
+double default_room(const Graph& graph, const Machine& machine) {
+  if (graph.is_einsum()) return std::numeric_limits<double>::infinity();
+  return std::max(kRoomPerCallersByte * graph.callers_bytes(),
+                  kRoomPerL2Byte * machine.l2_bytes * machine.threads);
+}
+
 class Tiler {
  public:
-  Tiler(const Tree& tree, const Machine& machine, Nesting& nesting)
-      : tree_(tree), machine_(machine), nesting_(nesting), whole_(tree.extents(nesting.slices)) {}
+  Tiler(const Graph& graph, const Machine& machine, Nesting& nesting, double room)
+      : graph_(graph),
+        nesting_(nesting),
+        setting_{graph, machine, graph.extents(nesting.slices), room} {}
 
   void run() {
     std::vector<int> large;
-    for (int node = tree_.first_step(); node < tree_.root(); ++node) {
-      if (may_join_consumer(node)) large.push_back(node);
+    for (int node = 0; node < graph_.root(); ++node) {
+      if (is_worth_holding(node)) large.push_back(node);
     }
     if (large.empty()) return;
-    nesting_.group_numbers.assign(tree_.nodes.size(), -1);
-    std::ranges::stable_sort(large, std::greater(), [&](int node) { return bytes(node); });
+    link();
+    nesting_.group_numbers.assign(graph_.nodes.size(), -1);
+    // Hiding an intermediate saves more than reading an argument once.
+    std::ranges::stable_sort(large, std::greater(), [&](int node) {
+      return graph_.bytes_of(node, setting_.whole) * (graph_.is_argument(node) ? 1 : 2);
+    });
     for (const int node : large) {
-      const int consumer = tree_.nodes[node].consumer;
-      if (is_taken(node) || is_taken(consumer)) continue;
-      Choice choice = choose_cuts({node, consumer});
+      Choice choice;
+      try_holding(node, {}, choice);
+      if (choice.group.nodes.empty()) continue;
       while (choice.group.nodes.size() < kMostNodesInGroup && widen(choice)) {
       }
-      if (choice.gain <= kLeastGain * cycles({choice.group.nodes})) continue;
+      if (choice.gain <= kLeastGain * TileCost(setting_, choice.group.nodes).cycles({})) continue;
       for (const int member : choice.group.nodes) {
         nesting_.group_numbers[member] = static_cast<int>(nesting_.groups.size());
       }
@@ -90,80 +90,162 @@ class Tiler {
 
   [[nodiscard]] bool is_taken(int node) const { return nesting_.group_numbers[node] >= 0; }
 
-  [[nodiscard]] bool may_join_consumer(int node) const {
-    const int consumer = tree_.nodes[node].consumer;
-    if (tree_.is_argument(node) || consumer < 0) return false;
+  [[nodiscard]] bool is_worth_holding(int node) const {
+    const Graph::Node& array = graph_.nodes[node];
+    if (array.readers < (graph_.is_argument(node) ? 2 : 1)) return false;
     // The first tile would overwrite what later ones read.
-    if (consumer == tree_.root() && tree_.result_overlaps_arguments) return false;
-    return bytes(node) > machine_.l2_bytes &&
-           nesting_.is_hoisted(node) == nesting_.is_hoisted(consumer);
+    if (array.consumer == graph_.root() && graph_.result_overlaps_arguments) return false;
+    return graph_.bytes_of(node, setting_.whole) >
+               std::min(setting_.machine.l2_bytes, setting_.room) &&
+           nesting_.is_hoisted(node) == nesting_.is_hoisted(array.consumer);
   }
 
-  /// Takes in the neighbour that gains most, if any does.
+  void link() {
+    touchers_.resize(graph_.nodes.size());
+    followers_.resize(graph_.nodes.size());
+    for (int node = graph_.first_step(); node <= graph_.root(); ++node) {
+      touchers_[node].push_back(node);
+      for (const int input : graph_.nodes[node].inputs) {
+        if (!contains(touchers_[input], node)) touchers_[input].push_back(node);
+        followers_[input].push_back(node);
+      }
+      const Graph::Duty* duty = graph_.duty_of(node);
+      if (duty == nullptr) continue;
+      for (const int earlier : duty->follows) followers_[earlier].push_back(node);
+      for (const int earlier : duty->follows_whole) followers_[earlier].push_back(node);
+    }
+  }
+
+  /// Takes in the steps around whichever array gains most, if any does.
   bool widen(Choice& choice) const {
     const std::vector<int> nodes = choice.group.nodes;
-    std::vector<int> neighbours;
-    if (may_join_consumer(nodes.back())) neighbours.push_back(tree_.nodes[nodes.back()].consumer);
+    std::set<int, std::greater<>> arrays(nodes.begin(), nodes.end());
     for (const int node : nodes) {
-      for (const int input : tree_.nodes[node].inputs) {
-        if (may_join_consumer(input) && !contains(nodes, input)) neighbours.push_back(input);
-      }
+      arrays.insert(graph_.nodes[node].inputs.begin(), graph_.nodes[node].inputs.end());
     }
-    for (const int neighbour : neighbours) {
-      if (is_taken(neighbour)) continue;
-      std::vector<int> wider = nodes;
-      wider.insert(std::ranges::upper_bound(wider, neighbour), neighbour);
-      Choice other = choose_cuts(std::move(wider));
-      if (other.gain > choice.gain) choice = std::move(other);
+    for (const int array : arrays) {
+      if (is_worth_holding(array)) try_holding(array, nodes, choice);
     }
     return choice.group.nodes.size() > nodes.size();
   }
 
+  /// Tries `nodes` with all steps that touch an array, and with only the nearest of those.
+  void try_holding(int array, const std::vector<int>& nodes, Choice& best) const {
+    std::vector<int> others;
+    for (const int node : touchers_[array]) {
+      if (!is_taken(node) && !contains(nodes, node)) others.push_back(node);
+    }
+    const std::size_t fewest = nodes.empty() ? 2 : 1;
+    if (others.size() < fewest) return;
+    const auto try_with = [&](std::span<const int> more) {
+      std::vector<int> wider = completed(nodes, more);
+      if (wider.empty()) return;
+      Choice other = choose_cuts(std::move(wider));
+      const bool is_first = best.group.nodes.empty() && !shared_indices(other.group.nodes).empty();
+      if (is_first || other.gain > best.gain) best = std::move(other);
+    };
+    try_with(others);
+    if (others.size() == fewest) return;
+    const auto next = std::ranges::upper_bound(others, nodes.empty() ? -1 : nodes.front());
+    if (next != others.end()) try_with({next, fewest});
+    if (next != others.begin()) try_with({next - 1, 1});
+  }
+
+  /// Both lists, and the steps in between that depend on them. Empty if they can be no group.
+  [[nodiscard]] std::vector<int> completed(const std::vector<int>& nodes,
+                                           std::span<const int> more) const {
+    std::set<int> all(nodes.begin(), nodes.end());
+    all.insert(more.begin(), more.end());
+    const int last = *all.rbegin();
+    for (const int node : all) {  // followers come later, so this meets them too
+      if (is_taken(node) || all.size() > 2 * kMostNodesInGroup) return {};
+      const Graph::Duty* duty = graph_.duty_of(node);
+      const auto is_member = [&](int earlier) { return all.contains(earlier); };
+      if (duty != nullptr && std::ranges::any_of(duty->follows_whole, is_member)) return {};
+      const std::vector<int>& followers = followers_[node];
+      all.insert(followers.begin(), std::ranges::upper_bound(followers, last));
+    }
+    return {all.begin(), all.end()};
+  }
+
+  /// Those that can be cut.
+  [[nodiscard]] IndexSet shared_indices(const std::vector<int>& nodes) const {
+    IndexSet shared = graph_.nodes[nodes.front()].loops;
+    for (const int node : nodes) {
+      const Recipe* recipe = graph_.recipe_of(node);
+      const bool is_read = touchers_[node].size() > 1 && touchers_[node][1] <= nodes.back();
+      const bool can_be_summed =
+          !is_read && (recipe == nullptr || recipe->reduction != core::Op::multiply);
+      const IndexSet& own = can_be_summed ? graph_.nodes[node].loops : graph_.nodes[node].kept;
+      std::erase_if(shared, [&](IndexId index) { return !contains(own, index); });
+    }
+    for (const Cut& slice : nesting_.slices) {
+      if (slice.is_ragged()) std::erase(shared, slice.index);
+    }
+    return shared;
+  }
+
+  /// Whether those that reduce over any cut all reduce over the same ones.
+  [[nodiscard]] bool sum_alike(const std::vector<int>& nodes, std::span<const Cut> cuts) const {
+    const IndexSet* first = nullptr;
+    for (const int node : nodes) {
+      const IndexSet& kept = graph_.nodes[node].kept;
+      const auto is_kept = [&](const Cut& cut) { return contains(kept, cut.index); };
+      if (std::ranges::all_of(cuts, is_kept)) continue;
+      if (first == nullptr) first = &kept;
+      const auto agrees = [&](const Cut& cut) {
+        return is_kept(cut) == contains(*first, cut.index);
+      };
+      if (!std::ranges::all_of(cuts, agrees)) return false;
+    }
+    return true;
+  }
+
   [[nodiscard]] Choice choose_cuts(std::vector<int> nodes) const {
-    IndexSet shared = tree_.nodes[nodes.front()].kept;
-    std::erase_if(shared, [&](IndexId index) {
-      const auto lacks = [&](int node) { return !contains(tree_.nodes[node].kept, index); };
-      const auto is_uneven = [&](const Cut& cut) { return cut.index == index && cut.is_ragged(); };
-      return std::any_of(nodes.begin(), nodes.end() - 1, lacks) ||
-             std::ranges::any_of(nesting_.slices, is_uneven);
-    });
+    const IndexSet shared = shared_indices(nodes);
+    const TileCost cost(setting_, nodes);
     Choice best{{std::move(nodes)}};
-    descend(best, shared, {});
+    descend(best, cost, shared, {});
     for (const IndexId index : shared) {
-      if (whole_[index] >= kShortestLeadingIndex) descend(best, shared, {index});
+      if (setting_.whole[index] >= kShortestLeadingIndex) descend(best, cost, shared, {index});
     }
     return best;
   }
 
   /// Keeps halving whichever index costs least, of `leading` while it can, and notes in `best` any
   /// better point on the way.
-  void descend(Choice& best, const IndexSet& shared, const IndexSet& leading) const {
-    Group group{best.group.nodes};
-    const double untiled = cycles(group);
-    while (inner_bytes(group) > machine_.l2_bytes / 4) {
+  void descend(Choice& best, const TileCost& cost, const IndexSet& shared,
+               const IndexSet& leading) const {
+    const Machine& machine = setting_.machine;
+    const double small_enough = std::min(machine.l2_bytes / 4, setting_.room / machine.threads);
+    const double untiled = cost.cycles({});
+    for (std::vector<Cut> cuts; cost.held_bytes(cuts) > small_enough;) {
       std::vector<Cut> chosen;
       double least = std::numeric_limits<double>::infinity();
       for (const IndexSet* indices : {&leading, &shared}) {
         for (const IndexId index : *indices) {
-          const Group finer{group.nodes, halve(group.cuts, index)};
-          if (finer.cuts.empty()) continue;
-          if (const double cost = cycles(finer); cost < least) {
-            least = cost;
-            chosen = finer.cuts;
+          std::vector<Cut> finer = halve(cuts, index);
+          if (finer.empty() || !sum_alike(best.group.nodes, finer)) continue;
+          if (const double cycles = cost.cycles(finer); cycles < least) {
+            least = cycles;
+            chosen = std::move(finer);
           }
         }
         if (!chosen.empty()) break;
       }
       if (chosen.empty()) return;
-      group.cuts = std::move(chosen);
-      if (untiled - least > best.gain) best = {group, untiled - least};
+      cuts = std::move(chosen);
+      if (untiled - least > best.gain) {
+        best.group.cuts = cuts;
+        best.gain = untiled - least;
+      }
     }
   }
 
   /// Empty if that index cannot be cut further.
   [[nodiscard]] std::vector<Cut> halve(std::vector<Cut> cuts, IndexId index) const {
     if (std::ranges::find(cuts, index, &Cut::index) == cuts.end()) {
-      cuts.push_back({index, whole_[index], whole_[index]});
+      cuts.push_back({index, setting_.whole[index], setting_.whole[index]});
     }
     Cut& cut = *std::ranges::find(cuts, index, &Cut::index);
     if (cut.block == 1 || count_blocks(cuts) > kMostTiles) return {};
@@ -173,105 +255,21 @@ class Tiler {
     return cuts;
   }
 
-  /// Of one tile of a node's array.
-  [[nodiscard]] double bytes(int node, std::span<const Cut> cuts = {}) const {
-    const IndexSet& kept = tree_.nodes[node].kept;
-    const DType dtype = tree_.is_argument(node) ? tree_.arguments[node].dtype : tree_.compute;
-    double size = volume_of(kept, whole_) * size_of(dtype);
-    for (const Cut& cut : cuts) {
-      if (contains(kept, cut.index)) size *= static_cast<double>(cut.block) / cut.extent;
-    }
-    return size;
-  }
-
-  /// The most that one step has of the group's own arrays.
-  [[nodiscard]] double inner_bytes(const Group& group) const {
-    double most = 0;
-    for (const int node : group.nodes) {
-      double live = node == group.nodes.back() ? 0 : bytes(node, group.cuts);
-      for (const int input : tree_.nodes[node].inputs) {
-        if (contains(group.nodes, input)) live += bytes(input, group.cuts);
-      }
-      most = std::max(most, live);
-    }
-    return most;
-  }
-
-  /// Where each thread has this much in use. It rises smoothly, as a cache's misses do.
-  [[nodiscard]] double cycles_per_byte(double held) const {
-    const auto overflow = [held](double capacity) {
-      return std::clamp(std::log2(held / capacity) / 3 + 2.0 / 3, 0.0, 1.0);
-    };
-    return kL3CyclesPerByte * overflow(machine_.l2_bytes) +
-           (kMemoryCyclesPerByte - kL3CyclesPerByte) *
-               overflow(machine_.l3_bytes / machine_.threads);
-  }
-
-  /// What the cuts add to the passes over an array that lies outside the group.
-  [[nodiscard]] double outer_cycles(int node, std::span<const Cut> cuts, bool is_output) const {
-    const Array* fixed = tree_.is_argument(node) ? &tree_.arguments[node] : nullptr;
-    if (node == tree_.root()) fixed = &tree_.result;
-    double passes = 1;
-    double run = std::numeric_limits<double>::infinity();
-    for (const Cut& cut : cuts) {
-      if (!contains(tree_.nodes[node].kept, cut.index)) {
-        passes *= static_cast<double>(cut.count());
-      } else if (fixed != nullptr && fixed->find(cut.index)->stride != 0) {
-        const auto stride = static_cast<double>(std::abs(fixed->find(cut.index)->stride));
-        run = std::min(run, stride * static_cast<double>(cut.block) * size_of(fixed->dtype));
-      }
-    }
-    const double size = bytes(node);
-    const double again = is_output ? kAddingCyclesPerByte + cycles_per_byte(3 * bytes(node, cuts))
-                                   : kRepackCyclesPerByte + cycles_per_byte(size) / 2;
-    const double first = kRepackCyclesPerByte + cycles_per_byte(size / machine_.threads) / 2;
-    return size * ((passes - 1) * again + passes * first * kShortRunBytes / run);
-  }
-
-  [[nodiscard]] double cycles(const Group& group) const {
-    const double tiles = count_blocks(group.cuts);
-    const double threads = machine_.threads;
-    const double starts = tiles * kStartCyclesPerL2Byte * machine_.l2_bytes;
-    const double element_cycles = size_of(tree_.compute) *
-                                  (core::is_complex(tree_.compute) ? 2 : 1) /
-                                  kMultipliedBytesPerCycle;
-    const double inner = cycles_per_byte(inner_bytes(group) / (group.cuts.empty() ? threads : 1));
-    const int last = group.nodes.back();
-    double total = outer_cycles(last, group.cuts, true);
-    for (const int node : group.nodes) {
-      total += volume_of(tree_.nodes[node].loops, whole_) * element_cycles + starts;
-      if (node != last) total += bytes(node) * inner;
-      for (const int input : tree_.nodes[node].inputs) {
-        if (!contains(group.nodes, input)) total += outer_cycles(input, group.cuts, false);
-      }
-    }
-    const auto is_summed = [&](const Cut& cut) {
-      return !contains(tree_.nodes[last].kept, cut.index);
-    };
-    if (std::ranges::any_of(group.cuts, is_summed)) total += starts;
-    if (group.cuts.empty() || machine_.threads == 1) return total;
-
-    // Threads share the kept cuts, or the summed ones if there are no others.
-    double tasks = 1;
-    for (const Cut& cut : group.cuts) {
-      if (!is_summed(cut)) tasks *= static_cast<double>(cut.count());
-    }
-    if (tasks == 1) tasks = tiles;
-    return total * (std::ceil(tasks / threads) + kLateShare) * threads / tasks;
-  }
-
-  const Tree& tree_;
-  const Machine& machine_;
+  const Graph& graph_;
   Nesting& nesting_;
-  const Extents whole_;  // within one slice
+  const TileSetting setting_;
+  // For each node, ascending.
+  std::vector<std::vector<int>> touchers_;   // the steps that write or read its array
+  std::vector<std::vector<int>> followers_;  // those that must come after it
 };
 
 }  // namespace
 
-void choose_tiles(const Tree& tree, const Machine& machine, Nesting& nesting) {
+void choose_tiles(const Graph& graph, const Machine& machine, Nesting& nesting,
+                  std::optional<double> room) {
   // Each tile would have an exponent of its own.
-  if (machine.one_thread == nullptr || tree.strips_exponent) return;
-  Tiler(tree, machine, nesting).run();
+  if (machine.one_thread == nullptr || graph.strips_exponent) return;
+  Tiler(graph, machine, nesting, room ? *room : default_room(graph, machine)).run();
 }
 
 }  // namespace einsmith::planner

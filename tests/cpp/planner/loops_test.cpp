@@ -109,9 +109,10 @@ class RandomNetwork {
 void count_kinds(const Plan& plan, std::map<std::string, int>& seen) {
   for (const Loop& loop : plan.loops) {
     const bool is_slice = loop.cuts.front() < plan.slice_cuts;
-    ++seen[std::string(is_slice ? "slices" : "tiles") + (loop.sum ? ", summed" : ", kept")];
+    ++seen[std::string(is_slice ? "slices" : "tiles") +
+           (loop.sums.empty() ? ", kept" : ", summed")];
     if (!is_slice && plan.slice_cuts > 0) ++seen["tiles in slices"];
-    if (loop.sum && loop.threads > 1) ++seen["a sum that threads share"];
+    if (!loop.sums.empty() && loop.threads > 1) ++seen["a sum that threads share"];
     if (plan.cuts[loop.cuts.front()].is_ragged())
       ++seen[is_slice ? "ragged slices" : "ragged tiles"];
   }

@@ -1,0 +1,265 @@
+#include "planner/fusion/assembly.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+#include <utility>
+
+#include "core/limits.h"
+#include "planner/fusion/naming.h"
+
+namespace einsmith::planner::fusion {
+namespace {
+
+using core::IndexId;
+using Kind = Value::Kind;
+
+/// For each index, how far one step along it goes.
+using Walk = std::map<IndexId, std::int64_t>;
+
+Walk walk_of(const Indices& indices, std::span<const std::int64_t> strides) {
+  Walk walk;
+  for (std::size_t n = 0; n < indices.size(); ++n) walk[indices[n]] += strides[n];
+  return walk;
+}
+
+class Assembler {
+ public:
+  Assembler(const core::Program& program, const Request& request, Values& values,
+            std::vector<Draft> drafts, std::span<const Output> outputs)
+      : program_(program), request_(request), values_(values), drafts_(std::move(drafts)) {
+    for (const Output& output : outputs) outputs_[output.value] = &output;
+    for (const Overlap& overlap : request.overlaps) {
+      overlaps_[overlap.result].push_back(overlap);
+      if (overlap.with == Overlap::With::result) overlaps_[overlap.other].push_back(overlap);
+    }
+  }
+
+  Assembly run(std::span<const Output> outputs) && {
+    put_in_order();
+    hold_back(outputs);
+    made_.indices = std::make_unique<std::vector<core::Index>>(share_indices(values_, drafts_));
+    graph().indices = *made_.indices;
+    graph().operand_count = static_cast<int>(request_.arguments.size());
+    for (int step = 0; step < std::ssize(drafts_); ++step)
+      steps_[drafts_[step].output.value] = step;
+    for (const Draft& draft : drafts_) {
+      for (const Use& input : draft.inputs) add_argument(input);
+    }
+    for (auto& [node, view] : graph().views) view.source += graph().first_step();
+    for (const Draft& draft : drafts_) add_step(draft);
+    return std::move(made_);
+  }
+
+ private:
+  Graph& graph() { return made_.graph; }
+
+  /// Of the steps that are ready, the one that reads the largest intermediate goes first, so that
+  /// an array's readers follow it closely. Those that overwrite arguments wait as long as they can.
+  void put_in_order() {
+    std::map<int, std::vector<int>> readers;
+    std::vector<int> missing(drafts_.size());
+    std::vector<std::tuple<bool, double, int>> ranks;
+    std::set<std::tuple<bool, double, int>> ready;
+    for (int step = 0; step < std::ssize(drafts_); ++step) {
+      double largest = 0;
+      for (const Use& input : drafts_[step].inputs) {
+        if (values_[input.value].operands.empty()) continue;
+        readers[input.value].push_back(step);
+        ++missing[step];
+        largest = std::max(largest, values_.volume(input.indices));
+      }
+      ranks.emplace_back(!overlaps_of(drafts_[step]).empty(), -largest, step);
+      if (missing[step] == 0) ready.insert(ranks.back());
+    }
+    std::vector<Draft> ordered;
+    ordered.reserve(drafts_.size());
+    while (!ready.empty()) {
+      ordered.push_back(std::move(drafts_[std::get<int>(ready.extract(ready.begin()).value())]));
+      for (const int reader : readers[ordered.back().output.value]) {
+        if (--missing[reader] == 0) ready.insert(ranks[reader]);
+      }
+    }
+    drafts_ = std::move(ordered);
+  }
+
+  /// Null if it makes no result.
+  [[nodiscard]] const Output* output_of(const Draft& draft) const {
+    const auto found = outputs_.find(draft.output.value);
+    return found == outputs_.end() ? nullptr : found->second;
+  }
+
+  [[nodiscard]] std::span<const Overlap> overlaps_of(const Draft& draft) const {
+    const Output* output = output_of(draft);
+    const auto found = output == nullptr ? overlaps_.end() : overlaps_.find(output->result);
+    return found == overlaps_.end() ? std::span<const Overlap>() : found->second;
+  }
+
+  [[nodiscard]] std::vector<std::int64_t> strides_of(const Value& argument) const {
+    const int number = argument.node.argument;
+    std::vector<std::int64_t> strides;
+    for (std::size_t axis = 0; const std::int64_t size : program_.variables[number].shape) {
+      if (size != 1) strides.push_back(request_.arguments[number].strides[axis]);
+      ++axis;
+    }
+    return strides;
+  }
+
+  enum class Clash : std::uint8_t { none, same_elements, other };
+
+  /// How what `writer` writes lies in an array that it or another step reads.
+  [[nodiscard]] Clash clash(const Draft& writer, const Use& read) const {
+    const Value& value = values_[read.value];
+    if (value.kind != Kind::argument) return Clash::none;
+    for (const Overlap& overlap : overlaps_of(writer)) {
+      if (overlap.with == Overlap::With::result || overlap.other != value.node.argument) continue;
+      const bool is_same = overlap.with == Overlap::With::argument_at_same_address &&
+                           value.node.dtype == values_.dtype(writer.output) &&
+                           walk_of(read.indices, strides_of(value)) ==
+                               walk_of(writer.output.indices, output_of(writer)->strides);
+      return is_same ? Clash::same_elements : Clash::other;
+    }
+    return Clash::none;
+  }
+
+  [[nodiscard]] bool overwrites_too_soon(std::size_t step) const {
+    const Draft& writer = drafts_[step];
+    const std::span<const Overlap> overlaps = overlaps_of(writer);
+    if (overlaps.empty()) return false;
+    if (std::ranges::count(overlaps, Overlap::With::result, &Overlap::with) > 0) return true;
+    for (std::size_t later = step; later < drafts_.size(); ++later) {
+      const std::vector<Use>& inputs = drafts_[later].inputs;
+      for (int n = 0; n < std::ssize(inputs); ++n) {
+        const bool is_read_just_before =
+            later == step &&
+            (writer.reduced.empty() || n >= std::ssize(inputs) - writer.recipe.write_riders);
+        const Clash kind = clash(writer, inputs[n]);
+        if (kind == Clash::other || (kind != Clash::none && !is_read_just_before)) return true;
+      }
+    }
+    return false;
+  }
+
+  /// The copies go in the order of the results.
+  void hold_back(std::span<const Output> outputs) {
+    std::set<int> held;
+    for (std::size_t step = 0; step < drafts_.size(); ++step) {
+      if (overwrites_too_soon(step)) held.insert(drafts_[step].output.value);
+    }
+    for (const Output& output : outputs) {
+      if (!held.contains(output.value)) continue;
+      const Use source = values_.whole(output.value);
+      const Use copy = values_.copy(source, source.indices);
+      outputs_.erase(output.value);
+      outputs_[copy.value] = &output;
+      drafts_.push_back(draft_copy(values_, source, copy));
+    }
+  }
+
+  [[nodiscard]] std::vector<Array::Axis> axes_along(const Indices& indices,
+                                                    std::span<const std::int64_t> strides) const {
+    Walk walk = walk_of(indices, strides);
+    std::vector<Array::Axis> axes = axes_of(distinct(indices), *made_.indices);
+    for (Array::Axis& axis : axes) axis.stride = walk[axis.index];
+    return axes;
+  }
+
+  /// Unless it is a step's array under that step's own indices.
+  void add_argument(const Use& use) {
+    const Value& value = values_[use.value];
+    const auto maker = steps_.find(use.value);
+    if (maker != steps_.end() && drafts_[maker->second].output == use) return;
+    if (!arguments_.try_emplace(use, graph().first_step()).second) return;
+    Array array{.dtype = value.node.dtype,
+                .expression = core::Expression::identity(value.node.dtype)};
+    std::vector<std::int64_t> strides(use.indices.size(), 1);
+    if (value.kind == Kind::argument) {
+      array.name = value.name;
+      array.place = {Place::Kind::argument, value.node.argument};
+      strides = strides_of(value);
+    } else if (value.kind == Kind::position) {
+      array.place = {Place::Kind::positions};
+    } else {
+      graph().views[graph().first_step()] = {maker->second, drafts_[maker->second].output.indices,
+                                             use.indices};
+    }
+    array.axes = axes_along(use.indices, strides);
+    graph().nodes.push_back({.kept = array.index_set()});
+    graph().arguments.push_back(std::move(array));
+  }
+
+  void add_step(const Draft& draft) {
+    const int number = static_cast<int>(graph().nodes.size());
+    Graph::Node node{.kept = draft.output.indices, .loops = draft.output.indices};
+    node.loops.insert(node.loops.end(), draft.reduced.begin(), draft.reduced.end());
+    std::ranges::sort(node.kept);
+    std::ranges::sort(node.loops);
+    core::check_limit("an intermediate", node.kept.size(), "axes", core::kMaxRank);
+    Graph::Duty duty{.recipe = draft.recipe, .name = values_[draft.output.value].name};
+    for (const Use& input : draft.inputs) {
+      const auto argument = arguments_.find(input);
+      const int source = argument != arguments_.end() ? argument->second
+                                                      : graph().first_step() + steps_[input.value];
+      node.inputs.push_back(source);
+      add_reader(source, number);
+      if (const Graph::View* view = graph().view_of(source)) {
+        add_reader(view->source, number);
+        duty.follows_whole.push_back(view->source);
+      }
+    }
+    if (const Output* output = output_of(draft)) {
+      duty.name = program_.variables[program_.results[output->result]].name;
+      const DType dtype = values_.dtype(draft.output);
+      duty.result = {duty.name,
+                     {Place::Kind::result, output->result},
+                     dtype,
+                     core::Expression::identity(dtype),
+                     axes_along(draft.output.indices, output->strides)};
+      if (!overlaps_of(draft).empty()) follow_readers(draft, duty);
+    }
+    graph().nodes.push_back(std::move(node));
+    graph().duties.push_back(std::move(duty));
+    made_.values.push_back(draft.output.value);
+  }
+
+  void add_reader(int array, int reader) {
+    graph().nodes[array].consumer = reader;
+    ++graph().nodes[array].readers;
+  }
+
+  /// Where a reader sees the very elements that are written, tiles keep the two apart.
+  void follow_readers(const Draft& writer, Graph::Duty& duty) {
+    const bool meets_result =
+        std::ranges::count(overlaps_of(writer), Overlap::With::result, &Overlap::with) > 0;
+    for (int step = 0; &drafts_[step] != &writer; ++step) {
+      Clash worst =
+          meets_result && output_of(drafts_[step]) != nullptr ? Clash::other : Clash::none;
+      for (const Use& input : drafts_[step].inputs) worst = std::max(worst, clash(writer, input));
+      if (worst == Clash::none) continue;
+      (worst == Clash::other ? duty.follows_whole : duty.follows)
+          .push_back(graph().first_step() + step);
+    }
+    duty.recipe.is_in_place = std::ranges::any_of(
+        writer.inputs, [&](const Use& input) { return clash(writer, input) != Clash::none; });
+  }
+
+  const core::Program& program_;
+  const Request& request_;
+  Values& values_;
+  std::vector<Draft> drafts_;
+  std::map<int, const Output*> outputs_;          // by value
+  std::map<int, std::vector<Overlap>> overlaps_;  // by result
+  std::map<int, int> steps_;                      // by value
+  std::map<Use, int> arguments_;                  // the nodes before the steps
+  Assembly made_;
+};
+
+}  // namespace
+
+Assembly assemble(const core::Program& program, const Request& request, Values& values,
+                  std::vector<Draft> drafts, std::span<const Output> outputs) {
+  return Assembler(program, request, values, std::move(drafts), outputs).run(outputs);
+}
+
+}  // namespace einsmith::planner::fusion

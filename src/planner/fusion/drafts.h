@@ -1,0 +1,27 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "planner/fusion/storing.h"
+#include "planner/recipe.h"
+
+namespace einsmith::planner::fusion {
+
+/// A step whose indices are still its own.
+struct Draft {
+  Use output;  // its indices are distinct
+  Indices reduced;
+  std::vector<Use> inputs;  // in the recipe's order
+  Recipe recipe;
+};
+
+/// The steps that make `results`, each after those that it reads. With `fuses`, an elementwise step
+/// that is the only reader of a reduction becomes that reduction's write expression.
+std::vector<Draft> draft_steps(const Values& values, const Storing& storing,
+                               std::span<const int> results, bool fuses);
+
+/// A step that makes `output` from an equal `source`.
+Draft draft_copy(const Values& values, Use source, Use output);
+
+}  // namespace einsmith::planner::fusion

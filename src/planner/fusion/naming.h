@@ -1,0 +1,14 @@
+#pragma once
+
+#include <vector>
+
+#include "planner/fusion/drafts.h"
+
+namespace einsmith::planner::fusion {
+
+/// Gives the drafts common indices, and returns those. As far as no step's indices fall together,
+/// an axis has one index wherever it is written or read, so that loops can go around several steps.
+/// The largest arrays have their way first. Within a step, names are distinct.
+std::vector<core::Index> share_indices(const Values& values, std::vector<Draft>& drafts);
+
+}  // namespace einsmith::planner::fusion

@@ -1,0 +1,223 @@
+#include "planner/fusion/products.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "planner/graph.h"
+#include "planner/ordering.h"
+
+namespace einsmith::planner::fusion {
+namespace {
+
+using core::IndexId;
+using core::Op;
+
+// Opening products that have other uses could double the factors with each statement.
+constexpr int kMostSharedProductsOpened = 64;
+
+/// `sum[summed](factors...) / divisors...`, or its negative.
+struct Sum {
+  Indices summed;
+  std::vector<Use> factors;
+  std::vector<Use> divisors;
+  bool is_negated = false;
+
+  [[nodiscard]] bool varies(const Use& use) const {
+    return std::ranges::any_of(use.indices, [this](IndexId index) { return lists(summed, index); });
+  }
+};
+
+IndexSet set_of(Indices indices) {
+  std::ranges::sort(indices);
+  indices.erase(std::unique(indices.begin(), indices.end()), indices.end());
+  return indices;
+}
+
+class Rewriter {
+ public:
+  explicit Rewriter(Values& values)
+      : values_(values), uses_(values.size()), is_needed_(values.size()), new_(values.size()) {}
+
+  void run(std::vector<Definition>& results) {
+    const int count = values_.size();
+    for (const Definition& result : results) {
+      ++uses_[result.use.value];
+      is_needed_[result.use.value] = true;
+    }
+    for (int value = count; value-- > 0;) {
+      if (uses_[value] == 0) continue;
+      for (const Use& operand : values_[value].operands) ++uses_[operand.value];
+    }
+    for (int value = count; value-- > 0;) {
+      if (!is_needed_[value]) continue;
+      if (!values_[value].is_sum()) {
+        need(values_[value].operands);
+        continue;
+      }
+      const Sum& sum = sums_[value] = gather(value);
+      need(sum.factors);
+      need(sum.divisors);
+    }
+    for (int value = 0; value < count; ++value) {
+      if (!is_needed_[value]) continue;
+      new_[value] = rewrite(value);
+      values_.set_name(new_[value].value, values_[value].name);
+    }
+    for (Definition& result : results) result.use = updated(result.use);
+  }
+
+ private:
+  void need(const std::vector<Use>& uses) {
+    for (const Use& use : uses) is_needed_[use.value] = true;
+  }
+
+  [[nodiscard]] Use updated(const Use& use) const {
+    return values_.seen_through(use, new_[use.value]);
+  }
+
+  /// Whether it is larger than each of its operands.
+  [[nodiscard]] static bool is_outer(const Value& value) {
+    return std::ranges::all_of(value.operands, [&](const Use& operand) {
+      return distinct(operand.indices).size() < value.indices.size();
+    });
+  }
+
+  Sum gather(int root) {
+    Sum sum{values_[root].reduced};
+    int shared_left = kMostSharedProductsOpened;
+    // With each goes whether only this sum uses what lies above it.
+    std::vector<std::pair<Use, bool>> stack = {{values_[root].operands[0], true}};
+    while (!stack.empty()) {
+      const Use use = std::move(stack.back().first);
+      const bool is_own = stack.back().second && uses_[use.value] == 1;
+      stack.pop_back();
+      const Value& value = values_[use.value];
+      const auto operand = [&](int n) { return values_.seen_through(use, value.operands[n]); };
+      if (value.is(Op::multiply) && (is_own || (is_outer(value) && shared_left-- > 0))) {
+        stack.emplace_back(operand(1), is_own);
+        stack.emplace_back(operand(0), is_own);
+      } else if (value.is(Op::divide) && is_own && !sum.varies(operand(1))) {
+        sum.divisors.push_back(operand(1));
+        stack.emplace_back(operand(0), true);
+      } else if (value.is(Op::negate) && is_own) {
+        sum.is_negated = !sum.is_negated;
+        stack.emplace_back(operand(0), true);
+      } else if (value.is_sum() && is_own) {
+        stack.emplace_back(open(use, sum), true);
+      } else {
+        sum.factors.push_back(use);
+      }
+    }
+    return sum;
+  }
+
+  /// The body of an inner sum, whose indices join those of `sum` under new names.
+  Use open(const Use& inner, Sum& sum) {
+    const Value& value = values_[inner.value];
+    Indices from = value.indices;
+    Indices to = inner.indices;
+    for (const IndexId index : value.reduced) {
+      from.push_back(index);
+      to.push_back(values_.add_index(values_.indices()[index]));
+      sum.summed.push_back(to.back());
+    }
+    return renamed(value.operands[0], from, to);
+  }
+
+  Use rewrite(int number) {
+    Value value = values_[number];
+    if (value.is_sum()) return rewrite(std::move(sums_[number]), value.node.dtype);
+    if (value.operands.empty()) return values_.whole(number);
+    for (Use& operand : value.operands) operand = updated(operand);
+    if (value.kind == Value::Kind::reduction) {
+      return values_.reduce(value.node.op, value.reduced, value.operands[0]);
+    }
+    return values_.apply(value.node.op, value.node.dtype, std::move(value.operands));
+  }
+
+  Use rewrite(Sum sum, DType dtype) {
+    std::vector<Use> outside;
+    std::vector<Use> inside;
+    std::map<IndexSet, std::size_t> with_indices;
+    for (const Use& old : sum.factors) {
+      Use factor = updated(old);
+      if (!sum.varies(factor)) {
+        outside.push_back(std::move(factor));
+        continue;
+      }
+      const auto [alike, is_new] = with_indices.try_emplace(set_of(factor.indices), inside.size());
+      if (is_new) {
+        inside.push_back(std::move(factor));
+      } else {
+        inside[alike->second] = values_.apply(Op::multiply, dtype, {inside[alike->second], factor});
+      }
+    }
+    const auto divided = [&](Use use) {
+      for (const Use& divisor : std::exchange(sum.divisors, {})) {
+        use = values_.apply(Op::divide, dtype, {use, updated(divisor)});
+      }
+      return use;
+    };
+    // With no order to gain, terms that were divided lest their sum overflow stay so.
+    if (inside.size() == 1) inside[0] = divided(inside[0]);
+    Use result = contract(inside, sum.summed, dtype);
+    for (const Use& factor : outside) result = values_.apply(Op::multiply, dtype, {result, factor});
+    if (sum.is_negated) result = values_.apply(Op::negate, dtype, {result});
+    return divided(std::move(result));
+  }
+
+  Use contract(std::vector<Use> tensors, const Indices& summed, DType dtype) {
+    if (tensors.size() == 1) return values_.reduce(Op::add, summed, tensors[0]);
+    // The search takes time for each index that it is given, so it gets only these.
+    Indices all;
+    for (const Use& use : tensors) all.insert(all.end(), use.indices.begin(), use.indices.end());
+    all = set_of(std::move(all));
+    std::vector<core::Index> indices;
+    Network network;
+    const IndexSet summed_set = set_of(summed);
+    for (const IndexId index : all) {
+      if (!contains(summed_set, index)) network.output.push_back(static_cast<int>(indices.size()));
+      indices.push_back(values_.indices()[index]);
+    }
+    network.indices = indices;
+    Graph graph{.indices = indices, .compute = dtype};
+    for (const Use& use : tensors) {
+      IndexSet& local = network.inputs.emplace_back(set_of(use.indices));
+      for (IndexId& index : local) {
+        index = static_cast<int>(std::ranges::lower_bound(all, index) - all.begin());
+      }
+      graph.arguments.push_back({.axes = axes_of(local, indices)});
+    }
+    graph.grow(choose_order(network, true, {.dtype = dtype}));
+
+    for (int node = graph.first_step(); node <= graph.root(); ++node) {
+      const Graph::Node& step = graph.nodes[node];
+      Use body = tensors[step.inputs[0]];
+      if (step.inputs.size() == 2) {
+        body = values_.apply(Op::multiply, dtype, {body, tensors[step.inputs[1]]});
+      }
+      Indices over;
+      for (const IndexId index : step.loops) {
+        if (!contains(step.kept, index)) over.push_back(all[index]);
+      }
+      tensors.push_back(values_.reduce(Op::add, over, std::move(body)));
+    }
+    return tensors.back();
+  }
+
+  Values& values_;
+  // For each of the values that there were at first.
+  std::vector<int> uses_;
+  std::vector<bool> is_needed_;
+  std::vector<Use> new_;
+  std::map<int, Sum> sums_;
+};
+
+}  // namespace
+
+void order_products(Values& values, std::vector<Definition>& results) {
+  Rewriter(values).run(results);
+}
+
+}  // namespace einsmith::planner::fusion

@@ -1,0 +1,279 @@
+#include "planner/fusion/storing.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <tuple>
+#include <utility>
+
+#include "planner/step.h"
+
+namespace einsmith::planner::fusion {
+namespace {
+
+using core::Op;
+using Kind = Value::Kind;
+
+// Costs are instructions for one element. Starting a step takes as long as this many.
+constexpr double kStepInstructions = 2400;
+// Reading a stored value is not free either, least of all if it outgrows the caches nearby.
+constexpr double kNearReadInstructions = 2;
+constexpr double kFarReadInstructions = 4;
+constexpr double kNearBytes = 256 << 10;
+// A larger kernel takes long to generate, and its constants no longer fit in registers.
+constexpr double kMostInstructions = 400;
+// Packing hides this much work. It is done again for about this many values of the other side.
+constexpr double kHiddenInPacking = 8;
+constexpr double kUsesOfPacked = 512;
+// With less reuse, register tiles gain nothing.
+constexpr double kLeastReuse = 4;
+// Bounds on searches that only long chains of statements would reach.
+constexpr int kLongestSearch = 256;
+constexpr double kMostConeInstructions = 1e6;
+
+constexpr int kNowhere = -1;
+
+bool has_all_indices(const Use& operand, const Value& user) {
+  return distinct(operand.indices).size() == user.indices.size();
+}
+
+/// As in `Storing::sides`, before anything is stored.
+std::vector<Use> reused_sides(const Values& values, int reduction) {
+  const Value& whole = values[reduction];
+  const double points = values.volume(whole.indices) * values.volume(whole.reduced);
+  std::vector<Use> sides;
+  std::set<Use> seen;
+  for (std::vector<Use> stack = whole.operands; !stack.empty();) {
+    const Use use = std::move(stack.back());
+    stack.pop_back();
+    const Value& value = values[use.value];
+    if (value.is(Op::literal) || !seen.insert(use).second) continue;
+    if (values.volume(distinct(use.indices)) * kLeastReuse <= points) {
+      sides.push_back(use);
+      continue;
+    }
+    if (value.kind != Kind::function || seen.size() > kLongestSearch) return {};
+    for (auto operand = value.operands.rbegin(); operand != value.operands.rend(); ++operand) {
+      stack.push_back(values.seen_through(use, *operand));
+    }
+  }
+  if (sides.size() != 2) sides.clear();
+  return sides;
+}
+
+class Chooser {
+ public:
+  Chooser(const Values& values, std::span<const int> results, const StoreCost& cost, bool fuses)
+      : values_(values),
+        cost_(cost),
+        fuses_(fuses),
+        is_live_(values.size()),
+        is_stored_(values.size()),
+        ends_reduction_(values.size()),
+        cone_(values.size()),
+        demands_(values.size()),
+        step_sizes_(values.size()),
+        storing_{std::vector<std::vector<Use>>(values.size()),
+                 std::vector<std::vector<Use>>(values.size()), std::vector<bool>(values.size())} {
+    for (const int result : results) is_live_[result] = is_stored_[result] = true;
+  }
+
+  Storing run() && {
+    survey();
+    for (int value = values_.size(); value-- > 0;) {
+      if (is_live_[value] && !values_[value].operands.empty()) decide(value);
+    }
+    for (int value = 0; value < values_.size(); ++value) {
+      if (is_live_[value]) find_leaves(value);
+    }
+    return std::move(storing_);
+  }
+
+ private:
+  /// A step needs a value, at these indices of its own, this many times.
+  struct Demand {
+    int step;  // by the value that it makes
+    Indices indices;
+    double points;
+  };
+
+  /// Finds what is live, what each value costs, and which could be a reduction's write expression.
+  void survey() {
+    // The nearest elementwise value of the same size through which all of a value's uses pass.
+    std::vector<int> outlets(values_.size(), kNowhere);
+    for (int number = values_.size(); number-- > 0;) {
+      if (!is_live_[number]) continue;
+      const Value& value = values_[number];
+      for (const Use& operand : value.operands) {
+        const bool passes = value.kind == Kind::function && has_all_indices(operand, value) &&
+                            operand.indices.size() == value.indices.size();
+        int& outlet = outlets[operand.value];
+        const int own = passes ? number : kNowhere;
+        outlet = is_live_[operand.value] ? common_outlet(outlets, outlet, own) : own;
+        is_live_[operand.value] = true;
+      }
+    }
+    for (int number = 0; number < values_.size(); ++number) {
+      const Value& value = values_[number];
+      if (!is_live_[number]) continue;
+      if (outlets[number] != kNowhere &&
+          (value.kind == Kind::reduction || ends_reduction_[number])) {
+        ends_reduction_[outlets[number]] = true;
+      }
+      if (value.kind != Kind::function) continue;
+      // Smaller operands are hoisted if they are costly.
+      double cone = values_.instructions(number);
+      for (const Use& operand : value.operands) {
+        const bool is_repeat = &operand != value.operands.data() && operand == value.operands[0];
+        if (has_all_indices(operand, value) && !is_stored_[operand.value] && !is_repeat) {
+          cone += cone_[operand.value];
+        }
+      }
+      cone_[number] = std::min(cone, kMostConeInstructions);
+    }
+  }
+
+  static int common_outlet(const std::vector<int>& outlets, int a, int b) {
+    for (int left = kLongestSearch; a != kNowhere && b != kNowhere && left > 0; --left) {
+      if (a == b) return a;
+      int& earlier = a < b ? a : b;
+      earlier = outlets[earlier];
+    }
+    return kNowhere;
+  }
+
+  /// All its users have been decided, so it is known which steps need it.
+  void decide(int number) {
+    const Value& value = values_[number];
+    std::vector<Demand> demands = std::move(demands_[number]);
+    const auto identity = [](const Demand& each) { return std::tie(each.step, each.indices); };
+    std::ranges::sort(demands, {}, identity);
+    demands.erase(
+        std::unique(demands.begin(), demands.end(),
+                    [&](const Demand& a, const Demand& b) { return identity(a) == identity(b); }),
+        demands.end());
+
+    if (!is_stored_[number]) {
+      const bool must = !fuses_ || value.kind == Kind::reduction ||
+                        is_best_written(number, demands) ||
+                        std::ranges::any_of(demands, [this](const Demand& demand) {
+                          return step_sizes_[demand.step] > kMostInstructions;
+                        });
+      storing_.is_optional[number] = !must && saves_work(number, demands);
+      is_stored_[number] = must || storing_.is_optional[number];
+    }
+    if (is_stored_[number]) {
+      demands = {
+          {number, value.indices, values_.volume(value.indices) * values_.volume(value.reduced)}};
+      if (value.kind == Kind::reduction) storing_.sides[number] = reused_sides(values_, number);
+    }
+    const double instructions = values_.instructions(number);
+    for (const Demand& demand : demands) {
+      step_sizes_[demand.step] += instructions;
+      for (const Use& operand : value.operands) {
+        if (values_[operand.value].operands.empty()) continue;
+        Use use = renamed(operand, value.indices, demand.indices);
+        const double points = lists_side(demand.step, use) ? packed(use, demand) : demand.points;
+        demands_[use.value].push_back({demand.step, std::move(use.indices), points});
+      }
+    }
+  }
+
+  [[nodiscard]] bool lists_side(int step, const Use& use) const {
+    return std::ranges::count(storing_.sides[step], use) > 0;
+  }
+
+  /// How often a side of a product is computed, if that is done as it is read.
+  [[nodiscard]] double packed(const Use& side, const Demand& product) const {
+    const double volume = values_.volume(distinct(side.indices));
+    if (cone_[side.value] <= kHiddenInPacking) return volume;
+    return volume * std::ceil(product.points / volume / kUsesOfPacked);
+  }
+
+  /// A reduction is stored anyway, so what follows it is best done before that, and once.
+  [[nodiscard]] bool is_best_written(int number, const std::vector<Demand>& demands) const {
+    if (!ends_reduction_[number]) return false;
+    if (demands.size() > 1) return true;
+    const Value& user = values_[demands[0].step];
+    if (user.kind == Kind::reduction) return user.operands[0].value != number;
+    return demands[0].points > values_.volume(values_[number].indices);
+  }
+
+  [[nodiscard]] bool saves_work(int number, const std::vector<Demand>& demands) const {
+    const Value& value = values_[number];
+    const double volume = values_.volume(value.indices);
+    double repeated = -volume;
+    for (const Demand& demand : demands) repeated += demand.points;
+    const bool is_near = volume * size_of(value.node.dtype) <= kNearBytes;
+    const double saved = cone_[number] - (is_near ? kNearReadInstructions : kFarReadInstructions);
+    return saved > 0 && repeated * saved > volume * cost_(number) + kStepInstructions;
+  }
+
+  /// In the terms of the value that has `use`.
+  [[nodiscard]] std::vector<Use> leaves_of(const Use& use) const {
+    if (is_stored_[use.value] || values_[use.value].kind != Kind::function) return {use};
+    std::vector<Use> leaves = storing_.leaves[use.value];
+    for (Use& leaf : leaves) leaf = values_.seen_through(use, std::move(leaf));
+    return leaves;
+  }
+
+  /// Stores operands as it must. Their earlier users have their leaves, and are not affected.
+  void find_leaves(int number) {
+    const Value& value = values_[number];
+    std::vector<Use>& sides = storing_.sides[number];
+    if (!sides.empty() && !reads_only_sides(value, sides)) sides.clear();
+    for (const Use& side : sides) {
+      const auto carries = [&](const Use& leaf) { return covers(leaf, side); };
+      if (std::ranges::none_of(leaves_of(side), carries)) is_stored_[side.value] = true;
+    }
+    for (;;) {
+      std::set<Use> all;
+      std::pair<std::size_t, int> widest;
+      std::size_t apart = 0;  // sides share no input
+      for (const Use& operand : sides.empty() ? value.operands : sides) {
+        const std::vector<Use> leaves = leaves_of(operand);
+        all.insert(leaves.begin(), leaves.end());
+        widest = std::max(widest, {leaves.size(), operand.value});
+        apart += leaves.size();
+      }
+      if ((sides.empty() ? all.size() : apart) <= kMostInputs) {
+        storing_.leaves[number].assign(all.begin(), all.end());
+        return;
+      }
+      is_stored_[widest.second] = true;
+    }
+  }
+
+  /// False if something that is made of both is stored.
+  [[nodiscard]] bool reads_only_sides(const Value& reduction, const std::vector<Use>& sides) const {
+    return std::ranges::all_of(leaves_of(reduction.operands[0]), [&](const Use& leaf) {
+      return covers(sides[0], leaf) || covers(sides[1], leaf);
+    });
+  }
+
+  const Values& values_;
+  const StoreCost& cost_;
+  const bool fuses_;
+  // For each value.
+  std::vector<bool> is_live_;
+  std::vector<bool> is_stored_;
+  std::vector<bool> ends_reduction_;  // only through it is a reduction of its size used
+  std::vector<double> cone_;          // the instructions to compute it from what is stored
+  std::vector<std::vector<Demand>> demands_;
+  std::vector<double> step_sizes_;  // the instructions so far, if it is stored
+  Storing storing_;
+};
+
+}  // namespace
+
+Storing choose_stored(const Values& values, std::span<const int> results, const StoreCost& cost,
+                      bool fuses) {
+  return Chooser(values, results, cost, fuses).run();
+}
+
+bool covers(const Use& array, const Use& use) {
+  return std::ranges::all_of(use.indices,
+                             [&](core::IndexId index) { return lists(array.indices, index); });
+}
+
+}  // namespace einsmith::planner::fusion

@@ -1,0 +1,240 @@
+#include "planner/fusion/values.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <optional>
+#include <utility>
+
+#include "core/dtype_traits.h"
+
+namespace einsmith::planner::fusion {
+namespace {
+
+using core::IndexId;
+using core::Op;
+
+constexpr double kUnbounded = std::numeric_limits<double>::infinity();
+constexpr double kNarrowBound = std::numeric_limits<std::int32_t>::max();
+
+template <class Number>
+Number number_in(const core::Node& literal) {
+  Number number;
+  std::memcpy(&number, literal.bytes.data(), sizeof number);
+  return number;
+}
+
+/// Of a literal power of two, by which multiplying is the same as dividing, and quicker.
+std::optional<double> exact_reciprocal(const Value& value) {
+  if (!value.is(Op::literal) || !core::is_float(value.node.dtype)) return std::nullopt;
+  const double number =
+      value.node.dtype == DType::f32 ? number_in<float>(value.node) : number_in<double>(value.node);
+  constexpr int kSafeExponent = 100;
+  int exponent = 0;
+  if (std::abs(std::frexp(number, &exponent)) != 0.5 || std::abs(exponent) > kSafeExponent) {
+    return std::nullopt;
+  }
+  return 1 / number;
+}
+
+/// On the magnitude of an integer, from those of its operands.
+double bound_of(Op op, double first, double last) {
+  if (op == Op::add || op == Op::subtract) return first + last;
+  if (op == Op::multiply) return first * last;
+  const bool picks = op == Op::max || op == Op::min || op == Op::relu;
+  return picks || op == Op::negate || op == Op::abs ? std::max(first, last) : kUnbounded;
+}
+
+bool compares(Op op) { return op >= Op::equal && op <= Op::less_equal; }
+
+}  // namespace
+
+double Values::volume(const Indices& indices) const {
+  double volume = 1;
+  for (const IndexId index : indices) volume *= static_cast<double>(indices_[index].extent);
+  return volume;
+}
+
+double Values::instructions(int value) const {
+  const Value& own = values_[value];
+  if (own.kind != Value::Kind::function || own.operands.empty()) return 0;
+  core::Expression alone = core::Expression::identity(dtype(own.operands.back()));
+  alone.add(own.node.op, own.node.dtype, {0});
+  return alone.instructions();
+}
+
+Use Values::seen_through(const Use& outer, Use inner) const {
+  return renamed(std::move(inner), values_[outer.value].indices, outer.indices);
+}
+
+IndexId Values::add_index(core::Index index) {
+  indices_.push_back(std::move(index));
+  return static_cast<IndexId>(indices_.size()) - 1;
+}
+
+void Values::set_name(int value, const std::string& name) {
+  if (values_[value].name.empty()) values_[value].name = name;
+}
+
+Use Values::argument(int number, const core::Variable& variable) {
+  Value value{.kind = Value::Kind::argument,
+              .node = {.dtype = variable.dtype, .argument = number},
+              .name = variable.name};
+  for (const std::int64_t size : variable.shape) {
+    if (size != 1) value.indices.push_back(add_index({"", size}));
+  }
+  return intern(std::move(value));
+}
+
+Use Values::position(IndexId index, DType dtype) {
+  const auto extent = static_cast<double>(indices_[index].extent);
+  if (extent == 1) return integer(0, dtype);
+  // The widest type in a step sets its lanes.
+  const DType own = extent <= kNarrowBound ? DType::i32 : DType::i64;
+  Use use = intern({.kind = Value::Kind::position, .node = {.dtype = own}, .indices = {index}});
+  bounds_[use.value] = extent;
+  return apply(Op::convert, dtype, {std::move(use)});
+}
+
+Use Values::literal(const core::Node& node) { return intern({.node = node}); }
+
+Use Values::integer(std::int64_t number, DType dtype) {
+  core::Expression expression;
+  return literal(expression.nodes[expression.add_integer(number, dtype)]);
+}
+
+Use Values::apply(Op op, DType dtype, std::vector<Use> operands) {
+  const DType from = this->dtype(operands.front());
+  if ((op == Op::convert && from == dtype) || (op == Op::conjugate && !core::is_complex(dtype))) {
+    return std::move(operands.front());
+  }
+  if (op == Op::divide) {
+    if (const std::optional<double> factor = exact_reciprocal(values_[operands[1].value])) {
+      core::Expression expression;
+      operands[1] = literal(expression.nodes[expression.add_number(*factor, 0, dtype)]);
+      op = Op::multiply;
+    }
+  }
+  if (from == DType::i64) {
+    const double first = narrow_bound(operands.front());
+    const double last = narrow_bound(operands.back());
+    const bool cannot_overflow = compares(op) || op == Op::convert
+                                     ? std::max(first, last) < kUnbounded
+                                     : bound_of(op, first, last) <= kNarrowBound;
+    if (cannot_overflow) return apply_narrowly(op, dtype, std::move(operands));
+  }
+  Value value{.node = {op, dtype}, .operands = std::move(operands)};
+  for (const Use& operand : value.operands) {
+    value.indices.insert(value.indices.end(), operand.indices.begin(), operand.indices.end());
+  }
+  value.indices = distinct(value.indices);
+  return intern(std::move(value));
+}
+
+Use Values::apply_narrowly(Op op, DType dtype, std::vector<Use> operands) {
+  const double bound = bound_of(op, narrow_bound(operands.front()), narrow_bound(operands.back()));
+  for (Use& operand : operands) operand = narrowed(operand);
+  if (dtype != DType::i64) return apply(op, dtype, std::move(operands));
+  Use narrow = apply(op, DType::i32, std::move(operands));
+  bounds_[narrow.value] = bound;
+  return apply(Op::convert, dtype, {std::move(narrow)});
+}
+
+double Values::narrow_bound(const Use& use) const {
+  const Value& value = values_[use.value];
+  if (value.is(Op::literal)) {
+    const double size = std::abs(static_cast<double>(number_in<std::int64_t>(value.node)));
+    return size <= kNarrowBound ? size : kUnbounded;
+  }
+  if (!value.is(Op::convert) || dtype(value.operands[0]) != DType::i32) return kUnbounded;
+  const auto known = bounds_.find(value.operands[0].value);
+  return known == bounds_.end() ? kNarrowBound + 1 : known->second;
+}
+
+Use Values::narrowed(const Use& use) {
+  const Value& value = values_[use.value];
+  if (value.is(Op::literal)) return integer(number_in<std::int64_t>(value.node), DType::i32);
+  return seen_through(use, value.operands[0]);
+}
+
+Use Values::reduce(Op op, const Indices& over, Use body) {
+  const DType type = dtype(body);
+  if (std::ranges::any_of(over, [&](IndexId index) { return indices_[index].extent == 0; })) {
+    return literal(core::Expression::neutral(op, type).nodes.back());
+  }
+  Value value{.kind = Value::Kind::reduction, .node = {op, type}, .operands = {body}};
+  for (const IndexId index : distinct(body.indices)) {
+    (lists(over, index) ? value.reduced : value.indices).push_back(index);
+  }
+  Use result = value.reduced.empty() ? body : intern(std::move(value));
+  for (const IndexId index : over) {
+    if (!lists(body.indices, index)) result = repeat(op, std::move(result), indices_[index].extent);
+  }
+  return result;
+}
+
+Use Values::repeat(Op op, Use use, std::int64_t count) {
+  const DType type = dtype(use);
+  if (count == 1 || op == Op::max || op == Op::min || type == DType::boolean) return use;
+  if (op == Op::add && !core::is_complex(type)) {
+    return apply(Op::multiply, type, {std::move(use), integer(count, type)});
+  }
+  Use even = repeat(op, apply(op, type, {use, use}), count / 2);
+  return count % 2 == 0 ? even : apply(op, type, {std::move(even), std::move(use)});
+}
+
+Use Values::copy(Use source, Indices indices) {
+  const DType type = dtype(source);
+  values_.push_back({.node = {Op::convert, type},
+                     .operands = {std::move(source)},
+                     .indices = std::move(indices)});
+  return whole(size() - 1);
+}
+
+Use Values::intern(Value value) {
+  const core::Node& node = value.node;
+  std::vector<std::int64_t> key = {static_cast<std::int64_t>(value.kind),
+                                   static_cast<std::int64_t>(node.op),
+                                   static_cast<std::int64_t>(node.dtype),
+                                   node.argument,
+                                   static_cast<std::int64_t>(node.bytes[0]),
+                                   static_cast<std::int64_t>(node.bytes[1]),
+                                   std::ssize(value.indices)};
+  Indices all = value.indices;
+  all.insert(all.end(), value.reduced.begin(), value.reduced.end());
+  for (const IndexId index : value.indices) key.push_back(indices_[index].extent);
+  for (const Use& operand : value.operands) {
+    key.push_back(operand.value);
+    for (const IndexId index : operand.indices) {
+      key.push_back(std::ranges::find(all, index) - all.begin());
+    }
+  }
+  const auto [entry, is_new] = known_.try_emplace(std::move(key), size());
+  Use use{entry->second, value.indices};
+  if (is_new) values_.push_back(std::move(value));
+  return use;
+}
+
+Use renamed(Use use, const Indices& from, const Indices& to) {
+  for (IndexId& index : use.indices) {
+    const auto found = std::ranges::find(from, index);
+    if (found != from.end()) index = to[found - from.begin()];
+  }
+  return use;
+}
+
+bool lists(const Indices& indices, IndexId index) {
+  return std::ranges::find(indices, index) != indices.end();
+}
+
+Indices distinct(const Indices& indices) {
+  Indices result;
+  result.reserve(indices.size());
+  for (const IndexId index : indices) {
+    if (!lists(result, index)) result.push_back(index);
+  }
+  return result;
+}
+
+}  // namespace einsmith::planner::fusion

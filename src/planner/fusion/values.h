@@ -1,0 +1,95 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/program.h"
+
+namespace einsmith::planner::fusion {
+
+using Indices = std::vector<core::IndexId>;
+
+/// A value, with one index for each of its own. A repeated index walks a diagonal.
+struct Use {
+  int value = 0;
+  Indices indices;
+
+  auto operator<=>(const Use&) const = default;
+};
+
+/// An array that need not be stored. It depends on each of its indices, and none has extent 1.
+struct Value {
+  enum class Kind : std::uint8_t { argument, position, function, reduction };
+
+  Kind kind = Kind::function;
+  core::Node node;            // its operator, dtype, literal or argument's number; no operands
+  std::vector<Use> operands;  // earlier values; a reduction's body
+  Indices indices;
+  Indices reduced;
+  std::string name;  // of a variable that it is, if any
+
+  [[nodiscard]] bool is(core::Op op) const { return kind == Kind::function && node.op == op; }
+  [[nodiscard]] bool is_sum() const { return kind == Kind::reduction && node.op == core::Op::add; }
+};
+
+/// What a program computes, one operator at a time. Values that differ only in the names of their
+/// indices are one value, so nothing is copied where a statement refers to another. Operands come
+/// before their users, so a walk needs no stack.
+class Values {
+ public:
+  explicit Values(std::vector<core::Index> indices) : indices_(std::move(indices)) {}
+
+  [[nodiscard]] const Value& operator[](int value) const { return values_[value]; }
+  [[nodiscard]] int size() const { return static_cast<int>(values_.size()); }
+  [[nodiscard]] std::span<const core::Index> indices() const { return indices_; }
+  [[nodiscard]] DType dtype(const Use& use) const { return values_[use.value].node.dtype; }
+  [[nodiscard]] double volume(const Indices& indices) const;
+  /// Of one value's own operator.
+  [[nodiscard]] double instructions(int value) const;
+
+  /// The value, with its own indices.
+  [[nodiscard]] Use whole(int value) const { return {value, values_[value].indices}; }
+  /// `inner`, which is in the terms of `outer`'s value, in the terms of `outer`'s user.
+  [[nodiscard]] Use seen_through(const Use& outer, Use inner) const;
+
+  core::IndexId add_index(core::Index index);
+  void set_name(int value, const std::string& name);
+
+  /// It has new indices, one for each axis whose size is not 1.
+  Use argument(int number, const core::Variable& variable);
+  Use position(core::IndexId index, DType dtype);
+  Use literal(const core::Node& node);
+  Use integer(std::int64_t number, DType dtype);
+  Use apply(core::Op op, DType dtype, std::vector<Use> operands);
+  Use reduce(core::Op op, const Indices& over, Use body);
+  /// A value that equals `source` along all of `indices`, and is shared with no other.
+  Use copy(Use source, Indices indices);
+
+ private:
+  Use intern(Value value);
+  /// `op` of `count` times the same value.
+  Use repeat(core::Op op, Use use, std::int64_t count);
+  Use apply_narrowly(core::Op op, DType dtype, std::vector<Use> operands);
+  /// The greatest magnitude of an i64 that could as well be an i32, and else infinity.
+  [[nodiscard]] double narrow_bound(const Use& use) const;
+  [[nodiscard]] Use narrowed(const Use& use);
+
+  std::vector<core::Index> indices_;
+  std::vector<Value> values_;
+  std::map<std::vector<std::int64_t>, int> known_;
+  std::map<int, double> bounds_;  // on the magnitude of i32 values that are made of positions
+};
+
+/// `use`, with `to[n]` wherever it has `from[n]`.
+Use renamed(Use use, const Indices& from, const Indices& to);
+
+bool lists(const Indices& indices, core::IndexId index);
+
+/// Without repeats, in the order of their first appearance.
+Indices distinct(const Indices& indices);
+
+}  // namespace einsmith::planner::fusion

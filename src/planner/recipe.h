@@ -1,0 +1,41 @@
+#pragma once
+
+#include <vector>
+
+#include "core/expression.h"
+
+namespace einsmith::planner {
+
+/// What a `Step` computes, apart from its arrays. Those come in the order of `CompiledStep::run`.
+struct Recipe {
+  struct Read {
+    core::Expression expression;
+    int riders = 0;
+  };
+
+  std::vector<Read> reads;
+  core::Expression combine;
+  core::Op reduction = core::Op::add;
+  core::Expression write;
+  int write_riders = 0;
+  bool is_in_place = false;
+
+  /// Where a reduction is cut, this makes each part of it.
+  [[nodiscard]] Recipe before_write() const {
+    return {reads, combine, reduction, core::Expression::identity(combine.dtype())};
+  }
+
+  /// This finishes it, from the parts' totals.
+  [[nodiscard]] Recipe only_write() const {
+    const core::Expression identity = core::Expression::identity(combine.dtype());
+    return {{{identity}}, identity, reduction, write, write_riders, is_in_place};
+  }
+
+  /// Whether it can run in register tiles.
+  [[nodiscard]] bool has_two_sides() const {
+    return reads.size() == 2 && reads[0].expression.dtype() == combine.dtype() &&
+           reads[1].expression.dtype() == combine.dtype();
+  }
+};
+
+}  // namespace einsmith::planner
