@@ -119,10 +119,9 @@ Quadrants count_quadrants(const Real& angle) {
   const auto parts = angle.by_type(kHalfPi32, kHalfPi64);
   const Real count = product_plus(angle, 2 * std::numbers::inv_pi, angle.rounder());
   const Real n = count - angle.rounder();
-  const Real first = minus_product(angle, n, parts[0]);  // exact
-  const Real second = minus_product(first, n, parts[1]);
-  const Real lost = minus_product(first - second, n, parts[1]);
-  const Real rest = second + minus_product(lost, n, parts[2]);
+  // Each step is exact wherever the next one cancels.
+  const Real rest =
+      minus_product(minus_product(minus_product(angle, n, parts[0]), n, parts[1]), n, parts[2]);
 
   const Real huge = (angle > angle.by_type(0x1p16, 0x1p40)) & (angle < kInfinity);
   angle.builder().if_any(huge.vector(), [&] {
