@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 
+#include "cpu/ir/interleave.h"
 #include "cpu/ir/operands.h"
 
 namespace einsmith::cpu::ir {
@@ -51,24 +52,8 @@ std::int64_t Builder::share_data(std::span<const std::uint8_t> bytes) {
   return shared_data_.back();
 }
 
-void Builder::interleave(std::span<const int> starts) {
-  std::vector<Instruction>& code = function_.code;
-  std::vector<int> next(starts.begin(), starts.end());
-  std::vector<Instruction> mixed;
-  while (std::ssize(mixed) < position() - starts.front()) {
-    for (std::size_t piece = 0; piece < starts.size(); ++piece) {
-      const int end = piece + 1 < starts.size() ? starts[piece + 1] : position();
-      for (int depth = 0; next[piece] < end;) {
-        const Opcode opcode = mixed.emplace_back(code[next[piece]++]).opcode;
-        depth += opens_block(opcode) ? 1 : closes_block(opcode) ? -1 : 0;
-        // Constants and conditions stay next to their use.
-        const bool prepares =
-            opcode == Opcode::constant || opcode == Opcode::zero || opcode == Opcode::any;
-        if (depth == 0 && !prepares) break;
-      }
-    }
-  }
-  std::ranges::copy(mixed, code.begin() + starts.front());
+void Builder::interleave(std::span<const int> starts, int spare_registers) {
+  ir::interleave(function_, starts, spare_registers);
 }
 
 Scalar Builder::emit_scalar(Instruction instruction) {

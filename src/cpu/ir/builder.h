@@ -56,9 +56,11 @@ class Builder {
   /// How many instructions there are so far.
   [[nodiscard]] int position() const { return static_cast<int>(function_.code.size()); }
 
-  /// Makes the last pieces of code, which begin at the positions `starts`, take turns instruction
-  /// by instruction. None may depend on another, or write to memory. Blocks stay whole.
-  void interleave(std::span<const int> starts);
+  /// Lets the last pieces of code, which begin at the positions `starts`, take turns instruction by
+  /// instruction: a CPU does not look far enough ahead to overlap long chains by itself. As many go
+  /// side by side as fit in the spare vector registers. A piece may use any register of an earlier
+  /// one, but it must not matter in which order two pieces access memory.
+  void interleave(std::span<const int> starts, int spare_registers);
 
   Vector load(Address address, int bytes);
   Vector broadcast(Address address, int bytes);

@@ -71,20 +71,6 @@ Value Arithmetic::evaluate(const core::Expression& expression, std::span<const V
   return values.back();
 }
 
-std::vector<Value> Arithmetic::evaluate_all(const core::Expression& expression,
-                                            std::span<const std::vector<Value>> lists) {
-  std::vector<Value> results;
-  std::vector<int> starts;
-  for (const std::vector<Value>& arguments : lists) {
-    starts.push_back(builder_.position());
-    results.push_back(evaluate(expression, arguments));
-    if (starts.size() < 4 && results.size() < lists.size()) continue;
-    builder_.interleave(starts);
-    starts.clear();
-  }
-  return results;
-}
-
 Value Arithmetic::evaluate_node(const core::Expression& expression, const core::Node& node,
                                 std::span<const Value> values) {
   // A literal is made anew for each use, so that it holds no register in between.

@@ -26,11 +26,6 @@ class Arithmetic {
 
   Value evaluate(const core::Expression& expression, std::span<const Value> arguments);
 
-  /// A value for each list of arguments. The instructions for a few lists at a time take turns,
-  /// since a CPU does not look far enough ahead to overlap long chains by itself.
-  std::vector<Value> evaluate_all(const core::Expression& expression,
-                                  std::span<const std::vector<Value>> lists);
-
   Value zero(DType dtype);
   Value literal(const core::Node& node);
 
