@@ -5,28 +5,88 @@
 #include <limits>
 
 #include "core/dtype_traits.h"
+#include "core/literals.h"
 
 namespace einsmith::core {
 namespace {
 
+/// The counts are those of the generated code. A division counts as 8 and a square root as 12, for
+/// the time that they take. Integers and booleans are taken to be like f32.
 struct OpFacts {
   std::string_view name;
-  double instructions;  // in single precision; a division counts for as long as it takes
+  int f32;
+  int f64;
+  int c64 = f32;
+  int c128 = f64;
 };
 
 constexpr std::array<OpFacts, static_cast<int>(Op::select) + 1> kOps = {{
-    {"argument", 0},   {"literal", 0},    {"convert", 1},   {"conjugate", 1}, {"negate", 1},
-    {"abs", 1},        {"real", 1},       {"imag", 1},      {"relu", 1},      {"reciprocal", 8},
-    {"exp", 14},       {"log", 24},       {"sqrt", 12},     {"ceil", 1},      {"floor", 1},
-    {"sin", 28},       {"cos", 28},       {"tan", 36},      {"asin", 32},     {"acos", 32},
-    {"atan", 28},      {"sinh", 32},      {"cosh", 26},     {"tanh", 28},     {"asinh", 56},
-    {"acosh", 56},     {"atanh", 42},     {"sigmoid", 26},  {"mish", 34},     {"swish", 28},
-    {"soft_plus", 46}, {"soft_sign", 11}, {"erf", 32},      {"add", 1},       {"multiply", 1},
-    {"max", 3},        {"min", 3},        {"subtract", 1},  {"divide", 8},    {"power", 70},
-    {"scale", 3},      {"equal", 1},      {"not_equal", 1}, {"less", 1},      {"less_equal", 1},
-    {"select", 1},
+    {"argument", 0, 0},
+    {"literal", 0, 0},
+    {"convert", 1, 1},
+    {"conjugate", 1, 1},
+    {"negate", 1, 1},
+    {"abs", 1, 1, 32, 32},
+    {"real", 1, 1},
+    {"imag", 1, 1},
+    {"relu", 1, 1},
+    {"reciprocal", 8, 8, 58, 58},
+    {"exp", 17, 23, 64, 75},
+    {"log", 36, 40, 115, 131},
+    {"sqrt", 12, 12, 71, 71},
+    {"ceil", 1, 1},
+    {"floor", 1, 1},
+    {"sin", 26, 32},
+    {"cos", 25, 31},
+    {"tan", 30, 38},
+    {"asin", 30, 37},
+    {"acos", 34, 41},
+    {"atan", 27, 39},
+    {"sinh", 37, 46},
+    {"cosh", 28, 33},
+    {"tanh", 27, 32},
+    {"asinh", 57, 61},
+    {"acosh", 49, 53},
+    {"atanh", 42, 46},
+    {"sigmoid", 25, 30},
+    {"mish", 39, 44},
+    {"swish", 28, 33},
+    {"soft_plus", 41, 50},
+    {"soft_sign", 13, 13},
+    {"erf", 32, 54},
+    {"add", 1, 1},
+    {"multiply", 1, 1, 7, 7},
+    {"max", 3, 3},
+    {"min", 3, 3},
+    {"subtract", 1, 1},
+    {"divide", 8, 8, 57, 57},
+    {"power", 116, 125, 198, 225},
+    {"scale", 3, 3, 11, 11},
+    {"equal", 1, 1, 5, 5},
+    {"not_equal", 1, 1, 4, 4},
+    {"less", 1, 1},
+    {"less_equal", 1, 1},
+    {"select", 1, 1, 2, 2},
 }};
 static_assert(kOps.back().name == "select");
+
+int instructions_of(Op op, DType type) {
+  const OpFacts& facts = kOps[static_cast<int>(op)];
+  if (is_complex(type)) return type == DType::c64 ? facts.c64 : facts.c128;
+  return type == DType::f64 ? facts.f64 : facts.f32;
+}
+
+int instructions_of(Op op, const Node& left, const Node& right) {
+  const DType type = right.dtype;
+  if (op == Op::divide && exact_reciprocal(right)) return 1;
+  if ((op == Op::max || op == Op::min) && (real_number(left) || real_number(right))) return 1;
+  if (op == Op::power && real_number(right) == 0.5) return instructions_of(Op::sqrt, type);
+  if (const auto exponent = small_exponent(right); exponent && op == Op::power) {
+    if (*exponent < 0) return instructions_of(Op::reciprocal, type);
+    return std::min(*exponent - 1, 2) * instructions_of(Op::multiply, type);
+  }
+  return instructions_of(op, type);
+}
 
 template <class Part>
 void set_parts(Node& node, Part real, Part imag) {
@@ -163,16 +223,10 @@ Expression Expression::then(const Expression& next) const {
 double Expression::instructions() const {
   double count = 0;
   for (const Node& node : nodes) {
-    const double single = kOps[static_cast<int>(node.op)].instructions;
-    const DType type = node.operands[0] < 0 ? node.dtype : nodes[node.operands[0]].dtype;
-    if (!is_complex(type)) {
-      // Double precision needs longer series.
-      count += single > 1 && type == DType::f64 && node.op < Op::add ? 1.5 * single : single;
-    } else if (node.op == Op::abs) {
-      count += 30;
-    } else {
-      count += single > 1 || node.op == Op::multiply ? 5 * single : single;
-    }
+    const auto [first, second, third] = node.operands;
+    if (first < 0) continue;
+    count += second < 0 ? instructions_of(node.op, nodes[first].dtype)
+                        : instructions_of(node.op, nodes[first], nodes[second]);
   }
   return count;
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cpu/ir/builder.h"
+#include "cpu/math/functions.h"
 #include "cpu/portable/interpreter.h"
 
 namespace einsmith::cpu {
@@ -15,6 +16,7 @@ namespace {
 constexpr int kRounds = 3;
 
 /// A product's tile in small: every register sums in a loop, and the stores have a ragged edge.
+/// Then comes a function with comparisons, shifts and fused products.
 ir::Function sample_kernel(const Target& target) {
   const int bytes = target.vector_bytes;
   ir::Builder b(bytes);
@@ -38,13 +40,15 @@ ir::Function sample_kernel(const Target& target) {
   for (std::size_t n = 0; n < lanes.size(); ++n) lanes[n] = (5 * n + 3) % (2 * lanes.size());
   b.store(output, b.shuffle(4, total, sums.back(), lanes), bytes - 4);
   b.store(output + bytes, b.convert(DType::i16, DType::f32, total), bytes / 2 - 1);
+  const math::Real x(b, DType::f32, b.load(input, bytes));
+  b.store(output + 2 * bytes, math::swish(x - 5).vector(), bytes);
   return std::move(b).finish();
 }
 
 auto output_of(const Kernel& kernel) {
   std::array<float, 128> input;
   for (std::size_t n = 0; n < input.size(); ++n) input[n] = static_cast<float>(n % 11 + 1);
-  std::array<std::uint8_t, 128> output{};
+  std::array<std::uint8_t, 192> output{};
   const std::array arguments{reinterpret_cast<std::int64_t>(input.data()),
                              reinterpret_cast<std::int64_t>(output.data())};
   kernel.run(arguments.data());

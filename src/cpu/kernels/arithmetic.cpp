@@ -4,10 +4,10 @@
 #include <array>
 #include <bit>
 #include <cmath>
-#include <optional>
 #include <vector>
 
 #include "core/dtype_traits.h"
+#include "core/literals.h"
 #include "cpu/kernels/lanes.h"
 #include "cpu/math/complex.h"
 #include "cpu/math/functions.h"
@@ -20,34 +20,18 @@ using ir::Opcode;
 
 bool is_narrow(DType dtype) { return size_of(dtype) < kNarrowestArithmetic; }
 
-/// The type that instructions see.
-DType lane_type(DType dtype) {
-  if (core::is_float(core::real_part(dtype))) return core::real_part(dtype);
+bool is_inexact(DType dtype) { return core::is_float(core::real_part(dtype)); }
+
+}  // namespace
+
+DType Arithmetic::lane_type(DType dtype) {
+  if (is_inexact(dtype)) return core::real_part(dtype);
   return size_of(dtype) == 8 ? DType::i64 : DType::i32;
 }
 
-int lane_bytes(Value value) { return value.widened ? kNarrowestArithmetic : size_of(value.dtype); }
-
-bool is_inexact(DType dtype) { return core::is_float(core::real_part(dtype)); }
-
-/// The value of a literal that is a float, or a complex number with no imaginary part.
-std::optional<double> real_number(const core::Node& node) {
-  if (node.op != Op::literal || !is_inexact(node.dtype)) return std::nullopt;
-  if (core::real_part(node.dtype) == DType::f32) {
-    const auto [real, imag] = std::bit_cast<std::array<float, 2>>(node.bytes[0]);
-    return imag == 0 ? std::optional<double>(real) : std::nullopt;
-  }
-  const auto [real, imag] = std::bit_cast<std::array<double, 2>>(node.bytes);
-  return imag == 0 ? std::optional(real) : std::nullopt;
+int Arithmetic::lane_bytes(Value value) {
+  return value.widened ? kNarrowestArithmetic : size_of(value.dtype);
 }
-
-/// Whether a division by the number gives exactly the product with its reciprocal.
-bool has_exact_reciprocal(double number) {
-  int exponent = 0;
-  return std::abs(std::frexp(number, &exponent)) == 0.5 && std::abs(exponent) < 126;
-}
-
-}  // namespace
 
 template <class Source>
 ir::Vector Arithmetic::pick(int element_bytes, ir::Vector a, ir::Vector b, Source source) {
@@ -85,24 +69,21 @@ Value Arithmetic::evaluate_node(const core::Expression& expression, const core::
   if (node.op >= Op::equal) return compare(node.op, a, b);
   if (node.dtype == DType::boolean) return logical(node.op, a, b);
 
-  const std::optional<double> left = real_number(expression.nodes[node.operands[0]]);
-  const std::optional<double> right = real_number(expression.nodes[node.operands[1]]);
+  const core::Node& left = expression.nodes[node.operands[0]];
+  const core::Node& right = expression.nodes[node.operands[1]];
   const auto value = [&](const math::Real& result) { return Value{result.vector(), node.dtype}; };
   if (node.op == Op::max || node.op == Op::min) {
     const auto bound = node.op == Op::max ? math::at_least : math::at_most;
-    if (right && !std::isnan(*right)) return value(bound(floats(a), floats(b)));
-    if (left && !std::isnan(*left)) return value(bound(floats(b), floats(a)));
-  }
-  if (node.op == Op::divide && right && core::is_float(node.dtype) &&
-      has_exact_reciprocal(*right)) {
-    return value(floats(a) * (1 / *right));
-  }
-  if (node.op == Op::power && right) {
-    for (const int exponent : {-1, 1, 2, 3, 4}) {
-      if (*right == exponent) return whole_power(a, exponent);
-    }
+    if (!std::isnan(core::real_number(right).value_or(NAN)))
+      return value(bound(floats(a), floats(b)));
+    if (!std::isnan(core::real_number(left).value_or(NAN)))
+      return value(bound(floats(b), floats(a)));
+  } else if (node.op == Op::divide) {
+    if (const auto factor = core::exact_reciprocal(right)) return value(floats(a) * *factor);
+  } else if (node.op == Op::power) {
+    if (const auto exponent = core::small_exponent(right)) return whole_power(a, *exponent);
     // As in NumPy. It differs from the general power at -0 and at minus infinity.
-    if (*right == 0.5) return unary(Op::sqrt, a, node.dtype);
+    if (core::real_number(right) == 0.5) return unary(Op::sqrt, a, node.dtype);
   }
   return binary(node.op, a, b);
 }
@@ -232,91 +213,6 @@ Value Arithmetic::extend(Value value) {
                      : builder_.binary(Opcode::bit_and, DType::i32, value.vector,
                                        integer(~0U >> spare, DType::i32));
   return value;
-}
-
-Value Arithmetic::compare(Op op, Value a, Value b) {
-  const DType type = lane_type(a.dtype);
-  if (core::is_complex(a.dtype)) {
-    const Value mask =
-        take_part({math::complex::differ(floats(a), floats(b)).vector(), a.dtype}, 0);
-    if (op == Op::not_equal) return from_mask(mask.vector, size_of(type));
-    return from_mask(same_bits(floats(mask), 0).vector(), size_of(type));
-  }
-  if (core::is_float(a.dtype)) {
-    const math::Real x = floats(a);
-    const math::Real y = floats(b);
-    const math::Real mask = op == Op::equal       ? is_equal(x, y)
-                            : op == Op::not_equal ? differs(x, y)
-                            : op == Op::less      ? x < y
-                                                  : x <= y;
-    return from_mask(mask.vector(), size_of(type));
-  }
-  a = extend(a);
-  b = extend(b);
-  ir::Vector mask = op == Op::less ? greater_integers(b, a)
-                    : op == Op::less_equal
-                        ? greater_integers(a, b)
-                        : builder_.binary(Opcode::equal, type, a.vector, b.vector);
-  if (op == Op::not_equal || op == Op::less_equal) {
-    mask = builder_.binary(Opcode::bit_xor, type, mask, integer(-1, type));
-  }
-  return from_mask(mask, size_of(type));
-}
-
-ir::Vector Arithmetic::greater_integers(Value a, Value b) {
-  const DType type = lane_type(a.dtype);
-  if (a.dtype == DType::u32 || a.dtype == DType::u64) {
-    const auto top_bit = static_cast<std::int64_t>(std::uint64_t{1} << (8 * size_of(type) - 1));
-    for (Value* side : {&a, &b}) {
-      side->vector = builder_.binary(Opcode::bit_xor, type, side->vector, integer(top_bit, type));
-    }
-  }
-  return builder_.binary(Opcode::greater, type, a.vector, b.vector);
-}
-
-Value Arithmetic::logical(Op op, Value a, Value b) {
-  const Mask* const known = find_mask(a);
-  if (known == nullptr || find_mask(b) == nullptr) return binary(op, a, b);
-  const Mask first = *known;
-  const Opcode opcode = op == Op::add || op == Op::max ? Opcode::bit_or : Opcode::bit_and;
-  return from_mask(builder_.binary(opcode, DType::i32, first.lanes, mask_of(b, first.bytes)),
-                   first.bytes);
-}
-
-Value Arithmetic::select(Value condition, Value a, Value b) {
-  a = widen(a);
-  b = widen(b);
-  const ir::Vector mask = mask_of(condition, lane_bytes(a));
-  a.vector = builder_.ternary(Opcode::select, lane_type(a.dtype), mask, a.vector, b.vector);
-  return a;
-}
-
-Value Arithmetic::from_mask(ir::Vector lanes, int bytes) {
-  const ir::Vector words = bytes == 4 ? lanes : builder_.convert(DType::i32, DType::i64, lanes);
-  masks_.push_back({builder_.shift_right(DType::u32, words, 31), lanes, bytes});
-  return {masks_.back().of, DType::boolean, true};
-}
-
-const Arithmetic::Mask* Arithmetic::find_mask(Value value) const {
-  const auto found = std::find_if(masks_.rbegin(), masks_.rend(),
-                                  [&](const Mask& mask) { return mask.of.id == value.vector.id; });
-  return found == masks_.rend() ? nullptr : &*found;
-}
-
-ir::Vector Arithmetic::mask_of(Value value, int bytes) {
-  Mask mask = {.bytes = 4};
-  if (const Mask* const known = find_mask(value)) {
-    mask = *known;
-  } else {
-    mask.lanes =
-        builder_.binary(Opcode::subtract, DType::i32, builder_.zero(), widen(value).vector);
-  }
-  if (mask.bytes == bytes) return mask.lanes;
-  if (bytes == 8) return builder_.convert(DType::i64, DType::i32, mask.lanes);
-  return pick(4, mask.lanes, mask.lanes, [&](int n) {
-    const int word = n * 4 / bytes * mask.bytes / 4;
-    return 4 * word < builder_.vector_bytes() ? word : -1;
-  });
 }
 
 Value Arithmetic::widen(Value value) {

@@ -77,6 +77,10 @@ class Arithmetic {
   /// A boolean as a mask with lanes of 4, 8 or 16 bytes.
   ir::Vector mask_of(Value value, int bytes);
 
+  /// The type that instructions see.
+  static DType lane_type(DType dtype);
+  static int lane_bytes(Value value);
+
   /// A widened integer whose lanes are right in all of their bits.
   Value extend(Value value);
   ir::Vector integer(std::int64_t number, DType type);

@@ -99,7 +99,7 @@ Real square_root(const Real& z) {
   const Real x = repeat_part(z, 0);
   const Real y = repeat_part(z, 1);
   const Real mean = (abs(repeat_part(scaled, 0)) + plain_modulus(scaled)) * 0.5;
-  const Real larger = sqrt(mean) * magnitude.factor(-0.5);
+  const Real larger = select(has_infinity(z), kInfinity, sqrt(mean) * magnitude.factor(-0.5));
   const Real lesser = (abs(y) / (larger + larger)) & differs(larger, 0);
   const Real sizes = select(x < 0, combine(lesser, larger), combine(larger, lesser));
   return select(is_equal(abs(y), kInfinity), kInfinity, sizes) | combine(z.like(0), sign_of(z));

@@ -22,22 +22,65 @@ Bytes random_numbers(Random& random, DType type, int bytes) {
   return numbers;
 }
 
+/// Numbers that the opcode can take in any place. The first lane is the same in all.
+Bytes random_operand(Random& random, TypedOpcode what, int bytes) {
+  Bytes numbers = random_numbers(random, what.type, bytes);
+  const int size = size_of(what.type);
+  std::fill_n(numbers.begin(), size, 0x3f);
+  for (int n = 0; what.opcode == ir::Opcode::select && n < bytes; n += size) {
+    std::fill_n(&numbers[n], size, pick(random, 2) * 0xff);
+  }
+  return numbers;
+}
+
 TEST_P(Arithmetic, MatchesPlainLoopsWhicheverOperandsAreTheSame) {
-  for (const ir::Opcode opcode : kArithmeticOpcodes) {
-    for (const DType type : kArithmeticTypes) {
-      const std::array inputs{random_numbers(random_, type, vector_bytes()),
-                              random_numbers(random_, type, vector_bytes()),
-                              random_numbers(random_, type, vector_bytes())};
-      // The result starts as input 2.
-      for (const std::array<int, 2> from : {std::array{0, 1}, {0, 0}, {2, 1}, {0, 2}, {2, 2}}) {
-        SCOPED_TRACE(::testing::PrintToString(std::tuple(opcode, name_of(type), from)));
+  for (const TypedOpcode what : kArithmetic) {
+    const std::array inputs{random_operand(random_, what, vector_bytes()),
+                            random_operand(random_, what, vector_bytes()),
+                            random_operand(random_, what, vector_bytes())};
+    // The result starts as input 2.
+    for (const std::array<int, 3> from :
+         {std::array{0, 1, 2}, {0, 0, 1}, {2, 1, 0}, {0, 2, 1}, {2, 2, 2}}) {
+      SCOPED_TRACE(::testing::PrintToString(std::tuple(what.opcode, name_of(what.type), from)));
+      const Bytes expected =
+          plain_arithmetic(what.opcode, what.type, inputs[from[0]], inputs[from[1]],
+                           inputs[what.opcode == ir::Opcode::multiply_add ? 2 : from[2]]);
+      try_register_choices(
+          inputs[0], inputs[1], inputs[2].data(),
+          [&](ir::Builder& b, ir::Vector x, ir::Vector y, ir::Address at) {
+            const std::array values{x, y, b.load(at, vector_bytes())};
+            return emit_arithmetic(b, what, values[from[0]], values[from[1]], values[from[2]],
+                                   values[2]);
+          },
+          [&](const Bytes& result) { EXPECT_EQ(result, expected); });
+    }
+  }
+}
+
+TEST_P(Arithmetic, AnyOperandMayBeABroadcastOrAConstant) {
+  for (const TypedOpcode what : kArithmetic) {
+    for (const int bytes : {size_of(what.type), 16, vector_bytes()}) {
+      for (int place = 0; place < 3; ++place) {
+        SCOPED_TRACE(
+            ::testing::PrintToString(std::tuple(what.opcode, name_of(what.type), bytes, place)));
+        std::array<Bytes, 3> inputs;
+        for (Bytes& input : inputs) input = random_operand(random_, what, vector_bytes());
+        Bytes& odd = inputs[place];
+        for (int n = bytes; n < vector_bytes(); ++n) odd[n] = odd[n - bytes];
+        const GuardedBuffer element(bytes, true);
+        std::memcpy(element.data(), odd.data(), bytes);
         const Bytes expected =
-            plain_arithmetic(opcode, type, inputs[2], inputs[from[0]], inputs[from[1]]);
+            plain_arithmetic(what.opcode, what.type, inputs[0], inputs[1], inputs[2]);
         try_register_choices(
-            inputs[0], inputs[1], inputs[2].data(),
+            inputs[(place + 1) % 3], inputs[(place + 2) % 3], element.data(),
             [&](ir::Builder& b, ir::Vector x, ir::Vector y, ir::Address at) {
-              const std::array values{x, y, b.load(at, vector_bytes())};
-              return b.binary(opcode, type, values[from[0]], values[from[1]], values[2]);
+              std::array<ir::Vector, 3> values;
+              values[place] = bytes > 16 ? b.constant(odd) : b.broadcast(at, bytes);
+              values[(place + 1) % 3] = x;
+              values[(place + 2) % 3] = y;
+              ir::Vector sum;
+              if (what.opcode == ir::Opcode::multiply_add) b.copy(sum = b.zero(), values[2]);
+              return emit_arithmetic(b, what, values[0], values[1], values[2], sum);
             },
             [&](const Bytes& result) { EXPECT_EQ(result, expected); });
       }
@@ -45,28 +88,61 @@ TEST_P(Arithmetic, MatchesPlainLoopsWhicheverOperandsAreTheSame) {
   }
 }
 
-TEST_P(Arithmetic, ABroadcastOperandIsReadAsOneElement) {
-  for (const ir::Opcode opcode : kArithmeticOpcodes) {
-    for (const DType type : kArithmeticTypes) {
-      for (const int bytes : {size_of(type), 16}) {
-        SCOPED_TRACE(::testing::PrintToString(std::tuple(opcode, name_of(type), bytes)));
-        const Bytes x = random_numbers(random_, type, vector_bytes());
-        Bytes y = random_numbers(random_, type, vector_bytes());
-        for (int n = bytes; n < vector_bytes(); ++n) y[n] = y[n - bytes];
-        const GuardedBuffer element(bytes, true);
-        std::memcpy(element.data(), y.data(), bytes);
-        try_register_choices(
-            x, x, element.data(),
-            [&](ir::Builder& b, ir::Vector a, auto, ir::Address at) {
-              const ir::Vector sum = b.zero();
-              b.copy(sum, a);
-              return b.binary(opcode, type, b.broadcast(at, bytes), a, sum);
-            },
-            [&](const Bytes& result) {
-              EXPECT_EQ(result, plain_arithmetic(opcode, type, x, y, x));
-            });
+TEST_P(Arithmetic, OperationsOfOneOperandMatchPlainLoops) {
+  for (const TypedOpcode what : kUnary) {
+    for (const int immediate :
+         {0, 1, what.opcode == ir::Opcode::round ? 2 : 8 * size_of(what.type) - 1}) {
+      SCOPED_TRACE(
+          ::testing::PrintToString(std::tuple(what.opcode, name_of(what.type), immediate)));
+      Bytes x = random_numbers(random_, what.type, vector_bytes());
+      for (int n = size_of(what.type) - 1; what.opcode == ir::Opcode::sqrt && n < vector_bytes();
+           n += size_of(what.type)) {
+        x[n] &= 0x7f;
       }
+      try_register_choices(
+          x, x, nullptr,
+          [&](ir::Builder& b, ir::Vector a, auto, auto) {
+            return emit_unary(b, what, a, immediate);
+          },
+          [&](const Bytes& result) {
+            EXPECT_EQ(result, plain_unary(what.opcode, what.type, x, immediate));
+          });
     }
+  }
+}
+
+TEST_P(Arithmetic, ALookupFindsEachLanesElement) {
+  const Bytes table = random_bytes(random_, 200);
+  for (const DType type : {DType::i32, DType::i64}) {
+    const int size = size_of(type);
+    Bytes indices(vector_bytes());
+    Bytes expected(vector_bytes());
+    for (int n = 0; n < vector_bytes(); n += size) {
+      indices[n] = n == 0 ? table.size() / size - 1 : pick(random_, table.size() / size);
+      std::memcpy(&expected[n], &table[indices[n] * size], size);
+    }
+    try_register_choices(
+        indices, indices, nullptr,
+        [&](ir::Builder& b, ir::Vector a, auto, auto) { return b.lookup(type, table, a); },
+        [&](const Bytes& result) { EXPECT_EQ(result, expected); });
+  }
+}
+
+TEST_P(Arithmetic, ARareBlockRunsIfAnyOneLaneIsSet) {
+  for (int lane = -1; lane < vector_bytes() / 4; ++lane) {
+    Bytes mask(vector_bytes());
+    if (lane >= 0) set_lane(mask, lane, -1);
+    const Bytes marker = random_vector();
+    try_register_choices(
+        mask, marker, nullptr,
+        [&](ir::Builder& b, ir::Vector x, ir::Vector y, auto) {
+          const ir::Vector result = b.zero();
+          b.if_any(x, [&] { b.copy(result, y); });
+          return result;
+        },
+        [&](const Bytes& result) {
+          EXPECT_EQ(result, lane >= 0 ? marker : Bytes(vector_bytes()));
+        });
   }
 }
 

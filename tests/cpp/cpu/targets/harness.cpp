@@ -5,6 +5,38 @@
 
 namespace einsmith::testing {
 
+std::vector<TypedOpcode> typed_opcodes(ir::Opcode first, ir::Opcode last) {
+  const auto types_of = [](ir::Opcode opcode) -> std::vector<DType> {
+    using enum ir::Opcode;
+    if (opcode == max || opcode == min) return {DType::i32, DType::u32, DType::f32, DType::f64};
+    if (opcode == shift_left) return {DType::i32, DType::i64};
+    if (opcode == shift_right) return {DType::i32, DType::u32, DType::u64};
+    if (opcode >= not_equal && opcode != select) return {DType::f32, DType::f64};
+    return {DType::i32, DType::i64, DType::f32, DType::f64};
+  };
+  std::vector<TypedOpcode> all;
+  for (int n = static_cast<int>(first); n <= static_cast<int>(last); ++n) {
+    const auto opcode = static_cast<ir::Opcode>(n);
+    for (const DType type : types_of(opcode)) all.push_back({opcode, type});
+  }
+  return all;
+}
+
+ir::Vector emit_arithmetic(ir::Builder& builder, TypedOpcode what, ir::Vector a, ir::Vector b,
+                           ir::Vector c, ir::Vector result) {
+  if (what.opcode < ir::Opcode::product_plus)
+    return builder.binary(what.opcode, what.type, a, b, result);
+  return builder.ternary(what.opcode, what.type, a, b, c, result);
+}
+
+ir::Vector emit_unary(ir::Builder& builder, TypedOpcode what, ir::Vector a, int immediate) {
+  if (what.opcode == ir::Opcode::sqrt) return builder.sqrt(what.type, a);
+  if (what.opcode == ir::Opcode::round)
+    return builder.round(what.type, a, static_cast<ir::Rounding>(immediate));
+  if (what.opcode == ir::Opcode::shift_left) return builder.shift_left(what.type, a, immediate);
+  return builder.shift_right(what.type, a, immediate);
+}
+
 void OnEveryTarget::run(ir::Builder b, std::initializer_list<std::int64_t> arguments) {
   target().compile(std::move(b).finish())->run(arguments.begin());
 }

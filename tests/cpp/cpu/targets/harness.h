@@ -7,6 +7,7 @@
 #include <functional>
 #include <initializer_list>
 #include <string>
+#include <vector>
 
 #include "cpu/ir/builder.h"
 #include "cpu/target.h"
@@ -19,10 +20,23 @@ namespace ir = cpu::ir;
 inline constexpr std::array kRealTypes{DType::boolean, DType::i8,  DType::i16, DType::i32,
                                        DType::i64,     DType::u8,  DType::u16, DType::u32,
                                        DType::u64,     DType::f32, DType::f64};
-inline constexpr std::array kArithmeticTypes{DType::i32, DType::i64, DType::f32, DType::f64};
-inline constexpr std::array kArithmeticOpcodes{ir::Opcode::add,          ir::Opcode::multiply,
-                                               ir::Opcode::multiply_add, ir::Opcode::bit_and,
-                                               ir::Opcode::bit_or,       ir::Opcode::bit_xor};
+
+struct TypedOpcode {
+  ir::Opcode opcode;
+  DType type;
+};
+
+/// Each opcode from `first` to `last`, with each type that it takes.
+std::vector<TypedOpcode> typed_opcodes(ir::Opcode first, ir::Opcode last);
+inline const std::vector<TypedOpcode> kArithmetic =
+    typed_opcodes(ir::Opcode::add, ir::Opcode::select);
+inline const std::vector<TypedOpcode> kUnary =
+    typed_opcodes(ir::Opcode::sqrt, ir::Opcode::shift_right);
+
+/// Any of `kArithmetic`; one of two operands ignores `c`.
+ir::Vector emit_arithmetic(ir::Builder& builder, TypedOpcode what, ir::Vector a, ir::Vector b,
+                           ir::Vector c, ir::Vector result);
+ir::Vector emit_unary(ir::Builder& builder, TypedOpcode what, ir::Vector a, int immediate);
 
 inline std::int64_t word(const void* pointer) { return reinterpret_cast<std::int64_t>(pointer); }
 

@@ -1,5 +1,6 @@
 #include "cpu/targets/plain_loops.h"
 
+#include <array>
 #include <cmath>
 #include <limits>
 #include <type_traits>
@@ -10,19 +11,70 @@ namespace {
 using cpu::ir::Opcode;
 
 template <class T>
-Bytes arithmetic_as(Opcode opcode, Bytes d, const Bytes& a, const Bytes& b) {
-  for (std::size_t n = 0; n < a.size() / sizeof(T); ++n) {
-    const T x = get_lane<T>(a, n);
-    const T y = get_lane<T>(b, n);
-    if (opcode != Opcode::multiply_add) {
-      set_lane<T>(d, n, opcode == Opcode::add ? x + y : x * y);
-    } else if constexpr (std::is_integral_v<T>) {
-      set_lane<T>(d, n, get_lane<T>(d, n) + x * y);
-    } else {
-      set_lane<T>(d, n, std::fma(x, y, get_lane<T>(d, n)));
-    }
+T multiply_add(T x, T y, T z) {
+  if constexpr (std::is_integral_v<T>) {
+    using Unsigned = std::make_unsigned_t<T>;
+    return static_cast<T>(Unsigned(x) * Unsigned(y) + Unsigned(z));
+  } else {
+    return std::fma(x, y, z);
   }
-  return d;
+}
+
+template <class T>
+T arithmetic_of(Opcode opcode, T x, T y, T z) {
+  const auto mask = [](bool set) {
+    T lane;
+    std::memset(&lane, set ? 0xff : 0, sizeof lane);
+    return lane;
+  };
+  switch (opcode) {
+    case Opcode::add:
+      return multiply_add<T>(y, 1, x);
+    case Opcode::subtract:
+      return multiply_add<T>(y, -1, x);
+    case Opcode::multiply:
+      return multiply_add<T>(x, y, -T{0});
+    case Opcode::max:
+      return x > y ? x : y;
+    case Opcode::min:
+      return x < y ? x : y;
+    case Opcode::equal:
+      return mask(x == y);
+    case Opcode::greater:
+      return mask(x > y);
+    case Opcode::not_equal:
+      return mask(x != y);
+    case Opcode::greater_equal:
+      return mask(x >= y);
+    case Opcode::divide:
+      return x / y;
+    case Opcode::product_minus:
+      return multiply_add<T>(x, y, -z);
+    case Opcode::minus_product:
+      return multiply_add<T>(-x, y, z);
+    default:
+      return multiply_add(x, y, z);
+  }
+}
+
+template <class T>
+T unary_of(Opcode opcode, T x, int immediate) {
+  if constexpr (std::is_integral_v<T>) {
+    return opcode == Opcode::shift_left ? x << immediate : x >> immediate;
+  } else {
+    if (opcode == Opcode::sqrt) return std::sqrt(x);
+    return std::array{std::nearbyint(x), std::floor(x), std::ceil(x)}.at(immediate);
+  }
+}
+
+/// Calls `action` with a zero of the type.
+template <class Action>
+void with_type(DType type, Action action) {
+  if (type == DType::f32) return action(float{});
+  if (type == DType::f64) return action(double{});
+  if (type == DType::i32) return action(std::int32_t{});
+  if (type == DType::i64) return action(std::int64_t{});
+  type == DType::u32 ? action(std::uint32_t{}) : action(std::uint64_t{});
 }
 
 // It holds every value of every type exactly, so a conversion through it rounds once.
@@ -50,19 +102,35 @@ Bytes random_bytes(Random& random, int count) {
   return bytes;
 }
 
-Bytes plain_arithmetic(Opcode opcode, DType type, Bytes d, const Bytes& a, const Bytes& b) {
-  if (opcode == Opcode::bit_and || opcode == Opcode::bit_or || opcode == Opcode::bit_xor) {
+Bytes plain_arithmetic(Opcode opcode, DType type, const Bytes& a, const Bytes& b, const Bytes& c) {
+  Bytes d(a.size());
+  if ((opcode >= Opcode::bit_and && opcode <= Opcode::bit_clear) || opcode == Opcode::select) {
     for (std::size_t n = 0; n < a.size(); ++n) {
-      d[n] = opcode == Opcode::bit_and  ? a[n] & b[n]
-             : opcode == Opcode::bit_or ? a[n] | b[n]
-                                        : a[n] ^ b[n];
+      d[n] = opcode == Opcode::bit_and     ? a[n] & b[n]
+             : opcode == Opcode::bit_or    ? a[n] | b[n]
+             : opcode == Opcode::bit_xor   ? a[n] ^ b[n]
+             : opcode == Opcode::bit_clear ? ~a[n] & b[n]
+             : a[n] != 0                   ? b[n]
+                                           : c[n];
     }
     return d;
   }
-  if (type == DType::f32) return arithmetic_as<float>(opcode, std::move(d), a, b);
-  if (type == DType::f64) return arithmetic_as<double>(opcode, std::move(d), a, b);
-  if (type == DType::i32) return arithmetic_as<std::uint32_t>(opcode, std::move(d), a, b);
-  return arithmetic_as<std::uint64_t>(opcode, std::move(d), a, b);
+  with_type(type, [&]<class T>(T) {
+    for (std::size_t n = 0; n < a.size() / sizeof(T); ++n) {
+      set_lane(d, n,
+               arithmetic_of(opcode, get_lane<T>(a, n), get_lane<T>(b, n), get_lane<T>(c, n)));
+    }
+  });
+  return d;
+}
+
+Bytes plain_unary(Opcode opcode, DType type, Bytes a, int immediate) {
+  with_type(type, [&]<class T>(T) {
+    for (std::size_t n = 0; n < a.size() / sizeof(T); ++n) {
+      set_lane(a, n, unary_of(opcode, get_lane<T>(a, n), immediate));
+    }
+  });
+  return a;
 }
 
 Bytes plain_shuffle(int lane_bytes, const Bytes& a, const Bytes& b, const Bytes& lanes) {

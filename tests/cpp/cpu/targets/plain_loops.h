@@ -29,8 +29,12 @@ void set_lane(Bytes& bytes, std::size_t lane, T value) {
   std::memcpy(&bytes.at(lane * sizeof value), &value, sizeof value);
 }
 
-/// `d` matters only to `multiply_add`.
-Bytes plain_arithmetic(cpu::ir::Opcode opcode, DType type, Bytes d, const Bytes& a, const Bytes& b);
+/// For `multiply_add`, `c` is the sum. An opcode of two operands ignores it.
+Bytes plain_arithmetic(cpu::ir::Opcode opcode, DType type, const Bytes& a, const Bytes& b,
+                       const Bytes& c);
+
+/// `sqrt`, `round` or a shift.
+Bytes plain_unary(cpu::ir::Opcode opcode, DType type, Bytes a, int immediate);
 
 /// Unspecified lanes are 0.
 Bytes plain_shuffle(int lane_bytes, const Bytes& a, const Bytes& b, const Bytes& lanes);

@@ -168,11 +168,16 @@ class Generator {
     return define(b_.constant(value), [=](State&) { return value; });
   }
 
-  ir::Vector binary(Opcode opcode, DType type, ir::Vector x, ir::Vector y, ir::Vector into = {}) {
-    return define(b_.binary(opcode, type, x, y, into), [=](State& s) {
-      return plain_arithmetic(opcode, type, s.vectors.at(into.valid() ? into.id : x.id),
-                              s.vectors.at(x.id), s.vectors.at(y.id));
+  ir::Vector compute(TypedOpcode what, ir::Vector x, ir::Vector y, ir::Vector z, ir::Vector into) {
+    if (what.opcode == Opcode::multiply_add) z = into;
+    return define(emit_arithmetic(b_, what, x, y, z, into), [=](State& s) {
+      return plain_arithmetic(what.opcode, what.type, s.vectors.at(x.id), s.vectors.at(y.id),
+                              s.vectors.at(z.id));
     });
+  }
+
+  ir::Vector binary(Opcode opcode, DType type, ir::Vector x, ir::Vector y, ir::Vector into = {}) {
+    return compute({opcode, type}, x, y, x, into);
   }
 
   /// Clears the top bit of each exponent, as CPUs differ in which NaN they pass on.
@@ -182,18 +187,97 @@ class Generator {
     return binary(Opcode::bit_and, DType::i32, a, constant(mask), into);
   }
 
+  /// Finite, and above 0.
+  ir::Vector positive(ir::Vector a) {
+    const ir::Vector small = binary(Opcode::bit_and, DType::i32, a, constant(Bytes(size_, 0x3f)));
+    return binary(Opcode::bit_or, DType::i32, small, constant(Bytes(size_, 1)));
+  }
+
+  ir::Vector mask(DType type) {
+    const ir::Vector x = any_of(vectors_);
+    return binary(Opcode::greater, type, x, any_of(vectors_));
+  }
+
   ir::Vector arithmetic(ir::Vector x) {
-    const Opcode opcode = any_of(kArithmeticOpcodes);
-    const DType type = any_of(kArithmeticTypes);
-    ir::Vector y = pick(3) == 0 ? load() : any_of(vectors_);
+    const TypedOpcode what = kArithmetic[pick(kArithmetic.size())];
+    const auto operand = [&] {
+      return pick(3) == 0   ? load()
+             : pick(5) == 0 ? constant(random_bytes(random_, size_))
+                            : any_of(vectors_);
+    };
+    ir::Vector y = operand();
+    ir::Vector z = what.opcode >= Opcode::product_plus ? operand() : x;
     const ir::Vector into =
-        opcode == Opcode::multiply_add || pick(2) == 0 ? any_of(vectors_) : ir::Vector{};
-    if (type == DType::f32 || type == DType::f64) {
+        what.opcode == Opcode::multiply_add || pick(2) == 0 ? any_of(vectors_) : ir::Vector{};
+    const bool only_chooses =
+        what.opcode >= Opcode::bit_and && what.opcode <= Opcode::greater_equal;
+    if (what.opcode == Opcode::select) {
+      x = mask(what.type);
+    } else if (!only_chooses && (what.type == DType::f32 || what.type == DType::f64)) {
       x = finite(x);
-      y = finite(y);
+      y = what.opcode == Opcode::divide ? positive(y) : finite(y);
+      z = finite(z);
       if (into.valid()) finite(into, into);
     }
-    return binary(opcode, type, x, y, into);
+    return compute(what, x, y, z, into);
+  }
+
+  ir::Vector unary(ir::Vector a) {
+    const TypedOpcode what = kUnary[pick(kUnary.size())];
+    const int immediate = pick(what.opcode == Opcode::round ? 3 : 8 * size_of(what.type));
+    if (what.opcode <= Opcode::round) a = what.opcode == Opcode::sqrt ? positive(a) : finite(a);
+    return define(emit_unary(b_, what, a, immediate), [=](State& s) {
+      return plain_unary(what.opcode, what.type, s.vectors.at(a.id), immediate);
+    });
+  }
+
+  ir::Vector spread() {
+    const ir::Scalar number = any_of(small_numbers_);
+    const DType type = pick(2) == 0 ? DType::i32 : DType::i64;
+    return define(b_.spread(type, number), [=, size = size_](State& s) {
+      Bytes value(size);
+      for (int n = 0; n < size; n += size_of(type)) value[n] = s.scalars.at(number.id);
+      return value;
+    });
+  }
+
+  ir::Vector lookup(ir::Vector a) {
+    const DType type = pick(2) == 0 ? DType::i32 : DType::i64;
+    const int size = size_of(type);
+    const Bytes table = random_bytes(random_, 32 * size);
+    Bytes mask(size_);
+    for (int n = 0; n < size_; n += size) mask[n] = 31;
+    const ir::Vector indices = binary(Opcode::bit_and, type, a, constant(mask));
+    return define(b_.lookup(type, table, indices), [=](State& s) {
+      Bytes value = s.vectors.at(indices.id);
+      for (std::size_t n = 0; n < value.size(); n += size)
+        std::memcpy(&value[n], &table[value[n] * size], size);
+      return value;
+    });
+  }
+
+  /// They depend on each other at random, and write to no memory.
+  void interleaved_pieces(int depth) {
+    std::vector<int> starts;
+    const bool stored = std::exchange(stores_, false);
+    for (int piece = 2 + pick(4); piece > 0; --piece) {
+      starts.push_back(b_.position());
+      statements(depth + 1, 8);
+    }
+    stores_ = stored;
+    b_.interleave(starts, 16 << pick(3));
+  }
+
+  void rare_block(int depth) {
+    const ir::Vector condition = mask(DType::i64);
+    Actions outer = std::exchange(actions_, {});
+    const auto visible = std::tuple(vectors_, cursors_, small_numbers_);
+    b_.if_any(condition, [&] { statements(depth + 1, 1 + pick(8)); });
+    std::tie(vectors_, cursors_, small_numbers_) = visible;
+    outer.emplace_back([=, inner = std::move(actions_)](State& s) {
+      if (std::ranges::max(s.vectors.at(condition.id)) != 0) perform(inner, s);
+    });
+    actions_ = std::move(outer);
   }
 
   ir::Vector shuffle(ir::Vector x) {
@@ -249,7 +333,7 @@ class Generator {
   void statement(int depth) {
     const ir::Vector a = any_of(vectors_);
     const int piece = 1 << pick(5);
-    switch (pick(16)) {
+    switch (pick(22)) {
       case 0:
         return pick(2) == 0 ? add_cursor() : add_small_number();
       case 1:
@@ -264,6 +348,7 @@ class Generator {
         return vectors_.push_back(convert(a));
       case 6:
       case 7: {
+        if (!stores_) return;
         const ir::Address to = any_address();
         if (pick(2) == 0) return store(to, a, 1 + pick(size_), 0);
         return store(to, a, piece, piece * pick(size_ / piece));
@@ -274,6 +359,14 @@ class Generator {
         define(to, [=](State& s) { return s.vectors.at(a.id); });
         return;
       }
+      case 11:
+        return vectors_.push_back(unary(a));
+      case 12:
+        return vectors_.push_back(pick(2) == 0 ? spread() : lookup(a));
+      case 13:
+        if (depth < kMostDepth)
+          depth > 1 || pick(2) == 0 ? rare_block(depth) : interleaved_pieces(depth + 1);
+        return;
       case 9:
       case 10:
         if (depth < kMostDepth) return block(depth);
@@ -296,6 +389,7 @@ class Generator {
   std::vector<ir::Scalar> cursors_;
   std::vector<ir::Scalar> small_numbers_;
   std::vector<int> moved_;
+  bool stores_ = true;
 };
 
 }  // namespace

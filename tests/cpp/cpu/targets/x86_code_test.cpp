@@ -112,11 +112,9 @@ TEST_P(X86Code, ShortOffsetsDecodeAsTheyWereGiven) {
       }
       if (bytes < 32) b.broadcast(at, bytes);
     }
-    for (const ir::Opcode opcode : kArithmeticOpcodes) {
-      for (const DType type : kArithmeticTypes) {
-        b.binary(opcode, type, x, b.load(at, size()), x);
-        b.binary(opcode, type, x, b.broadcast(at, size_of(type)), x);
-      }
+    for (const TypedOpcode what : kArithmetic) {
+      emit_arithmetic(b, what, x, b.load(at, size()), x, x);
+      emit_arithmetic(b, what, x, b.broadcast(at, size_of(what.type)), x, x);
     }
     for (const ir::Vector value : values) b.stream(at, value);
     const auto is_elsewhere = [](const MachineInstruction& one) {

@@ -1,0 +1,38 @@
+#include "core/literals.h"
+
+#include <array>
+#include <bit>
+#include <cmath>
+
+#include "core/dtype_traits.h"
+
+namespace einsmith::core {
+
+std::optional<double> real_number(const Node& node) {
+  if (node.op != Op::literal || !is_float(real_part(node.dtype))) return std::nullopt;
+  if (real_part(node.dtype) == DType::f32) {
+    const auto [real, imag] = std::bit_cast<std::array<float, 2>>(node.bytes[0]);
+    return imag == 0 ? std::optional<double>(real) : std::nullopt;
+  }
+  const auto [real, imag] = std::bit_cast<std::array<double, 2>>(node.bytes);
+  return imag == 0 ? std::optional(real) : std::nullopt;
+}
+
+std::optional<int> small_exponent(const Node& node) {
+  const std::optional<double> number = real_number(node);
+  for (const int exponent : {-1, 1, 2, 3, 4}) {
+    if (number == exponent) return exponent;
+  }
+  return std::nullopt;
+}
+
+std::optional<double> exact_reciprocal(const Node& node) {
+  const std::optional<double> number = real_number(node);
+  if (!number || !is_float(node.dtype)) return std::nullopt;
+  int exponent = 0;
+  if (std::abs(std::frexp(*number, &exponent)) != 0.5 || std::abs(exponent) > 125)
+    return std::nullopt;
+  return 1 / *number;
+}
+
+}  // namespace einsmith::core
