@@ -77,15 +77,9 @@ int instructions_of(Op op, DType type) {
 }
 
 int instructions_of(Op op, const Node& left, const Node& right) {
-  const DType type = right.dtype;
   if (op == Op::divide && exact_reciprocal(right)) return 1;
   if ((op == Op::max || op == Op::min) && (real_number(left) || real_number(right))) return 1;
-  if (op == Op::power && real_number(right) == 0.5) return instructions_of(Op::sqrt, type);
-  if (const auto exponent = small_exponent(right); exponent && op == Op::power) {
-    if (*exponent < 0) return instructions_of(Op::reciprocal, type);
-    return std::min(*exponent - 1, 2) * instructions_of(Op::multiply, type);
-  }
-  return instructions_of(op, type);
+  return instructions_of(op, right.dtype);
 }
 
 template <class Part>

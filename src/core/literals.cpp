@@ -18,14 +18,6 @@ std::optional<double> real_number(const Node& node) {
   return imag == 0 ? std::optional(real) : std::nullopt;
 }
 
-std::optional<int> small_exponent(const Node& node) {
-  const std::optional<double> number = real_number(node);
-  for (const int exponent : {-1, 1, 2, 3, 4}) {
-    if (number == exponent) return exponent;
-  }
-  return std::nullopt;
-}
-
 std::optional<double> exact_reciprocal(const Node& node) {
   const std::optional<double> number = real_number(node);
   if (!number || !is_float(node.dtype)) return std::nullopt;

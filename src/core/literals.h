@@ -10,9 +10,6 @@ namespace einsmith::core {
 /// The value of a literal that is a float, or a complex number with no imaginary part.
 std::optional<double> real_number(const Node& node);
 
-/// An exponent that a few products or one division serve: -1, 1, 2, 3 or 4.
-std::optional<int> small_exponent(const Node& node);
-
 /// The reciprocal of a float, if a product with it gives exactly the quotient.
 std::optional<double> exact_reciprocal(const Node& node);
 

@@ -80,10 +80,6 @@ Value Arithmetic::evaluate_node(const core::Expression& expression, const core::
       return value(bound(floats(b), floats(a)));
   } else if (node.op == Op::divide) {
     if (const auto factor = core::exact_reciprocal(right)) return value(floats(a) * *factor);
-  } else if (node.op == Op::power) {
-    if (const auto exponent = core::small_exponent(right)) return whole_power(a, *exponent);
-    // As in NumPy. It differs from the general power at -0 and at minus infinity.
-    if (core::real_number(right) == 0.5) return unary(Op::sqrt, a, node.dtype);
   }
   return binary(node.op, a, b);
 }
@@ -135,13 +131,6 @@ Value Arithmetic::integer_unary(Op op, Value value) {
   if (op == Op::conjugate || !core::is_signed(value.dtype)) return value;
   return binary(Op::max, value,
                 op == Op::abs ? integer_unary(Op::negate, value) : zero(value.dtype));
-}
-
-Value Arithmetic::whole_power(Value value, int exponent) {
-  if (exponent == -1) return unary(Op::reciprocal, value, value.dtype);
-  if (exponent == 1) return value;
-  const Value square = binary(Op::multiply, value, value);
-  return exponent == 2 ? square : binary(Op::multiply, square, exponent == 3 ? value : square);
 }
 
 Value Arithmetic::binary(Op op, Value a, Value b, ir::Vector result) {

@@ -64,7 +64,6 @@ class Arithmetic {
   Value convert(Value value, DType to);
   /// The real (0) or imaginary (1) parts of a complex vector, packed.
   Value take_part(Value value, int part);
-  Value whole_power(Value value, int exponent);
   ir::Vector float_binary(core::Op op, Value a, Value b, ir::Vector result);
   ir::Vector integer_binary(core::Op op, Value a, Value b, ir::Vector result);
 

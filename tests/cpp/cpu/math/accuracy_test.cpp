@@ -158,24 +158,17 @@ TYPED_TEST(Accuracy, Powers) {
       [&](T result, std::size_t n) { return ulps_between(result, truth[n]); }, x, y);
 }
 
-TYPED_TEST(Accuracy, PowersAndQuotientsWithALiteral) {
+TYPED_TEST(Accuracy, QuotientsByALiteralRoundOnce) {
   using T = TypeParam;
   const std::vector<T> x = samples<T>();
-  for (const Op op : {Op::power, Op::divide}) {
-    for (const double number : {-2.0, -1.0, 0.0, 0x1p-130, 0.5, 1.0, 2.0, 3.0, 4.0, 5.0, 0x1p127}) {
-      SCOPED_TRACE(number);
-      core::Expression expression = core::Expression::identity(kFloatType<T>);
-      expression.add(op, kFloatType<T>, {0, expression.add_number(number, 0, kFloatType<T>)});
-      std::vector<Exact> truth(x.size());
-      std::ranges::transform(x, truth.begin(), [&](Exact base) {
-        if (op == Op::divide) return base / number;
-        if (std::isnan(base)) return number == 0 ? 1 : base;
-        return number == 0.5 ? std::sqrt(base) : std::pow(base, Exact{number});
-      });
-      expect_within<T>(
-          op == Op::divide ? 0.5 : kMostUlps, expression,
-          [&](T result, std::size_t n) { return ulps_between(result, truth[n]); }, x);
-    }
+  for (const double divisor : {-2.0, 0.0, 0x1p-130, 0.125, 3.0, 0x1p127}) {
+    SCOPED_TRACE(divisor);
+    core::Expression expression = core::Expression::identity(kFloatType<T>);
+    expression.add(Op::divide, kFloatType<T>,
+                   {0, expression.add_number(divisor, 0, kFloatType<T>)});
+    expect_within<T>(
+        0.5, expression,
+        [&](T result, std::size_t n) { return ulps_between(result, Exact{x[n]} / divisor); }, x);
   }
 }
 

@@ -273,7 +273,7 @@ TEST(Operators, TakeAboutAsManyInstructionsAsEstimated) {
       if (!is_exact_on(op, dtype) && !takes_both && !takes_this) continue;
       expect_instructions_as_estimated(expression_of(op, dtype));
       if (core::count_operands(op) < 2) continue;
-      for (const double number : {-1.0, 0.5, 1.0, 2.0, 3.0, 4.0, 5.0}) {
+      for (const double number : {2.0, 3.0}) {
         Expression expression = Expression::identity(dtype);
         expression.add(op, dtype, {0, expression.add_number(number, 0, dtype)});
         expect_instructions_as_estimated(expression);
