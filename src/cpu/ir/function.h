@@ -39,7 +39,7 @@ enum class Opcode : std::uint8_t {
   offset,     // d = address, which also serves to copy and to add
   load_word,  // d = the signed integer of `bytes` (4 or 8) at address
   add_word,   // d = a + the 8-byte integer at address
-  any,        // d = whether any lane of the mask a is set
+  any,        // d = not 0 if any lane of the vector a, a mask, is set; else 0
 
   // Control. Blocks nest, and `end_loop` and `end_if` close the innermost.
   loop,        // runs its block a times, perhaps none, counting a down; the block leaves a alone
