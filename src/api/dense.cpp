@@ -68,7 +68,8 @@ template <class Beats>
 struct Better {
   template <class Number>
   Number operator()(Number held, Number other) const {
-    return Beats()(other, held) || std::isnan(other) ? other : held;
+    const Number better = Beats()(other, held) ? other : held;
+    return std::isnan(other) ? other : better;
   }
 };
 

@@ -19,6 +19,10 @@ constexpr double kMostDetour = 16;
 constexpr double kLeanShare = 1.0 / 16;  // of the first order's largest intermediate
 constexpr double kHopelessWork = 1e20;
 
+double largest_elements(const Graph& graph, const Nesting& nesting) {
+  return largest_stored_bytes(graph, nesting) / size_of(graph.compute);
+}
+
 double work_of(const FittedOrder& order) {
   return work_of_slices(order.graph, order.nesting.slices);
 }
@@ -40,7 +44,7 @@ class Reordering {
          ++round) {
       const std::vector<Cut> cuts = best_.nesting.slices;
       const std::vector<core::Index> indices = within(cuts);
-      const OrderGoal goal{best_.graph.compute, largest_intermediate(best_.graph, {cuts}),
+      const OrderGoal goal{best_.graph.compute, largest_elements(best_.graph, {cuts}),
                            count_blocks(cuts)};
       if (!take_if_better(
               improve_order({indices, network_.inputs, network_.output}, best_.merges, goal)))
@@ -67,7 +71,7 @@ class Reordering {
   void try_lean_orders() {
     const OrderGoal goal{best_.graph.compute};
     OrderGoal lean = goal;
-    lean.max_elements = kLeanShare * largest_intermediate(best_.graph, {});
+    lean.max_elements = kLeanShare * largest_elements(best_.graph, {});
 
     // With one long index gone, the best order sweeps outward from it. Then it is in every step,
     // and its slices are free, where a balanced order would need a cut in each branch.

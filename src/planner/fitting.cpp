@@ -105,8 +105,7 @@ class Fitter {
 
   /// A quick bound on the workspace from below.
   [[nodiscard]] double largest_bytes(const Nesting& nesting) const {
-    return largest_intermediate(graph_, nesting) *
-           (graph_.is_einsum() ? size_of(graph_.compute) : 1);
+    return largest_stored_bytes(graph_, nesting);
   }
 
   /// Exact, since places depend on sizes alone, and not on layouts.
@@ -132,14 +131,14 @@ Nesting choose_nesting(const Graph& graph, std::vector<Cut> slices, const Reques
   return Fitter(graph, request).run(std::move(slices));
 }
 
-double largest_intermediate(const Graph& graph, const Nesting& nesting) {
+double largest_stored_bytes(const Graph& graph, const Nesting& nesting) {
   const Extents extents = graph.extents(nesting.slices);
-  double elements = 0;
+  double bytes = 0;
   for (int node = graph.first_step(); node < graph.root(); ++node) {
     if (graph.result_of(node) != nullptr || nesting.is_inside_group(graph, node)) continue;
-    elements = std::max(elements, volume_of(graph.nodes[node].kept, extents));
+    bytes = std::max(bytes, graph.bytes_of(node, extents));
   }
-  return elements;
+  return bytes;
 }
 
 }  // namespace einsmith::planner

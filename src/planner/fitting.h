@@ -9,7 +9,7 @@ namespace einsmith::planner {
 /// enough, the loops that need least.
 Nesting choose_nesting(const Graph& graph, std::vector<Cut> slices, const Request& request);
 
-/// The elements of the largest intermediate that is stored for a whole slice.
-double largest_intermediate(const Graph& graph, const Nesting& nesting);
+/// Of the largest intermediate that is stored for a whole slice.
+double largest_stored_bytes(const Graph& graph, const Nesting& nesting);
 
 }  // namespace einsmith::planner

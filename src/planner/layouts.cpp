@@ -225,21 +225,26 @@ class LayoutSearch {
     const IndexSet& kept = graph_.nodes[node].kept;
     if (node == graph_.root()) return result_orders(inputs, kept, graph_.result.memory_order());
     std::vector<IndexOrder> orders = natural_orders(inputs, kept);
-    if (const Recipe* recipe = graph_.recipe_of(node)) fit_to_others(node, *recipe, orders);
-    for (IndexOrder& order : orders) order = tidied(node, std::move(order));
+    if (const int rider = full_rider(node); rider >= 0) {
+      orders = {whole_array(rider, first_[rider]).memory_order()};
+    }
+    for (IndexOrder& order : orders) {
+      if (order.size() < kept.size()) order = ending_in(kept, order);  // other inputs have the rest
+      order = tidied(node, std::move(order));
+    }
     return orders;
   }
 
-  /// Adds the indices that only other inputs have, and puts first the order of a rider that is as
-  /// large as the output.
-  void fit_to_others(int node, const Recipe& recipe, std::vector<IndexOrder>& orders) const {
+  /// A rider of the write expression that is as large as the output, or -1. The output follows its
+  /// order, since the cost model does not see how far from the core it lies.
+  [[nodiscard]] int full_rider(int node) const {
+    const Recipe* recipe = graph_.recipe_of(node);
+    if (recipe == nullptr) return -1;
     const Graph::Node& step = graph_.nodes[node];
-    for (IndexOrder& order : orders) order = ending_in(step.kept, order);
-    for (const int rider : std::span(step.inputs).last(recipe.write_riders)) {
-      if (graph_.nodes[rider].kept != step.kept) continue;
-      orders.insert(orders.begin(), whole_array(rider, first_[rider]).memory_order());
-      return;
+    for (const int rider : std::span(step.inputs).last(recipe->write_riders)) {
+      if (graph_.nodes[rider].kept == step.kept) return rider;
     }
+    return -1;
   }
 
   /// `layouts` gives the orders of the consumer's other input.
@@ -263,6 +268,7 @@ class LayoutSearch {
     const bool is_root = node == graph_.root();
     if (is_top(node) && !graph_.result_layout_is_free) return {first_[node]};
     if (is_negligible(node)) return {wanted_[node]};
+    if (full_rider(node) >= 0) return {first_[node]};
     const double weight = std::max(weights_[node], is_root ? 0 : weights_[step.consumer]);
     if (weight < kWeightOfEstimate) return {first_[node]};
 

@@ -26,7 +26,7 @@ constexpr double kShortRunBytes = 512;
 // The last thread ends about this share of a tile after the others.
 constexpr double kLateShare = 0.25;
 // A program's steps are mostly loops over a tile that is in cache, and start sooner.
-constexpr double kFusedStartCycles = 1500;
+constexpr double kFusedStartCyclesPerL2Byte = 0.003;
 // For each byte beyond the room. It stops short only of tiles that would take ages.
 constexpr double kExcessCyclesPerByte = 1e4;
 // A term, and a total that may be in double precision.
@@ -38,10 +38,11 @@ TileCost::TileCost(const TileSetting& setting, const std::vector<int>& nodes)
     : graph_(setting.graph),
       machine_(setting.machine),
       whole_(setting.whole),
+      largest_whole_(setting.largest_whole),
       room_(setting.room),
       steps_(static_cast<int>(nodes.size())),
-      start_cycles_(graph_.is_einsum() ? kStartCyclesPerL2Byte * machine_.l2_bytes
-                                       : kFusedStartCycles) {
+      start_cycles_(machine_.l2_bytes *
+                    (graph_.is_einsum() ? kStartCyclesPerL2Byte : kFusedStartCyclesPerL2Byte)) {
   const Group group{nodes};
   for (int step = 0; step < steps_; ++step) {
     for (const int input : graph_.nodes[nodes[step]].inputs) {
@@ -147,7 +148,9 @@ double TileCost::excess_bytes(const Traffic& array, std::span<const Cut> cuts) c
                         : array.is_made && !has_all(array.node, cuts) ? kArraysOfSum
                                                                       : 0;
   const double threads = cuts.empty() ? 1 : machine_.threads;
-  return std::max(copies * threads * bytes(array.node, cuts) - room_, 0.0);
+  const double size = copies * threads * bytes(array.node, cuts);
+  if (array.is_hidden && bytes(array.node) <= largest_whole_) return 0;
+  return std::max(size - room_, 0.0);
 }
 
 double TileCost::cycles(std::span<const Cut> cuts) const {

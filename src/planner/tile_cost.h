@@ -12,7 +12,10 @@ struct TileSetting {
   const Graph& graph;
   const Machine& machine;
   Extents whole;  // within one slice
-  double room;    // as for `choose_tiles`
+  /// An intermediate of more than `largest_whole` bytes is to be cut until its tiles, on all
+  /// threads together, fit in `room`.
+  double largest_whole;
+  double room;
 };
 
 /// Estimates what some steps take with any cuts around them. No cuts stands for no group.
@@ -50,6 +53,7 @@ class TileCost {
   const Graph& graph_;
   const Machine& machine_;
   const Extents& whole_;
+  double largest_whole_;
   double room_;
   int steps_;
   std::vector<Traffic> arrays_;

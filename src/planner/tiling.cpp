@@ -16,8 +16,9 @@ using core::IndexId;
 // The estimates are rough, so tiles must save this share of the whole.
 constexpr double kLeastGain = 0.03;
 
-// A program's intermediates may be this many times its arguments and results, or the second caches.
-constexpr double kRoomPerCallersByte = 2;
+// A program's intermediate that is larger than its arguments and results is always cut, to a
+// share of those or a few times the second caches.
+constexpr double kRoomPerCallersByte = 0.25;
 constexpr double kRoomPerL2Byte = 4;
 
 // A group grows no further from this size, and no single move takes it beyond twice that.
@@ -43,18 +44,22 @@ std::int64_t smaller_block(std::int64_t extent, std::int64_t block, bool may_be_
   return extent % half == 0 || (may_be_ragged && 2 * divisor <= half) ? half : divisor;
 }
 
-double default_room(const Graph& graph, const Machine& machine) {
-  if (graph.is_einsum()) return std::numeric_limits<double>::infinity();
-  return std::max(kRoomPerCallersByte * graph.callers_bytes(),
-                  kRoomPerL2Byte * machine.l2_bytes * machine.threads);
+TileSetting setting_for(const Graph& graph, const Machine& machine, const Nesting& nesting,
+                        std::optional<double> room) {
+  const double given = room.value_or(std::numeric_limits<double>::infinity());
+  TileSetting setting{graph, machine, graph.extents(nesting.slices), given, given};
+  if (room || graph.is_einsum()) return setting;
+  const double callers = graph.callers_bytes();
+  setting.room =
+      std::max(kRoomPerCallersByte * callers, kRoomPerL2Byte * machine.l2_bytes * machine.threads);
+  setting.largest_whole = std::max(callers, setting.room);
+  return setting;
 }
 
 class Tiler {
  public:
-  Tiler(const Graph& graph, const Machine& machine, Nesting& nesting, double room)
-      : graph_(graph),
-        nesting_(nesting),
-        setting_{graph, machine, graph.extents(nesting.slices), room} {}
+  Tiler(TileSetting setting, Nesting& nesting)
+      : graph_(setting.graph), nesting_(nesting), setting_(std::move(setting)) {}
 
   void run() {
     std::vector<int> large;
@@ -269,7 +274,7 @@ void choose_tiles(const Graph& graph, const Machine& machine, Nesting& nesting,
                   std::optional<double> room) {
   // Each tile would have an exponent of its own.
   if (machine.one_thread == nullptr || graph.strips_exponent) return;
-  Tiler(graph, machine, nesting, room ? *room : default_room(graph, machine)).run();
+  Tiler(setting_for(graph, machine, nesting, room), nesting).run();
 }
 
 }  // namespace einsmith::planner

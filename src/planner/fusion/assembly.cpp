@@ -114,10 +114,11 @@ class Assembler {
     if (value.kind != Kind::argument) return Clash::none;
     for (const Overlap& overlap : overlaps_of(writer)) {
       if (overlap.with == Overlap::With::result || overlap.other != value.node.argument) continue;
+      const Output& output = *output_of(writer);
       const bool is_same = overlap.with == Overlap::With::argument_at_same_address &&
                            value.node.dtype == values_.dtype(writer.output) &&
                            walk_of(read.indices, strides_of(value)) ==
-                               walk_of(writer.output.indices, output_of(writer)->strides);
+                               walk_of(output.indices_in(writer.output), output.strides);
       return is_same ? Clash::same_elements : Clash::other;
     }
     return Clash::none;
@@ -215,7 +216,7 @@ class Assembler {
                      {Place::Kind::result, output->result},
                      dtype,
                      core::Expression::identity(dtype),
-                     axes_along(draft.output.indices, output->strides)};
+                     axes_along(output->indices_in(draft.output), output->strides)};
       if (!overlaps_of(draft).empty()) follow_readers(draft, duty);
     }
     graph().nodes.push_back(std::move(node));

@@ -14,7 +14,16 @@ namespace einsmith::planner::fusion {
 struct Output {
   int result = 0;
   int value = 0;
-  std::vector<std::int64_t> strides;  // along the value's indices
+  // For each axis whose size is not 1.
+  std::vector<std::int64_t> strides;
+  std::vector<int> places;  // of its index among the value's
+
+  /// The index of each of those axes, for a use of the value.
+  [[nodiscard]] Indices indices_in(const Use& use) const {
+    Indices indices(places.size());
+    for (std::size_t n = 0; n < places.size(); ++n) indices[n] = use.indices[places[n]];
+    return indices;
+  }
 };
 
 /// A program's steps. It may be moved, but not copied.

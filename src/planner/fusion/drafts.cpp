@@ -13,6 +13,10 @@ namespace {
 using core::Expression;
 using core::Op;
 
+// Beside a pass over this many, one more step is nothing.
+constexpr double kLargeElements = 1 << 17;
+constexpr std::size_t kMostGrowth = 4;
+
 /// An expression, and what its arguments stand for.
 struct Bound {
   Expression expression;
@@ -160,7 +164,27 @@ class Drafter {
            covers(input, elementwise.output) &&
            input.indices.size() == elementwise.output.indices.size() &&
            maker->second.inputs.size() + elementwise.inputs.size() - 1 <= kMostInputs &&
-           values_[input.value].kind == Value::Kind::reduction;
+           values_[input.value].kind == Value::Kind::reduction &&
+           std::ranges::none_of(elementwise.inputs, [&](const Use& other) {
+             return other != input && could_share_pass(input.value, other.value);
+           });
+  }
+
+  /// Whether both are long reductions of one large array. Then they
+  /// can be summed tile by tile together, unless one is the other's rider.
+  [[nodiscard]] bool could_share_pass(int reduction, int other) const {
+    const auto sibling = drafts_.find(other);
+    const std::vector<Use>& inputs = drafts_.at(reduction).inputs;
+    if (sibling == drafts_.end() || sibling->second.reduced.empty() ||
+        !storing_.sides[reduction].empty() || std::ranges::count(inputs, other, &Use::value) > 0) {
+      return false;
+    }
+    const double outputs = values_.volume(values_[reduction].indices);
+    return std::ranges::any_of(inputs, [&](const Use& input) {
+      const double volume = values_.volume(input.indices);
+      return volume >= kLargeElements && outputs * outputs <= volume &&
+             std::ranges::count(sibling->second.inputs, input.value, &Use::value) > 0;
+    });
   }
 
   /// Of several reductions it takes the last, so that the others' arrays are ready.
@@ -198,6 +222,35 @@ class Drafter {
 std::vector<Draft> draft_steps(const Values& values, const Storing& storing,
                                std::span<const int> results, bool fuses) {
   return Drafter(values, storing).run(results, fuses);
+}
+
+void repeat_large(Values& values, std::vector<Draft>& drafts, std::span<const int> results,
+                  double bytes) {
+  // Repeats of repeats could double with each statement.
+  const std::size_t most_drafts = kMostGrowth * drafts.size();
+  std::map<int, std::vector<std::pair<std::size_t, std::size_t>>> reads;  // draft and input
+  const auto note_reads = [&](std::size_t step) {
+    for (std::size_t n = 0; n < drafts[step].inputs.size(); ++n) {
+      reads[drafts[step].inputs[n].value].emplace_back(step, n);
+    }
+  };
+  for (std::size_t step = drafts.size(); step-- > 0;) {
+    note_reads(step);
+    const Use whole = values.whole(drafts[step].output.value);
+    if (values.volume(whole.indices) * size_of(values.dtype(whole)) <= bytes ||
+        std::ranges::count(results, whole.value) > 0) {
+      continue;
+    }
+    const auto& all = reads[whole.value];
+    for (std::size_t n = 1; n < all.size() && drafts.size() < most_drafts; ++n) {
+      const int again = values.copy(whole, whole.indices).value;
+      values.set_name(again, values[whole.value].name);
+      drafts[all[n].first].inputs[all[n].second].value = again;
+      drafts.push_back(drafts[step]);
+      drafts.back().output.value = again;
+      note_reads(drafts.size() - 1);
+    }
+  }
 }
 
 Draft draft_copy(const Values& values, Use source, Use output) {

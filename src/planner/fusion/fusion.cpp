@@ -15,6 +15,13 @@ namespace {
 // in a tile, and in memory.
 constexpr double kNearStoreInstructions = 4;
 constexpr double kFarStoreInstructions = 45;
+// Rather than hold an array that is larger than this and than all of the caller's, make it again.
+constexpr double kHugeBytes = 64 << 20;
+constexpr double kUnbounded = std::numeric_limits<double>::infinity();
+
+double largest_bytes(const Fused& fused) {
+  return largest_stored_bytes(fused.assembly.graph, fused.nesting);
+}
 
 class Fuser {
  public:
@@ -35,18 +42,35 @@ class Fuser {
   }
 
   /// At first it takes every stored value to stay in cache. Those that turn out not to are judged
-  /// again, and if the limit is not met, nothing is stored only to save work.
+  /// again. Last, it gives work for memory, if it must.
   Fused run() && {
     if (outputs_.empty()) return {};
-    Fused fused = attempt([](int) { return kNearStoreInstructions; });
-    if (const std::set<int> far = far_values(fused); !far.empty()) {
-      fused = attempt([&](int value) {
-        return far.contains(value) ? kFarStoreInstructions : kNearStoreInstructions;
-      });
+    std::set<int> far;
+    const StoreCost cost = [&](int value) {
+      return far.contains(value) ? kFarStoreInstructions : kNearStoreInstructions;
+    };
+    Fused best = attempt(cost);
+    if (!request_.fuses) return best;
+    far = far_values(best);
+    if (!far.empty()) {
+      Fused other = attempt(cost);
+      if (other.nesting.unmet_bytes <= best.nesting.unmet_bytes) best = std::move(other);
     }
-    if (fused.nesting.unmet_bytes == 0) return fused;
-    Fused lean = attempt([](int) { return std::numeric_limits<double>::infinity(); });
-    return std::move(lean.nesting.unmet_bytes < fused.nesting.unmet_bytes ? lean : fused);
+    const auto take_if_leaner = [&](Fused other) {
+      const auto rank = [](const Fused& fused) {
+        return std::pair(fused.nesting.unmet_bytes, largest_bytes(fused));
+      };
+      if (rank(other) < rank(best)) best = std::move(other);
+    };
+    const double callers = best.assembly.graph.callers_bytes();
+    if (const double huge = std::max(callers, kHugeBytes); largest_bytes(best) > huge) {
+      take_if_leaner(attempt(cost, huge));
+    }
+    const StoreCost never = [](int) { return kUnbounded; };
+    for (const double repeated : {kUnbounded, callers}) {
+      if (best.nesting.unmet_bytes > 0) take_if_leaner(attempt(never, repeated));
+    }
+    return best;
   }
 
  private:
@@ -61,17 +85,21 @@ class Fuser {
       use = values_.copy(std::move(use), std::move(axes));
     }
     Output& output = outputs_.emplace_back(Output{result, use.value});
-    for (const core::IndexId index : use.indices) {
-      output.strides.push_back(
-          strides[std::ranges::find(definition.axes, index) - definition.axes.begin()]);
+    for (std::size_t axis = 0; axis < strides.size(); ++axis) {
+      const auto place = std::ranges::find(use.indices, definition.axes[axis]);
+      if (place == use.indices.end()) continue;
+      output.strides.push_back(strides[axis]);
+      output.places.push_back(static_cast<int>(place - use.indices.begin()));
     }
     stored_.push_back(use.value);
   }
 
-  Fused attempt(const StoreCost& cost) {
+  /// An array of more than `repeated` bytes is made anew for each reader.
+  Fused attempt(const StoreCost& cost, double repeated = kUnbounded) {
     Storing storing = choose_stored(values_, stored_, cost, request_.fuses);
-    Fused fused{assemble(program_, request_, values_,
-                         draft_steps(values_, storing, stored_, request_.fuses), outputs_)};
+    std::vector<Draft> drafts = draft_steps(values_, storing, stored_, request_.fuses);
+    if (repeated < kUnbounded) repeat_large(values_, drafts, stored_, repeated);
+    Fused fused{assemble(program_, request_, values_, std::move(drafts), outputs_)};
     fused.nesting = choose_nesting(fused.assembly.graph, {}, request_);
     is_optional_ = std::move(storing.is_optional);
     is_optional_.resize(values_.size());

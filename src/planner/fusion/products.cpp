@@ -15,6 +15,8 @@ using core::Op;
 
 // Opening products that have other uses could double the factors with each statement.
 constexpr int kMostSharedProductsOpened = 64;
+// In a larger network, the search might not find an order as good as the one that was written.
+constexpr int kMostInnerSumsOpened = 32;
 
 /// `sum[summed](factors...) / divisors...`, or its negative.
 struct Sum {
@@ -86,6 +88,7 @@ class Rewriter {
   Sum gather(int root) {
     Sum sum{values_[root].reduced};
     int shared_left = kMostSharedProductsOpened;
+    int inner_left = kMostInnerSumsOpened;
     // With each goes whether only this sum uses what lies above it.
     std::vector<std::pair<Use, bool>> stack = {{values_[root].operands[0], true}};
     while (!stack.empty()) {
@@ -103,7 +106,7 @@ class Rewriter {
       } else if (value.is(Op::negate) && is_own) {
         sum.is_negated = !sum.is_negated;
         stack.emplace_back(operand(0), true);
-      } else if (value.is_sum() && is_own) {
+      } else if (value.is_sum() && is_own && inner_left-- > 0) {
         stack.emplace_back(open(use, sum), true);
       } else {
         sum.factors.push_back(use);

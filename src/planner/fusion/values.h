@@ -18,7 +18,7 @@ struct Use {
   int value = 0;
   Indices indices;
 
-  auto operator<=>(const Use&) const = default;
+  auto operator<=>(const Use&) const = default;  // NOLINT(modernize-use-nullptr): it has no 0
 };
 
 /// An array that need not be stored. It depends on each of its indices, and none has extent 1.
