@@ -22,6 +22,9 @@ inline constexpr std::size_t kInstructionsPerPage = 600;
 inline constexpr double kMultiplyAddCycles = 0.5;
 inline constexpr double kMultiplyAddLatency = 4;
 inline constexpr int kSumsInFlight = 8;
+inline constexpr double kInstructionCycles =
+    0.4;                                     // of any other kind; some have ports of their own
+inline constexpr int kFloatTemporaries = 3;  // a term, a constant and a test for NaN
 inline constexpr double kIntegerTermCycles = 1.5;
 inline constexpr int kIntegerTemporaries = 4;  // a product, and three to build a 64-bit one
 
@@ -86,6 +89,10 @@ inline constexpr double kFarCopiedLineCycles = 5.8;  // where the buffer outgrow
 inline constexpr int kUnrolledTerms = 4;
 inline constexpr int kShortSum = 8;  // unrolled whole
 inline constexpr int kMostVectorsInBody = 48;
+inline constexpr double kMostInstructionsInBody = 400;  // so that a loop stays decoded
+// A register tile repeats these for each of its sums, and has few registers to spare.
+inline constexpr double kMostTermInstructionsInTile = 8;
+inline constexpr double kMostWriteInstructionsInTile = 64;
 
 /// What it costs to bring memory to the core from one level.
 struct Supply {

@@ -23,7 +23,8 @@ struct Access {
   /// are the riders' elements.
   core::Expression expression;
   /// Further arrays that the expression reads: a bias, or the scales of quantised weights. They
-  /// vary only in loops in which this one does, and have no expression or riders of their own.
+  /// have no expression or riders of their own. The output's vary only in kept loops. An input's
+  /// can be packed with it if they vary only where it does.
   std::vector<Access> riders;
   /// Each element is its own distance from `kPositionOrigin`, as an i32 or an i64.
   bool is_position = false;
@@ -38,7 +39,8 @@ struct Access {
 ///
 /// Strides may have any sign, and inputs may overlap themselves and each other. The output
 /// overlaps nothing, itself included, and its stride is 0 in reduced loops. Extents may be 0 or 1.
-/// An empty reduction reads no input and gives the reduction's neutral value. A reduction over
+/// An empty reduction reads no input and gives the reduction's neutral value; any other has at
+/// least one input. A reduction over
 /// exactly two inputs, each read as the compute type, can run in register tiles.
 struct Step {
   std::vector<std::int64_t> extents;

@@ -12,12 +12,13 @@ namespace {
 
 std::vector<Level> levels_of(const Nest& nest) {
   std::vector<Level> levels(nest.loops.size());
+  const OperandList operands = nest.formula.operands();
   Offsets moved = {};  // how far the loops inside this one move the pointers
   for (const bool reduced : {true, false}) {
     for (const int n : nest.nesting(reduced)) {
       const Loop& loop = nest.loops[n];
       levels[n].count = loop.whole_tiles();
-      for (int operand = 0; operand < kOperands; ++operand) {
+      for (const int operand : operands) {
         const std::int64_t step = loop.tile * loop.strides[operand];
         levels[n].advance[operand] = step - moved[operand];
         moved[operand] = levels[n].count * step + (loop.remainder() > 0 ? moved[operand] : 0);
@@ -38,14 +39,22 @@ void generalise(Nest& nest) {
 class Key {
  public:
   Key(const Nest& nest, const Target& target) : bytes_(target.name) {
-    add(nest.formula.inputs());
-    for (const core::Expression& read : nest.formula.reads) add(read);
+    add(static_cast<int>(nest.formula.inputs.size()), static_cast<int>(nest.loops.size()),
+        nest.formula.is_in_place);
+    for (const auto& [dtype, read, host, is_position, is_constant] : nest.formula.inputs) {
+      add(dtype, host, is_position, is_constant);
+      add(read);
+    }
     add(nest.formula.combine);
     add(nest.formula.write);
     add(nest.formula.reduction ? static_cast<int>(*nest.formula.reduction) : -1);
     add(nest.lane_loops, nest.innermost, nest.accumulates, nest.prefetches_output, nest.streams,
-        nest.prefetching.entries, nest.prefetching.in_bodies);
-    for (const Loop& loop : nest.loops) add(loop.extent, loop.strides, loop.reduced, loop.tile);
+        nest.prefetching.in_bodies);
+    for (const int operand : nest.formula.operands()) {
+      add(nest.prefetching.entries[operand]);
+      for (const Loop& loop : nest.loops) add(loop.strides[operand]);
+    }
+    for (const Loop& loop : nest.loops) add(loop.extent, loop.reduced, loop.tile);
   }
 
   std::string take() && { return std::move(bytes_); }
@@ -59,7 +68,8 @@ class Key {
   void add(const core::Expression& expression) {
     add(static_cast<int>(expression.nodes.size()));
     for (const core::Node& node : expression.nodes) {
-      add(node.op, node.dtype, node.operands, node.argument, node.bytes);
+      add(node.op, node.dtype, node.operands, node.argument);
+      if (node.op == core::Op::literal) add(node.bytes);
     }
   }
 

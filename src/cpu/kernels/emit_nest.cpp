@@ -41,6 +41,12 @@ class NestEmitter {
     return builder_.load_word(builder_.argument(element) + static_cast<std::int64_t>(field));
   }
 
+  [[nodiscard]] bool may_move(int operand, const Loop& loop) const {
+    if (operand == kOutput) return !loop.reduced;
+    const Input& input = nest_.formula.inputs[operand];
+    return !input.is_constant && !(loop.reduced && input.host == kOutput);
+  }
+
   /// These loops, the last outermost, around `body`.
   void emit_loops(std::span<const int> order, const std::function<void()>& body) {
     if (order.empty()) return body();
@@ -50,8 +56,8 @@ class NestEmitter {
     const ir::Address level = {levels_, {}, n * std::int64_t{sizeof(Level)}};
     builder_.loop(builder_.load_word(level + offsetof(Level, count)), [&] {
       emit_loops(inner, body);
-      for (int operand = 0; operand < kOperands; ++operand) {
-        if (!nest_.formula.has(operand) || (loop.reduced && operand == kOutput)) continue;
+      for (const int operand : nest_.formula.operands()) {
+        if (!may_move(operand, loop)) continue;
         builder_.advance(frame_.pointers[operand], level + offsetof(Level, advance) + 8 * operand);
       }
     });

@@ -11,22 +11,54 @@ namespace einsmith::cpu {
 using core::Expression;
 using core::Op;
 
-Formula Formula::copy(const Expression& expression) {
-  const Expression same = Expression::identity(expression.dtype());
-  return {{expression}, same, std::nullopt, same};
+OperandList Formula::read_inputs() const {
+  OperandList list;
+  for (int input = 0; input < std::ssize(inputs); ++input) {
+    if (has(input)) list.add(input);
+  }
+  return list;
+}
+
+OperandList Formula::operands() const {
+  OperandList list = read_inputs();
+  list.add(kOutput);
+  return list;
+}
+
+OperandList Formula::hosted_by(int host) const {
+  OperandList list;
+  for (int input = 0; input < std::ssize(inputs); ++input) {
+    if (inputs[input].host == host) list.add(input);
+  }
+  return list;
 }
 
 int Formula::element_bytes(int operand) const {
-  return size_of(operand == kOutput ? write.dtype() : reads[operand].nodes.front().dtype);
+  if (operand == kOutput) return size_of(write.dtype());
+  return inputs[operand].is_position ? 1 : size_of(inputs[operand].dtype);
+}
+
+int Formula::staged_bytes(int operand) const {
+  return size_of(operand == kOutput ? compute_type() : inputs[operand].read.dtype());
 }
 
 bool Formula::is_plain(int operand) const {
-  return (operand == kOutput ? write : reads[operand]).is_identity();
+  return expression(operand).is_identity() && (operand == kOutput || !inputs[operand].is_position);
+}
+
+bool Formula::is_pairwise() const {
+  const auto takes_part = [&](const Input& input) {
+    return input.host == Input::kCombined && input.read.dtype() == compute_type();
+  };
+  return hosted_by(Input::kCombined).size() == 2 && takes_part(inputs[0]) && takes_part(inputs[1]);
 }
 
 bool Formula::is_multiply_add() const {
-  return reduction == Op::add && inputs() == 2 && combine.nodes.size() == 3 &&
-         combine.nodes.back().op == Op::multiply && core::is_float(core::real_part(compute_type()));
+  const std::vector<core::Node>& nodes = combine.nodes;
+  return reduction == Op::add && nodes.size() == 3 && nodes[2].op == Op::multiply &&
+         nodes[2].operands[0] != nodes[2].operands[1] &&
+         nodes[0].argument + nodes[1].argument == 1 &&
+         core::is_float(core::real_part(compute_type())) && is_pairwise();
 }
 
 int Formula::lanes(int vector_bytes) const {
@@ -35,19 +67,60 @@ int Formula::lanes(int vector_bytes) const {
     if (!expression.is_identity()) widest = std::max(widest, kNarrowestArithmetic);
     for (const core::Node& node : expression.nodes) widest = std::max(widest, size_of(node.dtype));
   };
-  for (const Expression& read : reads) include(read);
+  for (const Input& input : inputs) {
+    if (input.host == Input::kIdle) continue;
+    widest = std::max(widest, size_of(input.dtype));
+    if (input.host == Input::kCombined) include(input.read);
+  }
   include(combine);
   include(write);
   return vector_bytes / widest;
 }
 
+double Formula::combining_instructions() const {
+  if (is_multiply_add()) return core::is_complex(compute_type()) ? 2 : 1;
+  return combine.instructions() +
+         (reduction ? Expression::binary(*reduction, compute_type()).instructions() : 0);
+}
+
+double Formula::term_instructions() const {
+  double count = combining_instructions();
+  for (const int input : hosted_by(Input::kCombined)) count += inputs[input].read.instructions();
+  return count;
+}
+
 Formula Formula::swapped() const {
+  const auto exchange = [](int& input) { input = input == 0 || input == 1 ? 1 - input : input; };
   Formula result = *this;
-  std::swap(result.reads[0], result.reads[1]);
-  for (core::Node& node : result.combine.nodes) {
-    if (node.op == Op::argument) node.argument = 1 - node.argument;
-  }
+  std::swap(result.inputs[0], result.inputs[1]);
+  for (Input& input : result.inputs) exchange(input.host);
+  for (core::Node& node : result.combine.nodes) exchange(node.argument);
   return result;
+}
+
+Formula Formula::copy_of(int operand) const {
+  const Expression same = Expression::identity(expression(operand).dtype());
+  Formula copy = {.inputs = {operand == kOutput ? Input{compute_type(), write} : inputs[operand]},
+                  .combine = same,
+                  .write = same,
+                  .is_in_place = is_in_place && operand == kOutput};
+  for (const int rider : hosted_by(operand)) {
+    copy.inputs.resize(rider, {.host = Input::kIdle});
+    copy.inputs.push_back(inputs[rider]);
+    copy.inputs.back().host = 0;
+  }
+  return copy;
+}
+
+void Formula::stage(int operand) {
+  for (const int rider : hosted_by(operand)) inputs[rider] = {.host = Input::kIdle};
+  if (operand == kOutput) {
+    write = Expression::identity(compute_type());
+    is_in_place = false;
+    return;
+  }
+  const DType dtype = inputs[operand].read.dtype();
+  inputs[operand] = {dtype, Expression::identity(dtype)};
 }
 
 }  // namespace einsmith::cpu

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <optional>
 #include <vector>
 
@@ -8,31 +10,73 @@
 namespace einsmith::cpu {
 
 /// Operands are numbered: the inputs first, and the output always here.
-inline constexpr int kOutput = 2;
-inline constexpr int kOperands = 3;
+inline constexpr int kOutput = 7;
+inline constexpr int kOperands = 8;
 
-/// What a kernel computes: `write(reduce(combine(read(input 0), ...)))`. With no input, the
-/// reduction is empty.
+/// The numbers of some operands, without a visit to the heap.
+class OperandList {
+ public:
+  void add(int operand) { operands_[size_++] = static_cast<std::int8_t>(operand); }
+
+  [[nodiscard]] int size() const { return size_; }
+  [[nodiscard]] const std::int8_t* begin() const { return operands_.data(); }
+  [[nodiscard]] const std::int8_t* end() const { return operands_.data() + size_; }
+
+ private:
+  std::array<std::int8_t, kOperands> operands_ = {};
+  int size_ = 0;
+};
+
+struct Input {
+  static constexpr int kCombined = -1;
+  static constexpr int kIdle = -2;  // another kernel of the same step reads it
+
+  DType dtype = DType::f64;
+  /// Of its element and then its riders'. A rider has none.
+  core::Expression read;
+  /// The operand whose expression it rides in, or one of the constants above.
+  int host = kCombined;
+  bool is_position = false;  // as in `planner::Access`
+  bool is_constant = false;  // it varies in no loop
+};
+
+/// What a kernel computes: `write(reduce(combine(read(input 0), ...)))`.
 struct Formula {
-  std::vector<core::Expression> reads;
-  core::Expression combine;
+  std::vector<Input> inputs;
+  core::Expression combine;  // its argument n is input n
   std::optional<core::Op> reduction;
-  core::Expression write;
+  core::Expression write;  // of the result and then the output's riders
   /// Whether each sum must add its terms one by one, in the order of the problem's loops.
   bool keeps_order = false;
+  /// Whether the output is also an input, so that no element may be computed twice.
+  bool is_in_place = false;
 
-  /// The formula that copies one input through `expression`.
-  static Formula copy(const core::Expression& expression);
+  [[nodiscard]] bool has(int operand) const {
+    return operand == kOutput ||
+           (operand < std::ssize(inputs) && inputs[operand].host != Input::kIdle);
+  }
+  /// The inputs that it reads, and with `operands` the output after them.
+  [[nodiscard]] OperandList read_inputs() const;
+  [[nodiscard]] OperandList operands() const;
+  /// The riders of an operand, or with `Input::kCombined` the inputs that `combine` takes.
+  [[nodiscard]] OperandList hosted_by(int host) const;
 
-  [[nodiscard]] int inputs() const { return static_cast<int>(reads.size()); }
-  [[nodiscard]] bool has(int operand) const { return operand == kOutput || operand < inputs(); }
   [[nodiscard]] DType compute_type() const { return combine.dtype(); }
 
-  /// The size of an operand's elements in memory.
-  [[nodiscard]] int element_bytes(int operand) const;
+  /// An operand's `read` or `write`.
+  [[nodiscard]] const core::Expression& expression(int operand) const {
+    return operand == kOutput ? write : inputs[operand].read;
+  }
 
-  /// Whether an operand's elements in memory are values of the compute type as they are.
+  /// The size of an operand's elements in memory, and in a buffer that stages it.
+  [[nodiscard]] int element_bytes(int operand) const;
+  [[nodiscard]] int staged_bytes(int operand) const;
+
+  /// Whether an operand's elements in memory are those that a buffer would hold.
   [[nodiscard]] bool is_plain(int operand) const;
+
+  /// Whether it combines inputs 0 and 1, both of the compute type, and no others.
+  [[nodiscard]] bool is_pairwise() const;
 
   /// Whether it sums products of floats or complex numbers, as multiply-add instructions do.
   [[nodiscard]] bool is_multiply_add() const;
@@ -40,8 +84,19 @@ struct Formula {
   /// How many elements go through it at once: as many as a vector holds of its widest value.
   [[nodiscard]] int lanes(int vector_bytes) const;
 
+  /// Roughly how many instructions a vector of terms takes: to combine and reduce, and to read too.
+  [[nodiscard]] double combining_instructions() const;
+  [[nodiscard]] double term_instructions() const;
+
   /// The same function, with inputs 0 and 1 exchanged.
   [[nodiscard]] Formula swapped() const;
+
+  /// The copy that takes an operand through its expression: an input to its buffer, or the output
+  /// from its own. The source is input 0, and riders keep their numbers.
+  [[nodiscard]] Formula copy_of(int operand) const;
+
+  /// Leaves an operand's expression and riders to `copy_of`.
+  void stage(int operand);
 };
 
 }  // namespace einsmith::cpu

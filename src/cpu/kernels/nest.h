@@ -11,6 +11,18 @@ namespace einsmith::cpu {
 /// Bytes, for each operand.
 using Offsets = std::array<std::int64_t, kOperands>;
 
+/// The strides of a copy's loop.
+constexpr Offsets from_to(std::int64_t from, std::int64_t to) {
+  Offsets strides = {from};
+  strides[kOutput] = to;
+  return strides;
+}
+
+inline Offsets operator+(Offsets a, const Offsets& b) {
+  for (int operand = 0; operand < kOperands; ++operand) a[operand] += b[operand];
+  return a;
+}
+
 struct Loop {
   std::int64_t extent = 1;
   Offsets strides = {};

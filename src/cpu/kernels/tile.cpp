@@ -1,19 +1,13 @@
 #include "cpu/kernels/tile.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "core/dtype_traits.h"
 #include "cpu/tuning.h"
+#include "planner/step.h"
 
 namespace einsmith::cpu {
-namespace {
-
-Offsets operator+(Offsets a, const Offsets& b) {
-  for (int operand = 0; operand < kOperands; ++operand) a[operand] += b[operand];
-  return a;
-}
-
-}  // namespace
 
 TileEmitter::TileEmitter(ir::Builder& builder, const Nest& nest, const Frame& frame,
                          const std::vector<int>& extents, int vector_registers)
@@ -25,8 +19,10 @@ TileEmitter::TileEmitter(ir::Builder& builder, const Nest& nest, const Frame& fr
       extents_(extents),
       vector_registers_(vector_registers),
       lanes_(formula_.lanes(builder.vector_bytes())),
+      is_multiply_add_(formula_.is_multiply_add()),
       lanes_are_reduced_(nest.lane_loops > 0 && nest.loops.front().reduced),
-      overlaps_(!lanes_are_reduced_ && !tuning::has_mask_registers(builder.vector_bytes())),
+      overlaps_(!lanes_are_reduced_ && !formula_.is_in_place &&
+                !tuning::has_mask_registers(builder.vector_bytes())),
       kept_(points(false, false)) {
   if (!lanes_are_reduced_) run_ = points(true, false);
 }
@@ -57,7 +53,7 @@ std::vector<TileEmitter::Chunk> TileEmitter::chunks(const std::vector<Offsets>& 
 }
 
 int TileEmitter::registers_per_sum() const {
-  return formula_.is_multiply_add() && core::is_complex(formula_.compute_type()) ? 2 : 1;
+  return is_multiply_add_ && core::is_complex(formula_.compute_type()) ? 2 : 1;
 }
 
 LaneOffsets TileEmitter::lane_offsets(int operand, std::int64_t base, Chunk chunk) {
@@ -66,50 +62,93 @@ LaneOffsets TileEmitter::lane_offsets(int operand, std::int64_t base, Chunk chun
   return scratch_;
 }
 
-void TileEmitter::open_inputs() {
-  for (int input = 0; input < formula_.inputs(); ++input) {
-    derived_[input].clear();
-    gatherers_[input].emplace(builder_, frame_.pointers[input], formula_.element_bytes(input),
-                              [this, input] {
-                                std::vector<std::int64_t> all;
-                                for (const Offsets& reduced : points(false, true)) {
-                                  for (const Offsets& kept : kept_) {
-                                    for (const Offsets& lane : run_) {
-                                      all.push_back(reduced[input] + kept[input] + lane[input]);
-                                    }
-                                  }
-                                }
-                                return all;
-                              });
+void TileEmitter::open(int input, bool with_terms) {
+  derived_[input].clear();
+  const auto list_elements = [this, input, with_terms] {
+    const std::vector<Offsets> origin(1);
+    const std::vector<Offsets> terms = with_terms ? points(false, true) : origin;
+    const std::vector<Offsets>& lanes = with_terms || !lanes_are_reduced_ ? run_ : origin;
+    std::vector<std::int64_t> all;
+    for (const Offsets& reduced : terms) {
+      for (const Offsets& kept : kept_) {
+        for (const Offsets& lane : lanes) all.push_back(reduced[input] + kept[input] + lane[input]);
+      }
+    }
+    return all;
+  };
+  gatherers_[input].emplace(builder_, frame_.pointers[input], formula_.element_bytes(input),
+                            list_elements);
+}
+
+void TileEmitter::open_terms() {
+  for (const int input : formula_.read_inputs()) {
+    if (formula_.inputs[input].host != kOutput) open(input, true);
   }
 }
 
-TileEmitter::Derived& TileEmitter::read(int input, std::int64_t base, Chunk chunk) {
-  const ir::Vector raw = gatherers_[input]->load(lane_offsets(input, base, chunk));
+void TileEmitter::open_output_riders() {
+  for (const int rider : formula_.hosted_by(kOutput)) open(rider, false);
+}
+
+Value TileEmitter::load(int input, const Offsets& base, Chunk chunk) {
+  const LaneOffsets offsets = lane_offsets(input, base[input], chunk);
+  if (formula_.inputs[input].is_position) return load_positions(input, offsets);
+  return {gatherers_[input]->load(offsets), formula_.inputs[input].dtype};
+}
+
+Value TileEmitter::load_positions(int input, LaneOffsets offsets) {
+  const DType dtype = formula_.inputs[input].dtype;
+  std::vector<std::uint8_t> distances(builder_.vector_bytes());
+  for (std::size_t lane = 0; lane < offsets.size(); ++lane) {
+    const std::uint64_t distance = offsets[lane] - planner::kPositionOrigin;
+    std::memcpy(&distances[lane * size_of(dtype)], &distance, size_of(dtype));
+  }
+  const Value pointer = {builder_.spread(dtype, frame_.pointers[input]), dtype};
+  return arithmetic_.binary(core::Op::add, pointer, {builder_.constant(distances), dtype});
+}
+
+TileEmitter::Derived& TileEmitter::read(int input, const Offsets& base, Chunk chunk) {
+  std::array<Value, kOperands> stored = {load(input, base, chunk)};
+  std::array<int, kOperands> from = {stored[0].vector.id};
+  int count = 1;
+  for (const int rider : formula_.hosted_by(input)) {
+    stored[count] = load(rider, base, chunk);
+    from[count] = stored[count].vector.id;
+    ++count;
+  }
   std::vector<Derived>& derived = derived_[input];
   for (auto known = derived.rbegin(); known != derived.rend(); ++known) {
-    if (known->from.id == raw.id) return *known;
+    if (known->from[0] == from[0] && known->from == from) return *known;
   }
-  const core::Expression& expression = formula_.reads[input];
-  const std::array<Value, 1> stored = {{{raw, expression.nodes.front().dtype}}};
-  Value value = arithmetic_.evaluate(expression, stored);
-  if (formula_.inputs() > 1) value = arithmetic_.widen(value);
-  derived.push_back({raw, value, {}});
+  Value value = arithmetic_.evaluate(formula_.inputs[input].read, stored);
+  if (!formula_.combine.is_identity()) value = arithmetic_.widen(value);
+  derived.push_back({from, value, {}});
   return derived.back();
 }
 
 Value TileEmitter::term(const Offsets& base, Chunk chunk) {
-  if (formula_.inputs() == 0) return {builder_.zero(), formula_.compute_type()};
-  std::array<Value, 2> values;
-  for (int input = formula_.inputs() - 1; input >= 0; --input) {
-    values[input] = read(input, base[input], chunk).value;
+  std::array<Value, kOutput> values;
+  for (auto input = std::ssize(formula_.inputs); input-- > 0;) {
+    if (formula_.inputs[input].host != Input::kCombined) continue;
+    values[input] = read(static_cast<int>(input), base, chunk).value;
   }
   return arithmetic_.evaluate(formula_.combine, values);
 }
 
 TileEmitter::Sum TileEmitter::empty_sum() {
-  const Value value = arithmetic_.zero(formula_.compute_type());
-  return {value, registers_per_sum() == 2 ? arithmetic_.zero(formula_.compute_type()) : Value{}};
+  const DType dtype = formula_.compute_type();
+  if (formula_.reduction == core::Op::add) {
+    const Value value = arithmetic_.zero(dtype);
+    return {value, registers_per_sum() == 2 ? arithmetic_.zero(dtype) : Value{}};
+  }
+  // A sum is updated in its register, which must be no constant's.
+  const Value neutral =
+      arithmetic_.evaluate(core::Expression::neutral(*formula_.reduction, dtype), {});
+  Value value = arithmetic_.widen(neutral);
+  const ir::Vector own = builder_.zero();
+  builder_.copy(own, value.vector);
+  value.vector = own;
+  return {value};
 }
 
 void TileEmitter::add_product(Value sum, ir::Vector a, ir::Vector b) {
@@ -119,18 +158,19 @@ void TileEmitter::add_product(Value sum, ir::Vector a, ir::Vector b) {
 void TileEmitter::add_term(Sum& sum, const Offsets& base, Chunk chunk) {
   const int count = static_cast<int>(chunk.size());
   const bool has_idle_lanes = lanes_are_reduced_ && count < lanes_;
-  if (!formula_.is_multiply_add() || has_idle_lanes) {
+  if (!is_multiply_add_ || has_idle_lanes) {
     Value value = term(base, chunk);
-    if (has_idle_lanes) value = arithmetic_.keep_lanes(arithmetic_.widen(value), count);
+    if (has_idle_lanes)
+      value = arithmetic_.keep_lanes(arithmetic_.widen(value), count, *formula_.reduction);
     sum.value = formula_.reduction
                     ? arithmetic_.binary(*formula_.reduction, sum.value, value, sum.value.vector)
                     : value;
     return;
   }
 
-  const ir::Vector y = read(1, base[1], chunk).value.vector;
+  const ir::Vector y = read(1, base, chunk).value.vector;
   if (registers_per_sum() == 1) {
-    add_product(sum.value, read(0, base[0], chunk).value.vector, y);
+    add_product(sum.value, read(0, base, chunk).value.vector, y);
     return;
   }
   const bool is_broadcast =
@@ -141,7 +181,7 @@ void TileEmitter::add_term(Sum& sum, const Offsets& base, Chunk chunk) {
     if (is_broadcast) {
       x = gatherers_[0]->broadcast_half(base[0] + chunk[0][0], part);
     } else {
-      Derived& whole = read(0, base[0], chunk);
+      Derived& whole = read(0, base, chunk);
       if (!whole.parts[part].valid())
         whole.parts[part] = arithmetic_.repeat_part(whole.value, part);
       x = whole.parts[part];
@@ -166,16 +206,16 @@ void TileEmitter::emit_whole() {
     return;
   }
   // Each vector is finished before the next begins, so the tile may outgrow the registers.
-  open_inputs();
+  open_terms();
+  open_output_riders();
   const std::vector<Chunk> vectors_of_run = chunks(run_, overlaps_ && !nest_.accumulates);
   for (const Offsets& kept : kept_) {
     for (const Chunk chunk : vectors_of_run) {
       Sum sum = formula_.reduction ? empty_sum() : Sum{};
       for (const Offsets& point : reduced) add_term(sum, kept + point, chunk);
-      const LaneOffsets offsets = lane_offsets(kOutput, kept[kOutput], chunk);
-      std::array<Value, 1> value = {total(sum)};
-      const std::array<std::vector<std::int64_t>, 1> place = {{{offsets.begin(), offsets.end()}}};
-      store(value, place);
+      Value value = total(sum);
+      const Place place = {kept, chunk};
+      store({&value, 1}, {&place, 1});
     }
   }
 }
@@ -207,7 +247,7 @@ void TileEmitter::prefetch_output() {
 
 void TileEmitter::add_terms() {
   if (lanes_are_reduced_) run_ = points(true, true);
-  open_inputs();
+  open_terms();
   const std::vector<Chunk> vectors = chunks(run_, overlaps_);
   int turn = 0;
   for (const Offsets& point : points(false, true)) {
@@ -238,49 +278,56 @@ void TileEmitter::end() {
     }
   }
 
-  std::vector<std::vector<std::int64_t>> places;
-  const auto add_place = [&](std::int64_t base, Chunk chunk) {
-    const LaneOffsets offsets = lane_offsets(kOutput, base, chunk);
-    places.emplace_back(offsets.begin(), offsets.end());
-  };
+  std::vector<Place> places;
   if (lanes_are_reduced_) {
     std::vector<Value> totals;
     for (const Chunk chunk : chunks(kept_, false)) {
       const auto group = std::span(values).subspan(chunk.data() - kept_.data(), chunk.size());
       totals.push_back(arithmetic_.reduce_lanes(*formula_.reduction, group, lanes_));
-      add_place(0, chunk);
+      places.push_back({{}, chunk});
     }
     values = std::move(totals);
   } else {
     const std::vector<Chunk> vectors = chunks(run_, overlaps_);
     for (const Offsets& kept : kept_) {
-      for (const Chunk chunk : vectors) add_place(kept[kOutput], chunk);
+      for (const Chunk chunk : vectors) places.push_back({kept, chunk});
     }
   }
+  open_output_riders();
   store(values, places);
 }
 
-/// All loads come before the first store, since places may overlap.
-void TileEmitter::store(std::span<Value> values,
-                        std::span<const std::vector<std::int64_t>> places) {
+/// Earlier sums are all loaded before the first store, since places may overlap.
+void TileEmitter::store(std::span<Value> values, std::span<const Place> places) {
   const ir::Scalar pointer = frame_.pointers[kOutput];
   const int bytes = formula_.element_bytes(kOutput);
+  const auto offsets_of = [&](const Place& place) {
+    return lane_offsets(kOutput, place.base[kOutput], place.chunk);
+  };
   if (nest_.accumulates) {
     builder_.if_nonzero(builder_.load_word(frame_.accumulate), [&] {
       for (std::size_t n = 0; n < values.size(); ++n) {
-        Gatherer output(builder_, pointer, bytes, [&] { return places[n]; });
-        const Value earlier = {output.load(places[n]), formula_.compute_type()};
+        const LaneOffsets offsets = offsets_of(places[n]);
+        Gatherer output(builder_, pointer, bytes,
+                        [&] { return std::vector(offsets.begin(), offsets.end()); });
+        const Value earlier = {output.load(offsets), formula_.compute_type()};
         arithmetic_.binary(*formula_.reduction, values[n], earlier, values[n].vector);
       }
     });
   }
   for (std::size_t n = 0; n < values.size(); ++n) {
-    const Value written = arithmetic_.evaluate(formula_.write, values.subspan(n, 1));
+    std::array<Value, kOperands> arguments = {values[n]};
+    int count = 1;
+    for (const int rider : formula_.hosted_by(kOutput)) {
+      arguments[count++] = load(rider, places[n].base, places[n].chunk);
+    }
+    const Value written = arithmetic_.evaluate(formula_.write, arguments);
     const ir::Vector vector = arithmetic_.narrow(written).vector;
+    const LaneOffsets offsets = offsets_of(places[n]);
     if (nest_.streams) {
-      builder_.stream({pointer, {}, places[n].front()}, vector);
+      builder_.stream({pointer, {}, offsets.front()}, vector);
     } else {
-      scatter(builder_, pointer, bytes, places[n], vector);
+      scatter(builder_, pointer, bytes, offsets, vector);
     }
   }
 }

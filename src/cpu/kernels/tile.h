@@ -44,10 +44,17 @@ class TileEmitter {
     Value by_imaginary;
   };
 
+  /// An input's value, and the registers of its element and its riders that it was made from.
   struct Derived {
-    ir::Vector from;
+    std::array<int, kOperands> from;
     Value value;
     std::array<ir::Vector, 2> parts;
+  };
+
+  /// The points of one vector.
+  struct Place {
+    Offsets base;
+    Chunk chunk;
   };
 
   [[nodiscard]] std::vector<Offsets> points(bool in_lanes, bool reduced) const;
@@ -55,15 +62,19 @@ class TileEmitter {
   [[nodiscard]] int registers_per_sum() const;
   LaneOffsets lane_offsets(int operand, std::int64_t base, Chunk chunk);
 
-  void open_inputs();
-  Derived& read(int input, std::int64_t base, Chunk chunk);
+  void open(int input, bool with_terms);
+  void open_terms();
+  void open_output_riders();
+  Value load(int input, const Offsets& base, Chunk chunk);
+  Value load_positions(int input, LaneOffsets offsets);
+  Derived& read(int input, const Offsets& base, Chunk chunk);
   Value term(const Offsets& base, Chunk chunk);
   void add_term(Sum& sum, const Offsets& base, Chunk chunk);
   Sum empty_sum();
   void add_product(Value sum, ir::Vector a, ir::Vector b);
   Value total(const Sum& sum);
   void prefetch_output();
-  void store(std::span<Value> values, std::span<const std::vector<std::int64_t>> places);
+  void store(std::span<Value> values, std::span<const Place> places);
 
   ir::Builder& builder_;
   Arithmetic arithmetic_;
@@ -73,6 +84,7 @@ class TileEmitter {
   const std::vector<int>& extents_;
   int vector_registers_;
   int lanes_;
+  bool is_multiply_add_;
   bool lanes_are_reduced_;
   bool overlaps_;   // whether a short last vector steps back over its neighbour
   int copies_ = 1;  // of each sum, where lanes are reduced
@@ -80,8 +92,8 @@ class TileEmitter {
   std::vector<Offsets> kept_;  // the tile's points, but for those in lanes
   std::vector<Offsets> run_;   // those in lanes
   std::vector<Sum> sums_;
-  std::array<std::optional<Gatherer>, 2> gatherers_;
-  std::array<std::vector<Derived>, 2> derived_;
+  std::array<std::optional<Gatherer>, kOutput> gatherers_;
+  std::array<std::vector<Derived>, kOutput> derived_;
   std::vector<std::int64_t> scratch_;
 };
 

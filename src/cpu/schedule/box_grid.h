@@ -13,9 +13,7 @@ struct BoxPlace {
   unsigned edges = 0;  // a bit for each ragged loop in whose last, shorter block the box is
 
   BoxPlace operator+(const BoxPlace& other) const {
-    return {{offsets[0] + other.offsets[0], offsets[1] + other.offsets[1],
-             offsets[kOutput] + other.offsets[kOutput]},
-            edges | other.edges};
+    return {offsets + other.offsets, edges | other.edges};
   }
 };
 

@@ -97,31 +97,33 @@ BoxNests make_box_nests(const Formula& formula, const Schedule& schedule,
     std::vector<Loop> drained;
     std::int64_t stride = formula.element_bytes(kOutput);
     for (const int n : memory_order(loops, kOutput)) {
-      drained.push_back({box[n], {stride, 0, loops[n].strides[kOutput]}});
+      drained.push_back({box[n], from_to(stride, loops[n].strides[kOutput])});
       loops[n].strides[kOutput] = stride;
       stride *= schedule.box[n];
     }
     nests.drain = Drain(std::move(drained), formula.element_bytes(kOutput));
   }
 
-  for (int operand = 0; operand < kOperands; ++operand) {
+  for (const int operand : formula.operands()) {
     if (!layout.staged[operand]) continue;
     std::vector<Loop> copied;
     for (std::size_t n = 0; n < loops.size(); ++n) {
-      std::int64_t from = loops[n].strides[operand];
-      std::int64_t to = buffers[operand].strides[n];
-      if (from == 0) continue;
-      loops[n].strides[operand] = to;
-      if (operand == kOutput) std::swap(from, to);
-      copied.push_back({box[n], {from, 0, to}});
+      Offsets& strides = loops[n].strides;
+      const std::int64_t in_buffer = buffers[operand].strides[n];
+      if (in_buffer == 0) continue;
+      const std::int64_t in_place = std::exchange(strides[operand], in_buffer);
+      copied.push_back({box[n], operand == kOutput ? from_to(in_buffer, in_place)
+                                                   : from_to(in_place, in_buffer)});
+      for (const int rider : formula.hosted_by(operand)) {
+        copied.back().strides[rider] = std::exchange(strides[rider], 0);
+      }
     }
-    core::Expression& expression = operand == kOutput ? computed.write : computed.reads[operand];
-    Nest copy = loop_nest(Formula::copy(expression), std::move(copied), target);
+    Nest copy = loop_nest(formula.copy_of(operand), std::move(copied), target);
     // The buffer is in cache and an input may not be, so its rows are read from end to end.
-    if (operand != kOutput && !copy.loops.empty())
-      copy.innermost = memory_order(copy.loops, 0).front();
+    const std::vector<int> order = memory_order(copy.loops, 0);
+    if (operand != kOutput && !order.empty()) copy.innermost = order.front();
     nests.copies[operand] = std::move(copy);
-    expression = core::Expression::identity(formula.compute_type());
+    computed.stage(operand);
   }
 
   if (layout.strategy == Strategy::loops) {

@@ -80,21 +80,20 @@ class BoxedStep::Worker {
   void run_box(const Visit& visit, const BoxPlace& next) {
     const Variant& variant = step_.variants_[visit.place.edges];
     NestArguments arguments;
-    Pointers in_place = {};
     for (int operand = 0; operand < kOperands; ++operand) {
-      in_place[operand] = operands_[operand] + visit.place.offsets[operand];
+      arguments.operands[operand] = operands_[operand] + visit.place.offsets[operand];
       arguments.upcoming[operand] = operands_[operand] + next.offsets[operand];
     }
-    auto* const output = const_cast<std::byte*>(in_place[kOutput]);
-    if (step_.drain_offset_) in_place[kOutput] = buffers_ + *step_.drain_offset_;
-    for (int operand = 0; operand < kOperands; ++operand) {
-      arguments.operands[operand] =
-          step_.staged_[operand] ? buffers_ + step_.buffer_offsets_[operand] : in_place[operand];
-    }
-    for (int input = 0; input < 2; ++input) {
-      const std::pair share = {in_place[input], visit.place.edges & step_.input_edges_[input]};
-      if (!step_.staged_[input] || std::exchange(in_buffers_[input], share) == share) continue;
-      copy(variant.copies[input], in_place[input], arguments.operands[input]);
+    auto* const output = const_cast<std::byte*>(arguments.operands[kOutput]);
+    const std::byte* const written = step_.drain_offset_ ? buffers_ + *step_.drain_offset_ : output;
+    arguments.operands[kOutput] = step_.staged_[kOutput] ? buffer(kOutput) : written;
+    for (const int input : step_.inputs_) {
+      if (!step_.staged_[input]) continue;
+      const std::byte* const source = std::exchange(arguments.operands[input], buffer(input));
+      const Source share = {visit.place.offsets, visit.place.edges & step_.input_edges_[input]};
+      if (holds(input, share)) continue;
+      in_buffers_[input] = share;
+      copy(variant.copies[input], arguments, source, buffer(input));
     }
     arguments.accumulate = visit.begins_sum ? 0 : 1;
     arguments.prefetch_table = step_.prefetches_.entries.data();
@@ -103,15 +102,34 @@ class BoxedStep::Worker {
     (streams && !step_.staged_[kOutput] ? variant.streaming : variant.compute).run(arguments);
     if (!visit.ends_sum) return;
     if (step_.staged_[kOutput]) {
-      copy(streams ? variant.streaming : variant.copies[kOutput], arguments.operands[kOutput],
-           in_place[kOutput]);
+      copy(streams ? variant.streaming : variant.copies[kOutput], arguments, buffer(kOutput),
+           written);
     }
-    if (step_.drain_offset_) variant.drain.run(in_place[kOutput], output);
+    if (step_.drain_offset_) variant.drain.run(written, output);
   }
 
  private:
-  static void copy(const BoundNest& nest, const std::byte* from, const std::byte* to) {
-    NestArguments arguments = {{from, nullptr, to}};
+  /// The box that a buffer was filled for, with only the edges that bear on it.
+  using Source = BoxPlace;
+
+  [[nodiscard]] std::byte* buffer(int operand) const {
+    return buffers_ + step_.buffer_offsets_[operand];
+  }
+
+  /// Riders count too: an input whose elements overlap can have one offset in two boxes.
+  [[nodiscard]] bool holds(int input, const Source& share) const {
+    const std::optional<Source>& held = in_buffers_[input];
+    const auto is_same = [&](int n) { return held->offsets[n] == share.offsets[n]; };
+    return held && held->edges == share.edges && is_same(input) &&
+           std::ranges::all_of(step_.riders_[input], is_same);
+  }
+
+  /// The riders' pointers are those of the box.
+  static void copy(const BoundNest& nest, const NestArguments& box, const std::byte* from,
+                   const std::byte* to) {
+    NestArguments arguments = {box.operands};
+    arguments.operands[0] = from;
+    arguments.operands[kOutput] = to;
     nest.run(arguments);
   }
 
@@ -119,12 +137,12 @@ class BoxedStep::Worker {
   const Pointers& operands_;
   runtime::Member* member_;
   std::byte* buffers_ = nullptr;
-  std::array<std::pair<const std::byte*, unsigned>, 2> in_buffers_ = {};
+  std::array<std::optional<Source>, kOutput> in_buffers_;
 };
 
 BoxedStep::BoxedStep(const Formula& formula, const Offsets& origin, const Schedule& schedule,
                      std::int64_t part_bytes, const Target& target)
-    : inputs_(formula.inputs()),
+    : inputs_(formula.read_inputs()),
       swapped_(schedule.layout.swapped),
       origin_(origin),
       staged_(schedule.layout.staged),
@@ -135,6 +153,7 @@ BoxedStep::BoxedStep(const Formula& formula, const Offsets& origin, const Schedu
                    grid_.inner.size() == 1) {
   const Layout& layout = schedule.layout;
   const Formula ordered = swapped_ ? formula.swapped() : formula;
+  for (const int input : inputs_) riders_[input] = ordered.hosted_by(input);
   BufferShapes buffers;
   place_buffers(ordered, schedule, buffers);
 
@@ -143,10 +162,10 @@ BoxedStep::BoxedStep(const Formula& formula, const Offsets& origin, const Schedu
     std::vector<std::int64_t> box = schedule.box;
     for (std::size_t bit = 0; bit < grid_.ragged_loops.size(); ++bit) {
       if ((edges >> bit & 1U) == 0) continue;
-      const Loop& loop = layout.loops[grid_.ragged_loops[bit]];
-      box[grid_.ragged_loops[bit]] = loop.extent % box[grid_.ragged_loops[bit]];
-      for (int input = 0; input < 2; ++input) {
-        if (loop.strides[input] != 0) input_edges_[input] |= 1U << bit;
+      const int n = grid_.ragged_loops[bit];
+      box[n] = layout.loops[n].extent % box[n];
+      for (const int input : inputs_) {
+        if (staged_[input] && buffers[input].strides[n] != 0) input_edges_[input] |= 1U << bit;
       }
     }
     BoxNests nests = make_box_nests(ordered, schedule, buffers, box, target);
@@ -163,8 +182,7 @@ void BoxedStep::place_buffers(const Formula& formula, const Schedule& schedule,
                               BufferShapes& shapes) {
   for (int operand = 0; operand < kOperands; ++operand) {
     if (!staged_[operand]) continue;
-    shapes[operand] =
-        shape_buffer(schedule.layout, schedule.box, operand, size_of(formula.compute_type()));
+    shapes[operand] = shape_buffer(schedule.layout, schedule.box, operand, formula);
     buffer_offsets_[operand] = buffer_bytes_;
     buffer_bytes_ += round_up(shapes[operand].bytes, tuning::kLineBytes);
   }
@@ -215,8 +233,8 @@ void BoxedStep::share_out(const Schedule& schedule) {
 
 void BoxedStep::run(const void* const* inputs, void* output) const {
   Pointers operands = {};
-  for (int input = 0; input < inputs_; ++input) {
-    operands[swapped_ ? 1 - input : input] =
+  for (const int input : inputs_) {
+    operands[swapped_ && input < 2 ? 1 - input : input] =
         static_cast<const std::byte*>(inputs[input]) + origin_[input];
   }
   operands[kOutput] = static_cast<const std::byte*>(output) + origin_[kOutput];

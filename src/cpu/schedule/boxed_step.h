@@ -51,7 +51,8 @@ class BoxedStep final : public planner::CompiledStep {
   [[nodiscard]] Variant bind(BoxNests nests, const Layout& layout, const Target& target) const;
   void share_out(const Schedule& schedule);
 
-  int inputs_;
+  OperandList inputs_;
+  std::array<OperandList, kOutput> riders_;
   bool swapped_;
   Offsets origin_;
   std::array<bool, kOperands> staged_;
@@ -59,8 +60,8 @@ class BoxedStep final : public planner::CompiledStep {
   std::optional<std::int64_t> drain_offset_;
   std::int64_t buffer_bytes_ = 0;
   BoxGrid grid_;
-  std::vector<Variant> variants_;             // by `BoxPlace::edges`
-  std::array<unsigned, 2> input_edges_ = {};  // the bits that bear on each input
+  std::vector<Variant> variants_;                   // by `BoxPlace::edges`
+  std::array<unsigned, kOutput> input_edges_ = {};  // the bits that bear on each input
   PrefetchTable prefetches_;
   std::int64_t parts_;
   std::int64_t part_bytes_;

@@ -14,13 +14,20 @@ CoreCosts::CoreCosts(const Formula& formula, const Layout& layout, const Target&
       target_(target),
       footprints_(formula, layout),
       tiler_(tiler_for(layout, formula, target)),
-      inputs_(formula.inputs()),
+      inputs_(formula.read_inputs()),
       lanes_(formula.lanes(target.vector_bytes)),
-      compute_bytes_(size_of(formula.compute_type())),
       first_reduced_(static_cast<int>(std::ranges::find_if(layout.loops, &Loop::reduced) -
                                       layout.loops.begin())),
       all_terms_(terms_of(layout.loops)),
-      sliver_(layout.loops.size()) {}
+      sliver_(layout.loops.size()) {
+  const auto note = [&](int operand) {
+    staged_bytes_[operand] = formula.staged_bytes(operand);
+    expression_cycles_[operand] =
+        formula.expression(operand).instructions() * tuning::kInstructionCycles;
+  };
+  for (const int input : formula.hosted_by(Input::kCombined)) note(input);
+  note(kOutput);
+}
 
 double CoreCosts::terms(Box box) const {
   double count = 1;
@@ -74,9 +81,10 @@ double CoreCosts::register_tile_cycles(Box box, double outputs) {
   const double planes =
       outputs / (static_cast<double>(plane.run) * static_cast<double>(plane.columns) *
                  static_cast<double>(plane.rows) * static_cast<double>(plane.outer_rows));
+  const double writing = layout_.staged[kOutput] ? 0 : expression_cycles_[kOutput];
   const double slowdown = layout_.staged[1] ? 1 : 1 + tuning::kUnalignedShare;
   return planes * (count * tile.term_cycles * slowdown + tile.tiles * start +
-                   tile.sums * tuning::kSumCycles);
+                   tile.sums * (tuning::kSumCycles + writing));
 }
 
 double CoreCosts::arithmetic_cycles(Box box, double outputs) {
@@ -95,13 +103,14 @@ double CoreCosts::reload_cycles(int operand, Box box, const Share& in_memory) co
   const bool is_buffered = operand == kOutput ? layout_.buffers_output() : layout_.staged[operand];
   const auto where_used = [&](Share share) {
     if (!is_buffered) return share;
-    return Share{share.elements, 1, share.elements * compute_bytes_};
+    return Share{share.elements, 1, share.elements * staged_bytes_[operand]};
   };
   const Share whole = where_used(in_memory);
   Share sliver = where_used(footprints_.share(operand, sliver_));
-  const bool is_strided = is_buffered && operand == 1 && sliver_[0] < box[0];
+  const bool is_strided =
+      is_buffered && operand == 1 && layout_.strategy != Strategy::loops && sliver_[0] < box[0];
   if (is_strided) {
-    const auto row_bytes = static_cast<double>(sliver_[0] * compute_bytes_);
+    const auto row_bytes = static_cast<double>(sliver_[0] * staged_bytes_[operand]);
     sliver.run_bytes *= std::ceil(row_bytes / tuning::kLineBytes) * tuning::kLineBytes / row_bytes;
   }
   const auto l1 = static_cast<double>(target_.l1_bytes);
@@ -151,7 +160,7 @@ double CoreCosts::reload_cycles(int operand, Box box, const Share& in_memory) co
 double CoreCosts::kernel_cycles(Box box, const Shares& shares) {
   const double arithmetic = arithmetic_cycles(box, shares[kOutput].elements);
   double reloads = 0;
-  for (int input = 0; input < inputs_; ++input) reloads += reload_cycles(input, box, shares[input]);
+  for (const int input : inputs_) reloads += reload_cycles(input, box, shares[input]);
   if (layout_.writing != Writing::streamed || layout_.staged[kOutput]) {
     reloads += reload_cycles(kOutput, box, shares[kOutput]);
   }
@@ -201,7 +210,8 @@ double CoreCosts::staging_cycles(int operand, Box box, const Share& share) const
       per_vector *= shortness(in_buffer);
     }
   }
-  const Share buffer = {share.elements, 1, share.elements * compute_bytes_};
+  per_vector = std::max(per_vector, expression_cycles_[operand]);
+  const Share buffer = {share.elements, 1, share.elements * staged_bytes_[operand]};
   const double far =
       buffer.missing_from(static_cast<double>(target_.l2_bytes), tuning::kL2ShareOfOneInput);
   return tuning::kBoxCycles / 2 + share.elements / lanes_ * per_vector +

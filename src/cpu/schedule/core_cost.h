@@ -47,9 +47,10 @@ class CoreCosts {
   const Target& target_;
   Footprints footprints_;
   RegisterTiler tiler_;
-  int inputs_;
+  OperandList inputs_;
   int lanes_;
-  int compute_bytes_;
+  std::array<int, kOperands> staged_bytes_ = {};
+  std::array<double, kOperands> expression_cycles_ = {};  // for a vector
   int first_reduced_;
   double all_terms_;
   std::vector<std::pair<Plane, RegisterTile>> known_tiles_;

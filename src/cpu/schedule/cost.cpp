@@ -32,17 +32,21 @@ double moving_cycles(double runs, double run_bytes, const tuning::Supply& supply
 /// How many boxes there are along the loops of each kind.
 struct BoxCosts::Counts {
   /// For each operand, along the loops in which it is constant: for the output, the reduced ones.
-  std::array<double, kOperands> absent = {1, 1, 1};
-  double batch = 1;
-  double full = 1;  // all boxes, as a number of full ones
+  std::array<double, kOperands> absent = {1, 1, 1, 1, 1, 1, 1, 1};
+  double outputs = 1;  // along the kept loops
+  double batch = 1;    // along those of them in which no input of a pair is constant
+  double full = 1;     // all boxes, as a number of full ones
   int ragged = 0;
 
-  [[nodiscard]] double outputs() const { return absent[0] * absent[1] * batch; }
   [[nodiscard]] double reduced() const { return absent[kOutput]; }
 
   /// How often each operand is swept.
-  [[nodiscard]] std::array<double, kOperands> sweeps(int resident, double threads) const {
-    std::array<double, kOperands> result = {1, 1, 1};
+  [[nodiscard]] std::array<double, kOperands> sweeps(bool is_pairwise, int resident,
+                                                     double threads) const {
+    std::array<double, kOperands> result = absent;
+    result[kOutput] = 1;
+    if (!is_pairwise) return result;
+    result[0] = result[1] = 1;
     const int still = resident == 1 ? 1 : 0;
     const int moving = 1 - still;
     if (absent[still] * reduced() > 1) result[moving] = absent[moving];
@@ -83,9 +87,10 @@ BoxCosts::BoxCosts(const Formula& formula, const Layout& layout, const Target& t
       threads_(threads),
       may_split_(may_split),
       compute_bytes_(size_of(formula.compute_type())),
+      operands_(formula.operands()),
+      is_pairwise_(formula.is_pairwise()),
       core_(formula, layout, target) {
-  for (int operand = 0; operand < kOperands; ++operand)
-    all_bytes_ += core_.footprints().total_bytes(operand);
+  for (const int operand : operands_) all_bytes_ += core_.footprints().total_bytes(operand);
   if (!may_split || core::real_part(formula.compute_type()) != DType::f32) return;
   least_parts_ = std::min(std::ceil(terms_of(layout.loops) / kMostSingleTermsInPart), 1e15);
 }
@@ -99,21 +104,27 @@ BoxCosts::Counts BoxCosts::count_boxes(Box box) const {
     const auto count = static_cast<double>(divide_up(loop.extent, box[n]));
     counts.ragged += static_cast<int>(loop.extent % box[n] != 0);
     counts.full *= exact + tuning::kRaggedShare * (count - exact);
-    double* kind = &counts.batch;
-    if (loop.reduced) {
-      kind = &counts.absent[kOutput];
-    } else if (formula_.inputs() == 2 && (loop.strides[0] == 0 || loop.strides[1] == 0)) {
-      kind = &counts.absent[loop.strides[1] == 0 ? 1 : 0];
+    (loop.reduced ? counts.absent[kOutput] : counts.outputs) *= count;
+    for (const int operand : operands_) {
+      const bool is_in_pair = is_pairwise_ && operand < 2;
+      if (operand != kOutput && !is_in_pair && loop.strides[operand] == 0)
+        counts.absent[operand] *= count;
     }
-    *kind *= count;
+    if (!is_pairwise_ || loop.reduced) continue;
+    if (loop.strides[0] == 0 || loop.strides[1] == 0) {
+      counts.absent[loop.strides[1] == 0 ? 1 : 0] *= count;
+    } else {
+      counts.batch *= count;
+    }
   }
   return counts;
 }
 
 bool BoxCosts::is_allowed(Box box, const Counts& counts, const Shares& shares) const {
   double buffers = 0;
-  for (int operand = 0; operand < kOperands; ++operand) {
-    if (layout_.staged[operand]) buffers += shares[operand].elements * compute_bytes_;
+  for (const int operand : operands_) {
+    if (layout_.staged[operand])
+      buffers += shares[operand].elements * formula_.staged_bytes(operand);
   }
   if (layout_.writing == Writing::drained) buffers += shares[kOutput].bytes();
   const bool can_accumulate = layout_.staged[kOutput] ||
@@ -131,7 +142,7 @@ BoxCosts::Split BoxCosts::split_among_threads(const Counts& counts) const {
   const auto split_in = [&](double parts) {
     const double unevenness = std::ceil(counts.reduced() / parts) * parts / counts.reduced();
     return Split{
-        parts, busiest_share(counts.outputs() * parts, threads) * unevenness,
+        parts, busiest_share(counts.outputs * parts, threads) * unevenness,
         parts > 1 ? tuning::kTeamCycles + 2 * parts * bytes / tuning::kFromL3.bytes_per_cycle : 0};
   };
   const Split fewest = split_in(least_parts_);
@@ -173,9 +184,9 @@ double BoxCosts::eviction_cycles(const Shares& shares) const {
   double bytes = 0;
   double fetched = 0;
   double conflicting = 0;
-  for (int operand = 0; operand < kOperands; ++operand) {
+  for (const int operand : operands_) {
     const Share& share = shares[operand];
-    if (layout_.staged[operand]) bytes += share.elements * compute_bytes_;
+    if (layout_.staged[operand]) bytes += share.elements * formula_.staged_bytes(operand);
     if (operand == kOutput && layout_.writing != Writing::cached) {
       if (layout_.writing == Writing::drained) bytes += share.bytes();
       continue;
@@ -201,7 +212,8 @@ BoxCosts::Sweep BoxCosts::sweep(int operand, Box box, const Counts& counts,
     return result;
   }
   const double bytes_in_batch = core_.footprints().total_bytes(operand) / counts.batch;
-  result.first_fetch = boxes * fetch_cycles(operand, share, all_bytes_);
+  result.first_fetch =
+      boxes * fetch_cycles(operand, share, std::max(all_bytes_, layout_.cold_bytes[operand]));
   result.later_fetch = boxes * fetch_cycles(operand, share, 2 * bytes_in_batch);
   if (!layout_.staged[operand]) {
     result.lost = share.missing_from(static_cast<double>(target_.l2_bytes), tuning::kL2Share);
@@ -219,13 +231,13 @@ BoxCosts::Sweep BoxCosts::sweep(int operand, Box box, const Counts& counts,
 Traversal BoxCosts::traverse(int resident, const Counts& counts, const Sweeps& sweeps,
                              double threads, double computing, double evictions) const {
   using enum Sweep::Fetching;
-  const std::array<double, kOperands> times = counts.sweeps(resident, threads);
+  const std::array<double, kOperands> times = counts.sweeps(is_pairwise_, resident, threads);
   Traversal traversal = {resident};
   double streaming = 0;  // traffic that goes on during the computing by itself
   double listed = 0;     // and that which does so with a prefetch table
   double unlisted = 0;   // what the kernel waits for that, without one
   double apart = 0;
-  for (int operand = 0; operand < kOperands; ++operand) {
+  for (const int operand : operands_) {
     const Sweep& sweep = sweeps[operand];
     const double fetches = times[operand] + sweep.lost * (counts.absent[operand] - times[operand]);
     const double traffic = sweep.first_fetch + (fetches - 1) * sweep.later_fetch;
@@ -258,21 +270,20 @@ Traversal BoxCosts::estimate(Box box) {
   Traversal best = {.cycles = std::numeric_limits<double>::infinity()};
   const Counts counts = count_boxes(box);
   Shares shares;
-  for (int operand = 0; operand < kOperands; ++operand)
-    shares[operand] = core_.footprints().share(operand, box);
+  for (const int operand : operands_) shares[operand] = core_.footprints().share(operand, box);
   if (!is_allowed(box, counts, shares)) return best;
   const double kernel = core_.kernel_cycles(box, shares);
   if (kernel > tuning::kMostBoxCycles) return best;
 
   Sweeps sweeps;
-  for (int operand = 0; operand < kOperands; ++operand) {
-    if (formula_.has(operand)) sweeps[operand] = sweep(operand, box, counts, shares[operand]);
-  }
+  for (const int operand : operands_)
+    sweeps[operand] = sweep(operand, box, counts, shares[operand]);
   const Split split = split_among_threads(counts);
   const double evictions = counts.full * eviction_cycles(shares);
   const bool output_must_stay = layout_.buffers_output() && counts.reduced() > 1;
   for (const int resident : {kOutput, 0, 1}) {
-    if (resident != kOutput && (counts.absent[resident] == 1 || output_must_stay)) continue;
+    if (resident != kOutput && (!is_pairwise_ || counts.absent[resident] == 1 || output_must_stay))
+      continue;
     const Traversal traversal =
         traverse(resident, counts, sweeps, threads_ / split.parts, counts.full * kernel, evictions);
     if (traversal.cycles < best.cycles) best = traversal;
@@ -292,15 +303,15 @@ double BoxCosts::least_cycles() {
   for (const Loop& loop : layout_.loops) whole.push_back(loop.extent);
   const double cycles = core_.arithmetic_cycles(whole, elements_of(layout_.loops, kOutput));
   double staging = 0;
-  for (int operand = 0; operand < kOperands; ++operand) {
+  for (const int operand : operands_) {
     // Smaller boxes may keep to a faster cache.
     staging += 0.6 * core_.staging_cycles(operand, whole, core_.footprints().share(operand, whole));
   }
   double traffic = 0;
-  for (int operand = 0; operand < kOperands; ++operand) {
+  for (const int operand : operands_) {
     const Share all = {1, 1, core_.footprints().total_bytes(operand)};
     if (operand != kOutput || layout_.writing == Writing::cached) {
-      traffic += fetch_cycles(operand, all, all_bytes_);
+      traffic += fetch_cycles(operand, all, std::max(all_bytes_, layout_.cold_bytes[operand]));
     } else {
       (layout_.buffers_output() ? staging : traffic) +=
           all.run_bytes / tuning::kStreamedOut.bytes_per_cycle;

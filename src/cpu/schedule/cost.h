@@ -57,6 +57,8 @@ class BoxCosts {
   int threads_;
   bool may_split_;
   int compute_bytes_;
+  OperandList operands_;
+  bool is_pairwise_;
   double least_parts_ = 1;
   double all_bytes_ = 0;
   CoreCosts core_;

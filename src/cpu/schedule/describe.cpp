@@ -16,11 +16,16 @@ std::string sizes(const std::vector<Loop>& loops, Size size) {
   return (groups[0].empty() ? "1" : groups[0]) + (groups[1].empty() ? "" : "/" + groups[1]);
 }
 
+std::string name_of(int operand, const Layout& layout) {
+  if (operand == kOutput) return "output";
+  if (layout.strategy == Strategy::loops) return "input " + std::to_string(operand);
+  return operand == 0 ? "left" : "right";
+}
+
 }  // namespace
 
 std::string describe_schedule(const Schedule& schedule, const Nest& compute) {
   constexpr std::array<const char*, 4> kStrategies = {"packed", "in place", "lanes", "loops"};
-  constexpr std::array<const char*, kOperands> kNames = {"left", "right", "output"};
   const Layout& layout = schedule.layout;
   std::string text = kStrategies[static_cast<int>(layout.strategy)];
   text += ": tile " + sizes(compute.loops, [&](std::size_t n) { return compute.loops[n].tile; });
@@ -28,8 +33,8 @@ std::string describe_schedule(const Schedule& schedule, const Nest& compute) {
   text += " of " + sizes(layout.loops, [&](std::size_t n) { return layout.loops[n].extent; });
   const char* separator = ", buffers for ";
   for (int operand = 0; operand < kOperands; ++operand) {
-    if (!layout.staged[layout.swapped && operand != kOutput ? 1 - operand : operand]) continue;
-    text.append(separator).append(kNames[operand]);
+    if (!layout.staged[layout.swapped && operand < 2 ? 1 - operand : operand]) continue;
+    text.append(separator).append(name_of(operand, layout));
     separator = " and ";
   }
   if (layout.writing == Writing::streamed) text += ", streamed";

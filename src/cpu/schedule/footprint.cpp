@@ -8,8 +8,7 @@
 namespace einsmith::cpu {
 
 Footprints::Footprints(const Formula& formula, const Layout& layout) : loops_(layout.loops) {
-  for (int operand = 0; operand < kOperands; ++operand) {
-    if (!formula.has(operand)) continue;
+  for (const int operand : formula.operands()) {
     orders_[operand] = memory_order(loops_, operand);
     element_bytes_[operand] = formula.element_bytes(operand);
     total_bytes_[operand] = elements_of(loops_, operand) * element_bytes_[operand];

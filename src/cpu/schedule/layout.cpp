@@ -47,6 +47,18 @@ int find_run(std::vector<Loop>& loops, const std::vector<int>& in_place, std::in
   return static_cast<int>(end - loops.begin());
 }
 
+/// Lets a staging copy move whole vectors.
+void fit_grains_to_copies(Layout& layout, const Formula& formula, const Target& target) {
+  const int lanes = formula.lanes(target.vector_bytes);
+  for (const int operand : formula.operands()) {
+    if (!layout.staged[operand]) continue;
+    for (Loop& loop : layout.loops) {
+      const bool is_innermost = loop.strides[operand] == formula.element_bytes(operand);
+      if (is_innermost) loop.tile = std::lcm(loop.tile, std::min(lanes, 8));
+    }
+  }
+}
+
 /// Sets the sizes that boxes should be multiples of.
 void set_grains(Layout& layout, const Formula& formula, const Target& target) {
   std::vector<Loop>& loops = layout.loops;
@@ -71,21 +83,27 @@ void set_grains(Layout& layout, const Formula& formula, const Target& target) {
   const auto reduced = std::ranges::find_if(loops, &Loop::reduced);
   if (reduced != loops.end()) reduced->tile = tuning::kUnrolledTerms;
 
-  for (int operand = 0; operand < kOperands; ++operand) {
-    if (!layout.staged[operand]) continue;
-    for (Loop& loop : loops) {
-      const bool is_innermost = loop.strides[operand] == formula.element_bytes(operand);
-      if (is_innermost) loop.tile = std::lcm(loop.tile, std::min(lanes, 8));
-    }
-  }
+  fit_grains_to_copies(layout, formula, target);
+}
+
+/// Whether register tiles can apply the write expression themselves, as they store.
+bool writes_from_tiles(const Formula& formula) {
+  const int bytes = size_of(formula.compute_type());
+  const auto fits_lanes = [&](const core::Node& node) { return size_of(node.dtype) <= bytes; };
+  return formula.element_bytes(kOutput) == bytes &&
+         std::ranges::all_of(formula.write.nodes, fits_lanes) &&
+         formula.write.instructions() <= tuning::kMostWriteInstructionsInTile;
 }
 
 std::optional<Layout> register_layout(const Formula& formula, const std::vector<Loop>& loops,
                                       Role in_lanes, const std::array<bool, kOperands>& staged) {
   std::vector<int> in_place;  // of the operands that vary along the run
   int largest = 1;
-  for (int operand = 0; operand < kOperands; ++operand) {
-    if (!staged[operand] && !formula.is_plain(operand)) return std::nullopt;
+  for (const int operand : {0, 1, kOutput}) {
+    if (!staged[operand] &&
+        !(operand == kOutput ? writes_from_tiles(formula) : formula.is_plain(operand))) {
+      return std::nullopt;
+    }
     if (operand == 0 && in_lanes == Role::column) continue;
     if (!staged[operand]) in_place.push_back(operand);
     if (elements_of(loops, operand) > elements_of(loops, largest)) largest = operand;
@@ -137,9 +155,11 @@ std::vector<Writing> list_writings(const Problem& problem, const Target& target)
   const int bytes = problem.formula.element_bytes(kOutput);
   const std::vector<int> order = memory_order(problem.loops, kOutput);
   // An output that the last cache can hold is better left there for whoever reads it next.
-  if (elements_of(problem.loops, kOutput) * bytes <=
-          tuning::kL3Share * static_cast<double>(target.l3_bytes) ||
-      order.empty() || problem.loops[order[0]].strides[kOutput] != bytes) {
+  const double size =
+      std::max(elements_of(problem.loops, kOutput) * bytes, problem.cold_bytes[kOutput]);
+  if (size <= tuning::kL3Share * static_cast<double>(target.l3_bytes) ||
+      problem.formula.is_in_place || order.empty() ||
+      problem.loops[order[0]].strides[kOutput] != bytes) {
     return {Writing::cached};
   }
   const bool has_whole_lines = std::ranges::all_of(order, [&](int n) {
@@ -173,18 +193,68 @@ void add_register_layouts(std::vector<Layout>& layouts, const Problem& problem, 
     if (std::ranges::none_of(loops, [&](const Loop& loop) { return role_of(loop) == in_lanes; })) {
       continue;
     }
-    for (int choice = 0; choice < 1 << kOperands; ++choice) {
-      const std::array<bool, kOperands> staged = {(choice & 1) != 0, (choice & 2) != 0,
-                                                  (choice & 4) != 0};
+    for (int choice = 0; choice < 8; ++choice) {
+      std::array<bool, kOperands> staged = {(choice & 1) != 0, (choice & 2) != 0};
+      staged[kOutput] = (choice & 4) != 0;
       std::optional<Layout> layout = register_layout(formula, loops, in_lanes, staged);
       if (!layout) continue;
       layout->swapped = swapped;
       layout->writing = writing;
+      layout->cold_bytes = problem.cold_bytes;
+      if (swapped) std::swap(layout->cold_bytes[0], layout->cold_bytes[1]);
       set_grains(*layout, formula, target);
       align_grain(*layout, formula);
       layouts.push_back(*std::move(layout));
     }
   }
+}
+
+Layout loop_layout(const Problem& problem, LoopTile tile) {
+  return {.cold_bytes = problem.cold_bytes,
+          .loops = std::move(tile.loops),
+          .term_cycles = tile.term_cycles,
+          .output_cycles = tile.output_cycles};
+}
+
+/// For elementwise work on inputs that lie across the output: each is staged in the output's order
+/// by a transpose of its own, and the kernel that computes then sees only rows.
+std::optional<Layout> aligned_layout(const Problem& problem, const Target& target) {
+  const Formula& formula = problem.formula;
+  const std::vector<int> order = memory_order(problem.loops, kOutput);
+  const bool is_mere_copy = formula.inputs.size() == 1 && formula.term_instructions() <= 4;
+  if (order.size() < 2 || is_mere_copy) return std::nullopt;
+
+  std::array<bool, kOperands> staged = {};
+  Formula computed = formula;
+  std::vector<Loop> loops = problem.loops;
+  for (const int input : formula.read_inputs()) {
+    if (problem.loops[order[0]].strides[input] == 0 || formula.inputs[input].is_position ||
+        memory_order(problem.loops, input).front() == order[0]) {
+      continue;
+    }
+    staged[input] = true;
+    computed.stage(input);
+    std::int64_t stride = formula.staged_bytes(input);
+    for (const int n : order) {
+      if (loops[n].strides[input] == 0) continue;
+      loops[n].strides[input] = stride;
+      stride *= loops[n].extent;
+    }
+  }
+  if (std::ranges::count(staged, true) == 0) return std::nullopt;
+
+  LoopTile tile = tile_loops(computed, loops, target);
+  const int run_end = tile.lane_loops;
+  Layout layout = loop_layout(problem, std::move(tile));
+  layout.staged = staged;
+  layout.run_end = run_end;
+  for (Loop& loop : layout.loops) {
+    loop.strides = std::ranges::find(problem.loops, loop.strides[kOutput], [](const Loop& other) {
+                     return other.strides[kOutput];
+                   })->strides;
+  }
+  fit_grains_to_copies(layout, formula, target);
+  return layout;
 }
 
 /// Rows of a whole and even number of lines would compete for a part of the cache's sets.
@@ -197,20 +267,26 @@ std::int64_t pad_row(std::int64_t bytes) {
 
 std::vector<Layout> list_layouts(const Problem& problem, const Target& target) {
   const Formula& formula = problem.formula;
-  const LoopTile tile = tile_loops(formula, problem.loops, target);
+  const bool suits_register_tiles =
+      formula.is_pairwise() &&
+      formula.combine.instructions() <= tuning::kMostTermInstructionsInTile;
+  std::vector<Layout> nests = {loop_layout(problem, tile_loops(formula, problem.loops, target))};
+  if (formula.reduction && !formula.is_plain(kOutput)) {
+    nests.push_back(nests.front());
+    nests.back().staged[kOutput] = true;
+  }
+  if (!formula.reduction && !suits_register_tiles) {
+    if (auto aligned = aligned_layout(problem, target)) nests.push_back(*std::move(aligned));
+  }
+
   std::vector<Layout> layouts;
   for (const Writing writing : list_writings(problem, target)) {
-    Layout plain = {.writing = writing,
-                    .loops = tile.loops,
-                    .term_cycles = tile.term_cycles,
-                    .output_cycles = tile.output_cycles};
-    align_grain(plain, formula);
-    layouts.push_back(plain);
-    if (formula.reduction && !formula.is_plain(kOutput)) {
-      plain.staged[kOutput] = true;
-      layouts.push_back(std::move(plain));
+    for (Layout nest : nests) {
+      nest.writing = writing;
+      align_grain(nest, formula);
+      layouts.push_back(std::move(nest));
     }
-    if (formula.inputs() < 2) continue;
+    if (!suits_register_tiles) continue;
     for (const bool swapped : {false, true})
       add_register_layouts(layouts, problem, swapped, writing, target);
   }
@@ -223,9 +299,9 @@ RegisterTiler tiler_for(const Layout& layout, const Formula& formula, const Targ
 }
 
 BufferShape shape_buffer(const Layout& layout, std::span<const std::int64_t> box, int operand,
-                         int element_bytes) {
+                         const Formula& formula) {
   const std::vector<Loop>& loops = layout.loops;
-  BufferShape shape = {std::vector<std::int64_t>(loops.size()), element_bytes};
+  BufferShape shape = {std::vector<std::int64_t>(loops.size()), formula.staged_bytes(operand)};
   const auto place = [&](const auto& is_chosen) {
     for (int n = 0; n < std::ssize(loops); ++n) {
       if (loops[n].strides[operand] == 0 || shape.strides[n] != 0 || !is_chosen(n)) continue;

@@ -26,6 +26,7 @@ struct Layout {
   bool swapped = false;  // whether the problem's inputs are exchanged, here and in `loops`
   std::array<bool, kOperands> staged = {};
   Writing writing = Writing::cached;
+  std::array<double, kOperands> cold_bytes = {};  // the problem's
 
   /// In the kernel's order. Boxes are best cut at multiples of each loop's `tile`.
   std::vector<Loop> loops;
@@ -58,6 +59,6 @@ struct BufferShape {
 };
 
 BufferShape shape_buffer(const Layout& layout, std::span<const std::int64_t> box, int operand,
-                         int element_bytes);
+                         const Formula& formula);
 
 }  // namespace einsmith::cpu

@@ -13,6 +13,13 @@
 namespace einsmith::cpu {
 namespace {
 
+int most_vectors_in_body(const Formula& formula) {
+  const double each =
+      formula.term_instructions() + (formula.reduction ? 0 : formula.write.instructions());
+  const double fitting = tuning::kMostInstructionsInBody / std::max(each, 1.0);
+  return std::clamp(static_cast<int>(fitting), 2, tuning::kMostVectorsInBody);
+}
+
 /// Builds the tile whose lanes follow one operand, the guide.
 class Tiler {
  public:
@@ -22,9 +29,12 @@ class Tiler {
         loops_(loops),
         guide_(guide),
         lanes_(formula.lanes(target.vector_bytes)),
-        registers_per_sum_(core::is_complex(formula.compute_type()) ? 2 : 1) {
+        registers_per_sum_(core::is_complex(formula.compute_type()) ? 2 : 1),
+        inputs_(formula.read_inputs()),
+        instructions_(formula.term_instructions()),
+        most_vectors_(most_vectors_in_body(formula)) {
     for (Loop& loop : loops_) loop.tile = 1;
-    for (int operand = 0; operand < kOperands; ++operand) {
+    for (const int operand : formula.operands()) {
       orders_[operand] = memory_order(loops_, operand);
     }
   }
@@ -32,7 +42,7 @@ class Tiler {
   LoopTile build() && {
     choose_run();
     lengthen_run();
-    for (int input = 0; input < formula_.inputs(); ++input) follow_memory(input);
+    for (const int input : inputs_) follow_memory(input);
     unroll_reduced();
     unroll_kept();
     return finish();
@@ -65,15 +75,19 @@ class Tiler {
 
   /// Sums wait in registers, and leave some for the inputs.
   [[nodiscard]] int most_kept_vectors() const {
-    if (terms() <= 2) return tuning::kMostVectorsInBody;
-    const int spare = formula_.is_multiply_add() || formula_.inputs() == 1 ? 0 : 3;
-    return (target_.vector_registers * 5 / 8 - spare) / registers_per_sum_;
+    if (terms() <= 2) return most_vectors_;
+    int spare = instructions_ <= 2 * registers_per_sum_ &&
+                        (formula_.is_multiply_add() || inputs_.size() == 1)
+                    ? 0
+                    : 3;
+    if (instructions_ > tuning::kMostTermInstructionsInTile) spare = 6;
+    return std::min(most_vectors_, (target_.vector_registers * 5 / 8 - spare) / registers_per_sum_);
   }
 
   /// Grows a loop's tile towards `wanted`, as far as the budgets allow.
   void grow(int n, std::int64_t wanted) {
     Loop& loop = loops_[n];
-    int most = tuning::kMostVectorsInBody * loop.tile / vectors(true);
+    int most = most_vectors_ * loop.tile / vectors(true);
     if (!loop.reduced) most = std::min(most, most_kept_vectors() * loop.tile / vectors(false));
     const auto tile = static_cast<int>(std::min<std::int64_t>({wanted, loop.extent, most}));
     if (tile <= loop.tile) return;
@@ -118,14 +132,19 @@ class Tiler {
   }
 
   [[nodiscard]] bool is_direct(int operand) const {
+    if (operand != kOutput && formula_.inputs[operand].is_position) return true;
     const int adjacent = adjacent_lanes(operand);
     return adjacent == 0 || adjacent >= std::min(lanes_, run_points());
+  }
+
+  [[nodiscard]] bool is_read_for_terms(int input) const {
+    return formula_.inputs[input].host != kOutput;
   }
 
   void lengthen_run() {
     if (run_.empty()) return;
     bool is_gathered = false;
-    for (int input = 0; input < formula_.inputs(); ++input) is_gathered |= !is_direct(input);
+    for (const int input : inputs_) is_gathered |= is_read_for_terms(input) && !is_direct(input);
     int wanted = 4;
     if (is_gathered) {
       wanted = std::max(1, tuning::kLineBytes / target_.vector_bytes);
@@ -148,7 +167,7 @@ class Tiler {
 
   /// Unrolls an input's innermost loops, so that what is loaded for one vector serves others.
   void follow_memory(int input) {
-    if (is_direct(input)) return;
+    if (is_direct(input) || !is_read_for_terms(input)) return;
     const std::int64_t wanted = formula_.reduction ? 16 : tuning::kLineBytes;
     std::int64_t covered = formula_.element_bytes(input);
     for (const int n : orders_[input]) {
@@ -163,7 +182,7 @@ class Tiler {
 
   /// The loops of one kind, in the order that suits the largest operand that varies in them.
   [[nodiscard]] std::vector<int> ordered(bool reduced) const {
-    const int larger = elements_of(loops_, 1) > elements_of(loops_, 0) ? 1 : 0;
+    const int larger = largest_input_of(loops_);
     const bool input_leads = 2 * elements_of(loops_, kOutput) <= elements_of(loops_, larger);
     std::vector<int> order;
     const auto include = [&](int n) {
@@ -171,7 +190,7 @@ class Tiler {
         order.push_back(n);
       }
     };
-    for (const int operand : {input_leads ? larger : kOutput, larger, 1 - larger}) {
+    for (const int operand : {input_leads ? larger : kOutput, larger, larger == 0 ? 1 : 0}) {
       if (!reduced || !formula_.keeps_order) std::ranges::for_each(orders_[operand], include);
     }
     for (int n = 0; n < std::ssize(loops_); ++n) include(n);
@@ -191,7 +210,11 @@ class Tiler {
   void unroll_kept() {
     const int wanted = terms() > 2 ? tuning::kSumsInFlight / registers_per_sum_ : 4;
     const std::vector<int> order = ordered(false);
-    for (int input = 0; input < formula_.inputs() && formula_.inputs() == 2; ++input) {
+    for (const int input : inputs_) {
+      if (inputs_.size() == 1 || !is_read_for_terms(input) || formula_.inputs[input].is_constant)
+        continue;
+      // Beside more arithmetic a load is free, and fewer streams are easier to fetch.
+      if (!formula_.is_pairwise() && !formula_.reduction && is_direct(input)) continue;
       const auto reused = std::ranges::find_if(
           order, [&](int n) { return loops_[n].strides[input] == 0 && !in_run(n); });
       if (reused == order.end()) continue;
@@ -233,14 +256,16 @@ class Tiler {
 
   LoopTile finish() {
     double moves = 0;
-    for (int input = 0; input < formula_.inputs(); ++input) {
+    for (const int input : inputs_) {
+      if (!is_read_for_terms(input)) continue;
       double uses = adjacent_lanes(input) == 0 ? run_vectors() : 1;
       for (int n = 0; n < std::ssize(loops_); ++n) {
         if (!in_run(n) && loops_[n].strides[input] == 0) uses *= loops_[n].tile;
       }
       moves += vector_cycles(input) / uses;
     }
-    double arithmetic = tuning::kMultiplyAddCycles * registers_per_sum_;
+    double arithmetic = std::max(tuning::kMultiplyAddCycles * registers_per_sum_,
+                                 tuning::kInstructionCycles * instructions_);
     if (terms() > tuning::kShortSum && !run_is_reduced()) {
       arithmetic = std::max(arithmetic, tuning::kMultiplyAddLatency / vectors(false));
     }
@@ -257,9 +282,14 @@ class Tiler {
     LoopTile result;
     result.term_cycles = (std::max(moves, arithmetic) + 1.0 / vectors(true)) / filled;
     const double start = terms() > tuning::kShortSum ? tuning::kTileCycles : 1;
-    result.output_cycles = run_is_reduced()
-                               ? tuning::kLaneReductionCycles + start / vectors(false)
-                               : (vector_cycles(kOutput) + start / vectors(false)) / filled;
+    const double writing = formula_.write.instructions() * tuning::kInstructionCycles;
+    if (run_is_reduced()) {
+      result.output_cycles = tuning::kLaneReductionCycles + (start + writing) / vectors(false);
+    } else {
+      double cycles = vector_cycles(kOutput) + writing + start / vectors(false);
+      for (const int rider : formula_.hosted_by(kOutput)) cycles += vector_cycles(rider);
+      result.output_cycles = cycles / filled;
+    }
 
     // Unrolled loops go by the order in which they were chosen, which keeps few loads waiting.
     std::vector<int> order = run_;
@@ -279,6 +309,9 @@ class Tiler {
   int guide_;
   int lanes_;
   int registers_per_sum_;
+  OperandList inputs_;
+  double instructions_;  // for a vector of terms
+  int most_vectors_;
   std::array<std::vector<int>, kOperands> orders_;
   std::vector<int> run_;       // the loops in the lanes, innermost first
   std::vector<int> unrolled_;  // the others that have a tile
@@ -294,7 +327,9 @@ LoopTile tile_loops(const Formula& formula, const std::vector<Loop>& loops, cons
 
   LoopTile best = Tiler(formula, loops, target, kOutput).build();
   // Without a reduction, stores are never rarer than loads.
-  for (int guide = 0; guide < formula.inputs() && formula.reduction; ++guide) {
+  for (const int guide : formula.hosted_by(Input::kCombined)) {
+    if (!formula.reduction) break;
+    if (formula.inputs[guide].is_constant) continue;
     LoopTile other = Tiler(formula, loops, target, guide).build();
     const bool reorders = other.lane_loops > 0 && other.loops[0].reduced;
     if (cycles(other) < cycles(best) && !(reorders && formula.keeps_order)) best = std::move(other);

@@ -54,15 +54,16 @@ PrefetchTable plan_prefetches(const Schedule& schedule, const Formula& formula,
 
   std::array<std::vector<std::int32_t>, kOperands> lines;
   double all_bytes = 0;
-  for (int operand = 0; operand < kOperands; ++operand) {
-    if (!formula.has(operand)) continue;
-    all_bytes += elements_of(schedule.layout.loops, operand) * formula.element_bytes(operand);
+  for (const int operand : formula.operands()) {
+    all_bytes +=
+        std::max(schedule.layout.cold_bytes[operand],
+                 elements_of(schedule.layout.loops, operand) * formula.element_bytes(operand));
   }
   if (all_bytes <= static_cast<double>(target.l2_bytes) * schedule.threads) return table;
 
   std::int64_t all_lines = 0;
   for (int operand = 0; operand < kOperands; ++operand) {
-    if (!schedule.traversal.prefetched[operand]) continue;
+    if (!schedule.traversal.prefetched[operand] || !formula.has(operand)) continue;
     lines[operand] = lines_of(schedule, operand, formula.element_bytes(operand));
     all_lines += std::ssize(lines[operand]);
   }

@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "core/message.h"
+
 namespace einsmith::cpu {
 namespace {
 
@@ -21,7 +23,66 @@ bool continues(const Loop& inner, const Loop& outer) {
 
 bool runs_backwards(const Loop& loop) {
   if (!loop.reduced) return loop.strides[kOutput] < 0;
-  return loop.strides[0] + loop.strides[1] < 0;
+  return std::accumulate(loop.strides.begin(), loop.strides.end(), std::int64_t{0}) < 0;
+}
+
+using Accesses = std::array<const planner::Access*, kOperands>;
+
+/// Fills in the formula's inputs.
+Accesses list_operands(const planner::Step& step, Formula& formula) {
+  static_assert(planner::kMostInputs == kOutput);
+  Accesses accesses = {};
+  const auto add = [&](const planner::Access& access, int host) {
+    if (formula.inputs.size() == kOutput) {
+      core::fail(ErrorCode::unsupported, "a step reads more than ", kOutput, " arrays");
+    }
+    accesses[formula.inputs.size()] = &access;
+    formula.inputs.push_back({access.dtype, {}, host, access.is_position});
+    if (host == Input::kCombined) formula.inputs.back().read = access.expression;
+  };
+  for (const planner::Access& input : step.inputs) add(input, Input::kCombined);
+  for (int host = 0; host < std::ssize(step.inputs); ++host) {
+    for (const planner::Access& rider : step.inputs[host].riders) add(rider, host);
+  }
+  for (const planner::Access& rider : step.output.riders) add(rider, kOutput);
+  accesses[kOutput] = &step.output;
+  return accesses;
+}
+
+/// Moves the reads into `combine`, and with no reduction the write too. Their riders become inputs
+/// like any other.
+void flatten(Formula& formula) {
+  core::Expression all;
+  std::array<int, kOperands> values = {};
+  for (const int input : formula.read_inputs()) {
+    values[input] = all.add_argument(input, formula.inputs[input].dtype);
+  }
+  const auto apply = [&](int operand) {
+    std::vector<int> arguments = {values[operand]};
+    for (const int rider : formula.hosted_by(operand)) arguments.push_back(values[rider]);
+    values[operand] = all.add_call(formula.expression(operand), arguments);
+  };
+  for (const int input : formula.hosted_by(Input::kCombined)) apply(input);
+  values[kOutput] = all.add_call(formula.combine, values);
+  if (!formula.reduction) apply(kOutput);
+  formula.combine = all.ending_at(values[kOutput]);
+  if (!formula.reduction) formula.write = core::Expression::identity(formula.compute_type());
+  for (const int n : formula.read_inputs()) {
+    Input& input = formula.inputs[n];
+    if (formula.reduction && input.host == kOutput) continue;
+    input.host = Input::kCombined;
+    input.read = core::Expression::identity(input.dtype);
+  }
+}
+
+/// A buffer has no room for a loop in which only a rider varies.
+bool riders_fit_hosts(const Problem& problem) {
+  return std::ranges::all_of(problem.formula.read_inputs(), [&](int input) {
+    const int host = problem.formula.inputs[input].host;
+    return host < 0 || std::ranges::none_of(problem.loops, [&](const Loop& loop) {
+             return loop.strides[host] == 0 && loop.strides[input] != 0;
+           });
+  });
 }
 
 }  // namespace
@@ -35,22 +96,27 @@ Problem simplify(const planner::Step& step) {
   Formula& formula = problem.formula;
   formula.combine = step.combine;
   formula.write = step.output.expression;
+  formula.is_in_place = step.is_in_place;
   if (problem.is_empty) return problem;
-  if (!has_no_terms) {
-    for (const planner::Access& input : step.inputs) formula.reads.push_back(input.expression);
+  const Accesses accesses = list_operands(step, formula);
+  if (has_no_terms) {
+    formula.combine = core::Expression::neutral(step.reduction, formula.compute_type());
+    for (Input& input : formula.inputs) {
+      if (input.host != kOutput) input = {.host = Input::kIdle};
+    }
   }
 
+  const OperandList operands = formula.operands();
   const int count = has_no_terms ? step.kept : static_cast<int>(step.extents.size());
+  problem.loops.reserve(count);
   for (int n = 0; n < count; ++n) {
     if (step.extents[n] == 1) continue;
     Loop loop = {step.extents[n], {}, n >= step.kept};
-    for (int operand = 0; operand < kOperands; ++operand) {
-      if (!formula.has(operand)) continue;
-      const planner::Access& access = operand == kOutput ? step.output : step.inputs[operand];
-      loop.strides[operand] = access.strides[n] * size_of(access.dtype);
+    for (const int operand : operands) {
+      loop.strides[operand] = accesses[operand]->strides[n] * formula.element_bytes(operand);
     }
     if (runs_backwards(loop)) {
-      for (int operand = 0; operand < kOperands; ++operand) {
+      for (const int operand : operands) {
         problem.origin[operand] += (loop.extent - 1) * loop.strides[operand];
         loop.strides[operand] = -loop.strides[operand];
       }
@@ -59,6 +125,16 @@ Problem simplify(const planner::Step& step) {
     problem.loops.push_back(loop);
   }
   merge_loops(problem.loops);
+
+  for (const int operand : operands) problem.cold_bytes[operand] = accesses[operand]->cold_bytes;
+  for (const int input : formula.read_inputs()) {
+    formula.inputs[input].is_constant = elements_of(problem.loops, input) == 1;
+  }
+  if (formula.reduction && step.inputs.empty()) {
+    core::fail(ErrorCode::unsupported, "a step reduces over no input");
+  }
+  const bool has_riders = formula.inputs.size() > step.inputs.size();
+  if (has_riders && (!formula.reduction || !riders_fit_hosts(problem))) flatten(formula);
   return problem;
 }
 
@@ -100,6 +176,12 @@ double elements_of(const std::vector<Loop>& loops, int operand) {
   return std::accumulate(loops.begin(), loops.end(), 1.0, [&](double count, const Loop& loop) {
     return loop.strides[operand] == 0 ? count : count * static_cast<double>(loop.extent);
   });
+}
+
+int largest_input_of(const std::vector<Loop>& loops) {
+  std::array<double, kOutput> counts;
+  for (int input = 0; input < kOutput; ++input) counts[input] = elements_of(loops, input);
+  return static_cast<int>(std::ranges::max_element(counts) - counts.begin());
 }
 
 double terms_of(const std::vector<Loop>& loops) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -9,11 +10,13 @@
 namespace einsmith::cpu {
 
 /// A step in its simplest form: strides in bytes, no loop of extent 1, and no two loops that one
-/// could replace. An empty reduction has no inputs and no reduced loops.
+/// could replace. Inputs are numbered as `CompiledStep::run` takes them. An empty reduction is
+/// replaced by its value.
 struct Problem {
   Formula formula;
   std::vector<Loop> loops;
   Offsets origin = {};  // where to start, since loops that ran backwards now run forwards
+  std::array<double, kOperands> cold_bytes = {};  // as in `planner::Access`
   bool is_empty = false;
 };
 
@@ -29,6 +32,9 @@ std::vector<int> memory_order(const std::vector<Loop>& loops, int operand);
 
 /// How many distinct indices an operand has.
 double elements_of(const std::vector<Loop>& loops, int operand);
+
+/// The input with the most distinct indices; the first of several.
+int largest_input_of(const std::vector<Loop>& loops);
 
 /// How many terms each sum has, and how many all have together.
 double terms_of(const std::vector<Loop>& loops);

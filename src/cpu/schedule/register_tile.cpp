@@ -46,8 +46,11 @@ RegisterTiler::RegisterTiler(const Formula& formula, const Target& target, bool 
   if (parts_ == 2) registers_ -= 1;
   if (both_in_lanes) registers_ -= parts_ == 2 ? 3 * narrowest_ - 2 : narrowest_ - 1;
   if (!formula.is_multiply_add()) {
-    registers_ -= tuning::kIntegerTemporaries;
-    sum_cycles_ = tuning::kIntegerTermCycles;
+    const bool is_real = core::is_float(formula.compute_type());
+    registers_ -= is_real ? tuning::kFloatTemporaries : tuning::kIntegerTemporaries;
+    sum_cycles_ = formula.combining_instructions() * tuning::kInstructionCycles;
+    if (!is_real || !formula.reduction)
+      sum_cycles_ = std::max(sum_cycles_, tuning::kIntegerTermCycles);
   }
 }
 

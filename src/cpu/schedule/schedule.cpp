@@ -5,7 +5,6 @@
 #include <limits>
 #include <utility>
 
-#include "core/dtype_traits.h"
 #include "cpu/tuning.h"
 
 namespace einsmith::cpu {
@@ -202,11 +201,10 @@ class BoxSearch {
 
 int useful_threads(const Problem& problem, const Target& target, int most) {
   const Formula& formula = problem.formula;
-  double cycles = tuning::kMultiplyAddCycles / formula.lanes(target.vector_bytes);
-  if (core::is_complex(formula.compute_type())) cycles *= 2;
-  cycles *= points_of(problem.loops);
-  for (int operand = 0; operand < kOperands; ++operand) {
-    if (!formula.has(operand)) continue;
+  double cycles = (std::max(formula.term_instructions(), 1.0) * points_of(problem.loops) +
+                   formula.write.instructions() * elements_of(problem.loops, kOutput)) *
+                  tuning::kMultiplyAddCycles / formula.lanes(target.vector_bytes);
+  for (const int operand : formula.operands()) {
     cycles += elements_of(problem.loops, operand) * formula.element_bytes(operand) /
               tuning::kFromL3.bytes_per_cycle;
   }
@@ -218,7 +216,7 @@ int useful_threads(const Problem& problem, const Target& target, int most) {
 std::vector<Schedule> rank_schedules(const Problem& problem, const Target& target,
                                      const ScheduleOptions& options, double margin) {
   const std::vector<Layout> layouts = list_layouts(problem, target);
-  const Formula swapped = problem.formula.inputs() == 2 ? problem.formula.swapped() : Formula{};
+  const Formula swapped = problem.formula.is_pairwise() ? problem.formula.swapped() : Formula{};
   const int threads = useful_threads(problem, target, options.threads);
 
   struct Candidate {

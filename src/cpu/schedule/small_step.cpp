@@ -17,15 +17,22 @@ Nest scalar_nest(const Problem& problem) {
   return nest;
 }
 
+double scalar_cycles(const Problem& problem) {
+  const Formula& formula = problem.formula;
+  const double term = formula.term_instructions() * tuning::kInstructionCycles;
+  const double write = formula.write.instructions() * tuning::kInstructionCycles;
+  return points_of(problem.loops) * std::max(term, tuning::kScalarTermCycles) +
+         elements_of(problem.loops, kOutput) * write;
+}
+
 class SmallStep final : public planner::CompiledStep {
  public:
   SmallStep(Problem problem, const Target& target)
       : problem_(std::move(problem)),
         target_(target),
         shared_(scalar_nest(problem_), target),
-        calls_left_(static_cast<int>(
-            tuning::kCompileCycles /
-            (points_of(problem_.loops) * tuning::kScalarTermCycles + tuning::kBoxCycles))) {}
+        calls_left_(static_cast<int>(tuning::kCompileCycles /
+                                     (scalar_cycles(problem_) + tuning::kBoxCycles))) {}
   ~SmallStep() override { delete own_.load(); }
   SmallStep(const SmallStep&) = delete;
   SmallStep& operator=(const SmallStep&) = delete;
@@ -35,7 +42,7 @@ class SmallStep final : public planner::CompiledStep {
       return step->run(inputs, output);
     if (calls_left_.fetch_sub(1, std::memory_order_relaxed) == 0) return own().run(inputs, output);
     NestArguments arguments;
-    for (int input = 0; input < problem_.formula.inputs(); ++input) {
+    for (const int input : problem_.formula.read_inputs()) {
       arguments.operands[input] =
           static_cast<const std::byte*>(inputs[input]) + problem_.origin[input];
     }
@@ -67,10 +74,10 @@ class SmallStep final : public planner::CompiledStep {
 
 bool is_small(const Problem& problem) {
   const double points = points_of(problem.loops);
-  if (points > tuning::kMostSmallPoints) return false;
+  if (points > tuning::kMostSmallPoints || scalar_cycles(problem) > tuning::kCompileCycles)
+    return false;
   const double outputs = elements_of(problem.loops, kOutput);
-  const double largest_input =
-      std::max(elements_of(problem.loops, 0), elements_of(problem.loops, 1));
+  const double largest_input = elements_of(problem.loops, largest_input_of(problem.loops));
   const double terms = terms_of(problem.loops);
   if (terms <= tuning::kShortSum || (points >= 4 * largest_input && outputs >= 16)) return true;
   // Here lanes along the sum would be several times faster, which matters only beyond some 0.2 µs.
@@ -80,7 +87,7 @@ bool is_small(const Problem& problem) {
 std::unique_ptr<const planner::CompiledStep> compile_small(Problem problem, const Target& target) {
   problem.formula.keeps_order = true;
   // The last input's order, which for ordinary arrays is often that of all.
-  const int last = std::max(problem.formula.inputs() - 1, 0);
+  const int last = std::max(problem.formula.hosted_by(Input::kCombined).size() - 1, 0);
   std::ranges::stable_sort(problem.loops, {}, [&](const Loop& loop) {
     return std::abs(loop.strides[loop.reduced ? last : kOutput]);
   });

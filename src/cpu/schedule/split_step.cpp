@@ -1,6 +1,7 @@
 #include "cpu/schedule/split_step.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <utility>
 
@@ -16,14 +17,16 @@ using core::Expression;
 
 class SplitStep final : public planner::CompiledStep {
  public:
-  SplitStep(BoxedStep parts, BoxedStep total, std::int64_t bytes)
-      : parts_(std::move(parts)), total_(std::move(total)), bytes_(bytes) {}
+  SplitStep(BoxedStep parts, BoxedStep total, std::size_t inputs, std::int64_t bytes)
+      : parts_(std::move(parts)), total_(std::move(total)), inputs_(inputs), bytes_(bytes) {}
 
   void run(const void* const* inputs, void* output) const override {
     const std::shared_ptr<std::byte> workspace = runtime::allocate(bytes_);
     parts_.run(inputs, workspace.get());
-    const void* const partial_sums = workspace.get();
-    total_.run(&partial_sums, output);
+    std::array<const void*, kOutput> with_sums = {};
+    std::copy_n(inputs, inputs_, with_sums.begin());
+    with_sums[0] = workspace.get();
+    total_.run(with_sums.data(), output);
   }
 
   [[nodiscard]] std::string describe() const override { return parts_.describe(); }
@@ -32,6 +35,7 @@ class SplitStep final : public planner::CompiledStep {
  private:
   BoxedStep parts_;
   BoxedStep total_;
+  std::size_t inputs_;
   std::int64_t bytes_;
 };
 
@@ -42,24 +46,30 @@ std::unique_ptr<const planner::CompiledStep> compile_split(const Problem& proble
                                                            const Target& target) {
   const DType compute = problem.formula.compute_type();
   const DType wide = core::in_double_precision(compute);
-  Problem total;
-  total.formula = {{Expression::identity(compute).as(wide)},
-                   Expression::identity(wide),
-                   problem.formula.reduction,
-                   Expression::identity(wide).as(compute).then(problem.formula.write)};
-  total.origin[kOutput] = problem.origin[kOutput];
+  const OperandList riders = problem.formula.hosted_by(kOutput);
+  Problem total = {.formula = problem.formula, .origin = problem.origin};
+  for (Input& input : total.formula.inputs) {
+    if (input.host != kOutput) input = {.host = Input::kIdle};
+  }
+  total.formula.inputs[0] = {compute, Expression::identity(compute).as(wide)};
+  total.formula.combine = Expression::identity(wide);
+  total.formula.write = Expression::identity(wide).as(compute).then(problem.formula.write);
+  total.origin[0] = 0;
 
   // Partial sums lie densely in the output's order, so what was contiguous still is.
   std::int64_t part_bytes = size_of(compute);
   for (const int n : memory_order(schedule.layout.loops, kOutput)) {
     Loop& loop = schedule.layout.loops[n];
-    total.loops.push_back({loop.extent, {part_bytes, 0, loop.strides[kOutput]}});
+    total.loops.push_back({loop.extent, from_to(part_bytes, loop.strides[kOutput])});
+    for (const int rider : riders) {
+      total.loops.back().strides[rider] = std::exchange(loop.strides[rider], 0);
+    }
     loop.strides[kOutput] = part_bytes;
     part_bytes *= loop.extent;
   }
   part_bytes = round_up(part_bytes, tuning::kLineBytes);
   const std::int64_t parts = std::min(schedule.traversal.parts, BoxGrid(schedule).reduced.size());
-  total.loops.push_back({parts, {part_bytes, 0, 0}, true});
+  total.loops.push_back({parts, from_to(part_bytes, 0), true});
   merge_loops(total.loops);
   std::int64_t bytes = 0;
   if (__builtin_mul_overflow(parts, part_bytes, &bytes))
@@ -68,11 +78,13 @@ std::unique_ptr<const planner::CompiledStep> compile_split(const Problem& proble
 
   schedule.layout.writing = Writing::cached;
   Formula partial = problem.formula;
-  partial.write = Expression::identity(compute);
+  partial.stage(kOutput);
+  Offsets origin = problem.origin;
+  origin[kOutput] = 0;
   const Schedule adding = choose_schedule(total, target, {schedule.threads, std::nullopt, false});
-  return std::make_unique<SplitStep>(
-      BoxedStep(partial, {problem.origin[0], problem.origin[1], 0}, schedule, part_bytes, target),
-      BoxedStep(total.formula, total.origin, adding, 0, target), bytes);
+  return std::make_unique<SplitStep>(BoxedStep(partial, origin, schedule, part_bytes, target),
+                                     BoxedStep(total.formula, total.origin, adding, 0, target),
+                                     problem.formula.inputs.size(), bytes);
 }
 
 }  // namespace einsmith::cpu

@@ -212,26 +212,41 @@ inline void run_reference(const planner::Step& step, const void* const* inputs, 
   std::vector<std::int64_t> index(step.extents.size());
   std::vector<Value> arguments(step.inputs.size());
   std::vector<Value> room;
+  std::vector<Value> own_and_riders;
+  const auto load = [&](const planner::Access& access, const void* data) {
+    const std::int64_t offset = reference::byte_offset(access, index);
+    if (!access.is_position) {
+      return reference::load(static_cast<const std::byte*>(data) + offset, access.dtype);
+    }
+    const auto first = reinterpret_cast<std::uintptr_t>(data) - planner::kPositionOrigin;
+    return Value{.bits = first + offset / size_of(access.dtype)};
+  };
+  // Takes the riders' pointers from `next`, and leaves it past them.
+  const auto apply = [&](const planner::Access& access, Value own, const void* const*& next) {
+    own_and_riders.assign(1, own);
+    for (const planner::Access& rider : access.riders)
+      own_and_riders.push_back(load(rider, *next++));
+    return reference::evaluate(access.expression, own_and_riders, room);
+  };
   const auto term = [&] {
+    const void* const* riders = inputs + step.inputs.size();
     for (std::size_t n = 0; n < arguments.size(); ++n) {
-      const planner::Access& input = step.inputs[n];
-      const Value stored = reference::load(
-          static_cast<const std::byte*>(inputs[n]) + reference::byte_offset(input, index),
-          input.dtype);
-      arguments[n] = reference::evaluate(input.expression, {&stored, 1}, room);
+      arguments[n] = apply(step.inputs[n], load(step.inputs[n], inputs[n]), riders);
     }
     return reference::evaluate(step.combine, arguments, room);
   };
   do {
-    Value total = step.reduction == core::Op::multiply ? Value{1, 1} : Value{};
-    if (has_terms) total = term();
+    Value total = has_terms ? term()
+                            : reference::evaluate(
+                                  core::Expression::neutral(step.reduction, compute), {}, room);
     while (has_terms && reference::advance(std::span(index).subspan(step.kept), reduced)) {
       total = reference::combined(step.reduction, compute, total, term());
     }
-    total = reference::narrowed(total, compute);
+    const void* const* riders = inputs;
+    for (const planner::Access& input : step.inputs) riders += 1 + input.riders.size();
     reference::store(static_cast<std::byte*>(output) + reference::byte_offset(step.output, index),
                      step.output.dtype,
-                     reference::evaluate(step.output.expression, {&total, 1}, room));
+                     apply(step.output, reference::narrowed(total, compute), riders));
   } while (reference::advance(std::span(index).first(step.kept), kept));
 }
 

@@ -20,11 +20,12 @@ int seeds() {
   return text != nullptr ? std::atoi(text) : 1500;
 }
 
-TEST_P(RandomSteps, EqualPlainLoops) {
+void compare_with_plain_loops(const cpu::Target& real_target,
+                              planner::Step (*make_step)(std::uint64_t, std::int64_t)) {
   std::set<std::string> seen;
   for (int seed = 0; seed < seeds(); ++seed) {
     // Tiny caches give small steps the many boxes that large ones have.
-    cpu::Target target = *GetParam();
+    cpu::Target target = real_target;
     if (seed % 3 != 0) {
       target.l1_bytes = 512;
       target.l2_bytes = seed % 3 == 1 ? 4096 : 16384;
@@ -33,7 +34,7 @@ TEST_P(RandomSteps, EqualPlainLoops) {
     std::optional<Strategy> forced;
     if (seed % 5 < 4) forced = static_cast<Strategy>(seed % 5);
     const int threads = seed % 4 == 0 ? 1 : seed % 7 == 0 ? 64 : 3;
-    const planner::Step step = random_step(seed, seed % 11 == 0 ? 400'000 : 20'000);
+    const planner::Step step = make_step(seed, seed % 11 == 0 ? 400'000 : 20'000);
     const auto compiled = cpu::Backend(target, threads, forced).compile(step);
     ASSERT_EQ(find_difference(step, *compiled), "") << "seed " << seed;
 
@@ -48,6 +49,12 @@ TEST_P(RandomSteps, EqualPlainLoops) {
     }
   }
   EXPECT_EQ(seen.size(), 11) << "some way to run a step was never tried";
+}
+
+TEST_P(RandomSteps, EqualPlainLoops) { compare_with_plain_loops(*GetParam(), random_step); }
+
+TEST_P(RandomSteps, EqualPlainLoopsWhenFused) {
+  compare_with_plain_loops(*GetParam(), random_fused_step);
 }
 
 INSTANTIATE_TEST_SUITE_P(Targets, RandomSteps, ::testing::ValuesIn(cpu::available_targets()),

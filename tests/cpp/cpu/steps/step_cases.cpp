@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 #include <memory>
 #include <numeric>
@@ -91,6 +92,55 @@ void fill(std::byte* data, std::size_t bytes, DType dtype, Dice& dice, double un
   }
 }
 
+/// The arrays that a step reads, in the order in which `run` takes them.
+std::vector<const Access*> arrays_of(const Step& step) {
+  std::vector<const Access*> arrays;
+  for (const Access& input : step.inputs) arrays.push_back(&input);
+  for (const Access& input : step.inputs) {
+    for (const Access& rider : input.riders) arrays.push_back(&rider);
+  }
+  for (const Access& rider : step.output.riders) arrays.push_back(&rider);
+  return arrays;
+}
+
+/// An array that varies in some of the loops in which `host` does, and now and then in all of them.
+Access random_companion(Dice& dice, const Step& step, const Access& host, int loops, DType dtype) {
+  std::vector<int> present;
+  const bool strays = dice.one_in(10);
+  const bool is_full = dice.one_in(2);
+  for (int n = 0; n < loops; ++n) {
+    if ((strays || host.strides[n] != 0) && (is_full || dice.one_in(2))) present.push_back(n);
+  }
+  if (dice.one_in(5) && !present.empty()) {
+    Access position = {dice.pick({DType::i32, DType::i64}),
+                       std::vector<std::int64_t>(step.extents.size())};
+    position.strides[present[dice.below(static_cast<int>(present.size()))]] = 1;
+    position.is_position = true;
+    return position;
+  }
+  return {dice.one_in(5) ? DType::i8 : dtype,
+          random_strides(dice, step, present, dice.one_in(3), true)};
+}
+
+/// Joins argument `number` to the expression's value, in a way that keeps small whole numbers so.
+void mix_in(Dice& dice, Expression& expression, int number, const Access& array) {
+  const DType dtype = expression.dtype();
+  const int value = static_cast<int>(expression.nodes.size()) - 1;
+  int other = expression.add_argument(number, array.dtype);
+  if (array.is_position || dice.one_in(4)) {
+    const bool has_order = !core::is_complex(array.dtype);
+    const int limit = expression.add_integer(array.is_position ? dice.below(20) : 1, array.dtype);
+    const int test =
+        expression.add(has_order ? Op::less : Op::equal, DType::boolean, {other, limit});
+    expression.add(Op::select, dtype, {test, value, expression.add_integer(1, dtype)});
+    return;
+  }
+  if (array.dtype != dtype) other = expression.add(Op::convert, dtype, {other});
+  Op op = core::is_complex(dtype) ? Op::add : dice.pick({Op::add, Op::max, Op::min});
+  if (dtype != DType::boolean && dice.one_in(3)) op = Op::subtract;
+  expression.add(op, dtype, {value, other});
+}
+
 }  // namespace
 
 Step dense_step(std::string_view expression, const std::map<char, std::int64_t>& sizes,
@@ -175,6 +225,46 @@ Step random_step(std::uint64_t seed, std::int64_t most_points) {
   return step;
 }
 
+Step random_fused_step(std::uint64_t seed, std::int64_t most_points) {
+  Step step = random_step(seed, most_points);
+  Dice dice(~seed);
+  const DType compute = step.combine.dtype();
+  const int loops = static_cast<int>(step.extents.size());
+  if (!core::is_complex(compute)) {
+    step.reduction = dice.pick({Op::add, Op::add, Op::max, Op::min});
+    if (core::is_integer(compute) && dice.one_in(3)) step.reduction = Op::multiply;
+    // An infinity has no defined value as an integer.
+    if (core::is_float(compute) && core::is_integer(step.output.dtype)) step.reduction = Op::add;
+    if (step.inputs.size() == 2 && compute != DType::boolean && dice.one_in(3)) {
+      step.combine = Expression::binary(Op::subtract, compute).then(Op::abs, compute);
+    }
+  }
+  const int extras = 1 + dice.below(dice.one_in(4) ? planner::kMostInputs - 2 : 2);
+  for (int n = 0; n < extras; ++n) {
+    const int kind = dice.below(3);
+    Access& host =
+        kind == 0 ? step.output : step.inputs[dice.below(static_cast<int>(step.inputs.size()))];
+    Access array = random_companion(dice, step, host, kind == 0 ? step.kept : loops,
+                                    kind == 2 ? compute : host.expression.dtype());
+    if (kind < 2) {
+      mix_in(dice, host.expression, static_cast<int>(host.riders.size()) + 1, array);
+      host.riders.push_back(std::move(array));
+    } else {
+      mix_in(dice, step.combine, static_cast<int>(step.inputs.size()), array);
+      array.expression = Expression::identity(array.dtype);
+      step.inputs.push_back(std::move(array));
+    }
+  }
+  if (std::ssize(arrays_of(step)) < planner::kMostInputs && dice.one_in(4)) {
+    const Access itself = {step.output.dtype, step.output.strides};
+    mix_in(dice, step.output.expression, static_cast<int>(step.output.riders.size()) + 1, itself);
+    step.output.riders.push_back(itself);
+    step.is_in_place = true;
+  }
+  if (dice.one_in(4)) step.output.cold_bytes = step.inputs[0].cold_bytes = 1e9;
+  return step;
+}
+
 std::string to_string(const Step& step) {
   std::ostringstream text;
   const auto list = [&](const std::vector<std::int64_t>& numbers) {
@@ -182,12 +272,13 @@ std::string to_string(const Step& step) {
   };
   text << name_of(step.combine.dtype()) << ", " << step.kept << " kept of";
   list(step.extents);
-  std::vector<Access> operands = step.inputs;
-  operands.push_back(step.output);
-  for (const Access& access : operands) {
-    text << "; " << name_of(access.dtype) << " through " << access.expression.nodes.size() - 1
-         << " operations, strides";
-    list(access.strides);
+  text << ", by " << name_of(step.reduction);
+  std::vector<const Access*> operands = arrays_of(step);
+  operands.push_back(&step.output);
+  for (const Access* access : operands) {
+    text << "; " << name_of(access->dtype) << " through " << access->expression.nodes.size()
+         << " nodes, with " << access->riders.size() << " riders, strides";
+    list(access->strides);
   }
   return text.str();
 }
@@ -200,14 +291,17 @@ std::string find_difference(const Step& step, const planner::CompiledStep& compi
     Dice dice(step.extents.size());
     std::vector<std::unique_ptr<GuardedBuffer>> buffers;
     std::vector<const void*> inputs;
-    for (const Access& access : step.inputs) {
-      const Span input = span_of(step, access);
+    for (const Access* access : arrays_of(step)) {
+      const Span input = span_of(step, *access);
       buffers.push_back(std::make_unique<GuardedBuffer>(input.bytes, flush_with_end));
-      fill(buffers.back()->data(), input.bytes, access.dtype, dice);
-      inputs.push_back(buffers.back()->data() + input.origin);
+      fill(buffers.back()->data(), input.bytes, access->dtype, dice);
+      inputs.push_back(access->is_position
+                           ? std::bit_cast<const void*>(planner::kPositionOrigin + 3)
+                           : buffers.back()->data() + input.origin);
     }
     const GuardedBuffer output(span.bytes, flush_with_end);
     fill(output.data(), span.bytes, dtype, dice);
+    if (step.is_in_place) inputs.back() = output.data() + span.origin;
     if (flush_with_end) {
       expected.assign(output.data(), output.data() + span.bytes);
       run_reference(step, inputs.data(), expected.data() + span.origin);

@@ -17,6 +17,10 @@ planner::Step dense_step(std::string_view expression, const std::map<char, std::
 /// A step with random loops, strides, dtypes and expressions, of at most `most_points` points.
 planner::Step random_step(std::uint64_t seed, std::int64_t most_points);
 
+/// The same with more inputs, riders, positions and other reductions. If it runs in place, the
+/// output is its own last rider.
+planner::Step random_fused_step(std::uint64_t seed, std::int64_t most_points);
+
 std::string to_string(const planner::Step& step);
 
 /// Runs the step on small whole numbers, whose sums are exact, with each operand first against the
