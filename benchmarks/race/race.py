@@ -166,6 +166,11 @@ def summarise(rows: list[dict[str, Any]], args: argparse.Namespace) -> bool:
     print(
         f"{OURS}: geometric mean {mean(ratios.values()):.2f}x, worst {ratios[worst]:.2f}x ({worst})"
     )
+    ordered = sorted(ratios.values())
+    print(
+        f"{OURS}: wins {sum(ratio >= 1 for ratio in ordered)} of {len(ordered)}; "
+        f"the worst tenth has a mean of {mean(ordered[: math.ceil(len(ordered) / 10)]):.2f}x"
+    )
     return mean(ratios.values()) >= args.mean and ratios[worst] >= args.worst
 
 
