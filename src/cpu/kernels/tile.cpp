@@ -209,8 +209,10 @@ void TileEmitter::emit_whole() {
   open_terms();
   open_output_riders();
   const std::vector<Chunk> vectors_of_run = chunks(run_, overlaps_ && !nest_.accumulates);
+  std::vector<int> starts;
   for (const Offsets& kept : kept_) {
     for (const Chunk chunk : vectors_of_run) {
+      starts.push_back(builder_.position());
       Sum sum = formula_.reduction ? empty_sum() : Sum{};
       for (const Offsets& point : reduced) add_term(sum, kept + point, chunk);
       Value value = total(sum);
@@ -218,6 +220,7 @@ void TileEmitter::emit_whole() {
       store({&value, 1}, {&place, 1});
     }
   }
+  interleave(starts, formula_.term_instructions() + formula_.write.instructions(), 0);
 }
 
 void TileEmitter::begin() {
@@ -249,22 +252,28 @@ void TileEmitter::add_terms() {
   if (lanes_are_reduced_) run_ = points(true, true);
   open_terms();
   const std::vector<Chunk> vectors = chunks(run_, overlaps_);
+  std::vector<int> starts;
+  const auto add = [&](Sum& sum, const Offsets& base, Chunk chunk) {
+    starts.push_back(builder_.position());
+    add_term(sum, base, chunk);
+  };
   int turn = 0;
   for (const Offsets& point : points(false, true)) {
     if (!lanes_are_reduced_) {
       auto sum = sums_.begin();
       for (const Offsets& kept : kept_) {
-        for (const Chunk chunk : vectors) add_term(*sum++, kept + point, chunk);
+        for (const Chunk chunk : vectors) add(*sum++, kept + point, chunk);
       }
       continue;
     }
     for (const Chunk chunk : vectors) {
       for (std::size_t n = 0; n < kept_.size(); ++n) {
-        add_term(sums_[n * copies_ + turn], kept_[n] + point, chunk);
+        add(sums_[n * copies_ + turn], kept_[n] + point, chunk);
       }
       turn = (turn + 1) % copies_;
     }
   }
+  interleave(starts, formula_.term_instructions(), sums_.size());
 }
 
 void TileEmitter::end() {
@@ -315,7 +324,9 @@ void TileEmitter::store(std::span<Value> values, std::span<const Place> places) 
       }
     });
   }
+  std::vector<int> starts;
   for (std::size_t n = 0; n < values.size(); ++n) {
+    starts.push_back(builder_.position());
     std::array<Value, kOperands> arguments = {values[n]};
     int count = 1;
     for (const int rider : formula_.hosted_by(kOutput)) {
@@ -330,6 +341,13 @@ void TileEmitter::store(std::span<Value> values, std::span<const Place> places) 
       scatter(builder_, pointer, bytes, offsets, vector);
     }
   }
+  // Sums that wait their turn can as well do so on the stack.
+  interleave(starts, formula_.write.instructions(), 0);
+}
+
+void TileEmitter::interleave(std::span<const int> starts, double instructions, std::size_t held) {
+  if (starts.size() < 2 || instructions <= tuning::kMostTermInstructionsInTile) return;
+  builder_.interleave(starts, vector_registers_ - static_cast<int>(held));
 }
 
 }  // namespace einsmith::cpu

@@ -75,6 +75,8 @@ class TileEmitter {
   Value total(const Sum& sum);
   void prefetch_output();
   void store(std::span<Value> values, std::span<const Place> places);
+  /// Lets vectors of this many instructions each take turns, while `held` registers stay in use.
+  void interleave(std::span<const int> starts, double instructions, std::size_t held);
 
   ir::Builder& builder_;
   Arithmetic arithmetic_;
