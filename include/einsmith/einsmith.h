@@ -2,18 +2,25 @@
 
 #include <einsmith/argument.h>
 #include <einsmith/compute.h>
+#include <einsmith/coordinate.h>
 #include <einsmith/dims.h>
+#include <einsmith/dispatch.h>
 #include <einsmith/dtype.h>
 #include <einsmith/einsum.h>
 #include <einsmith/error.h>
 #include <einsmith/info.h>
+#include <einsmith/operations.h>
 #include <einsmith/options.h>
 #include <einsmith/path.h>
 #include <einsmith/plan.h>
 #include <einsmith/program.h>
 #include <einsmith/progress.h>
+#include <einsmith/queue.h>
+#include <einsmith/requests.h>
 #include <einsmith/sublists.h>
 #include <einsmith/symbolic.h>
 #include <einsmith/tensor.h>
 #include <einsmith/threads.h>
 #include <einsmith/tree.h>
+#include <einsmith/virtual_product.h>
+#include <einsmith/virtual_tensor.h>

@@ -3,10 +3,11 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <csignal>
 #include <exception>
 #include <memory>
 #include <thread>
+
+#include "runtime/signals_blocked.h"
 
 namespace einsmith::runtime {
 namespace {
@@ -44,23 +45,6 @@ bool spin_until(Clock::time_point deadline, Predicate ready) {
   } while (Clock::now() < deadline);
   return false;
 }
-
-/// Threads started meanwhile inherit the mask, and so leave signals to the application's threads.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t blocked;
-    sigfillset(&blocked);
-    for (const int own : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGPROF}) sigdelset(&blocked, own);
-    pthread_sigmask(SIG_BLOCK, &blocked, &before_);
-  }
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-
- private:
-  sigset_t before_{};
-};
 
 }  // namespace
 

@@ -1,0 +1,140 @@
+#include <einsmith/queue.h>
+#include <einsmith/threads.h>
+
+#include <exception>
+#include <variant>
+
+#include "api/call.h"
+#include "api/replies.h"
+#include "core/message.h"
+#include "runtime/job_queue.h"
+
+namespace einsmith {
+namespace {
+
+using runtime::JobQueue;
+
+class QueuedRequest final : public JobQueue::Job {
+ public:
+  QueuedRequest(std::unique_ptr<TensorDispatch> request, const DispatchContext& context)
+      : request_(std::move(request)), context_(context) {}
+
+  void run() noexcept override { request_->dispatch(context_); }
+
+  void refuse(JobQueue::Refusal why) noexcept override {
+    const bool is_late = why == JobQueue::Refusal::closed;
+    const QueueError error(
+        GpuError::unrecoverable, is_late ? ErrorCode::invalid_argument : ErrorCode::interrupted,
+        is_late ? "the queue is closed" : "the queue was cancelled before this job ran");
+    request_->reply.send(&error);
+  }
+
+ private:
+  std::unique_ptr<TensorDispatch> request_;
+  DispatchContext context_;
+};
+
+class OpaqueRequest final : public TensorDispatch {
+ public:
+  OpaqueRequest(std::function<void()> job, Reply sender)
+      : TensorDispatch(std::move(sender)), job_(std::move(job)) {}
+
+  [[nodiscard]] std::string_view op_tag() const override { return "job"; }
+  [[nodiscard]] std::string_view dtype_tag() const override { return ""; }
+
+ private:
+  void run(const DispatchContext& /*context*/) override { job_(); }
+
+  std::function<void()> job_;
+};
+
+/// Submits a job that has a result, which is handed over with its reply.
+template <class Result>
+std::shared_future<Result> submit_for(Queue& queue, std::function<Result()> job) {
+  struct Outcome {
+    std::promise<Result> promise;
+    std::optional<Result> result;
+  };
+  const auto outcome = std::make_shared<Outcome>();
+  std::shared_future<Result> future = outcome->promise.get_future();
+  Reply reply([outcome](const QueueError* error) {
+    if (error != nullptr) return outcome->promise.set_exception(std::make_exception_ptr(*error));
+    outcome->promise.set_value(std::move(outcome->result.value()));
+  });
+  queue.submit([outcome, job = std::move(job)] { outcome->result = job(); }, std::move(reply));
+  return future;
+}
+
+std::size_t checked_capacity(std::size_t capacity) {
+  if (capacity == 0) core::fail(ErrorCode::invalid_argument, "Queue: capacity must be 1 or more");
+  return capacity;
+}
+
+}  // namespace
+
+Queue::Queue(const QueueOptions& options)
+    : context_{options.device},
+      jobs_(std::make_unique<JobQueue>(checked_capacity(options.capacity))) {}
+
+// The last jobs may still call this queue, so it must be whole until they end.
+Queue::~Queue() {
+  const InterruptScope deaf(nullptr);
+  close();
+}
+
+std::shared_future<void> Queue::submit(std::unique_ptr<TensorDispatch> request) {
+  return api::named("Queue", [&] {
+    if (!request) core::fail(ErrorCode::invalid_argument, "the request is a null pointer");
+    api::check_unused(*request);
+    std::shared_future<void> future = request->reply.future();
+    if (context_.has_usable_device()) {
+      jobs_->post(std::make_unique<QueuedRequest>(std::move(request), context_));
+    } else {
+      request->fail_mock();
+    }
+    return future;
+  });
+}
+
+std::shared_future<void> Queue::submit(std::function<void()> job, Reply reply) {
+  if (!job) core::fail(ErrorCode::invalid_argument, "Queue: the job is an empty function");
+  return submit(OpaqueRequest(std::move(job), std::move(reply)));
+}
+
+std::shared_future<Tensor> Queue::submit(Plan plan, std::vector<Tensor> operands,
+                                         std::optional<Tensor> out) {
+  return submit_for<Tensor>(
+      *this, [plan = std::move(plan), operands = std::move(operands), out = std::move(out)] {
+        for (std::size_t n = 0; n < operands.size(); ++n) {
+          api::check_buffer(operands[n], core::concat("plan: operand ", n));
+        }
+        if (!out) return plan(operands);
+        api::check_buffer(*out, "plan: out");
+        return plan(operands, *out);
+      });
+}
+
+std::shared_future<std::vector<Tensor>> Queue::submit(Plan plan, std::vector<Argument> arguments) {
+  return submit_for<std::vector<Tensor>>(
+      *this, [plan = std::move(plan), arguments = std::move(arguments)] {
+        for (const auto& [name, value] : arguments) {
+          const auto* tensor = std::get_if<Tensor>(&value);
+          if (tensor != nullptr) api::check_buffer(*tensor, core::concat("plan: '", name, "'"));
+        }
+        return plan.run_all(arguments);
+      });
+}
+
+void Queue::synchronize() {
+  api::named("Queue", [&] { jobs_->synchronize(); });
+}
+
+void Queue::close() {
+  api::named("Queue", [&] { jobs_->close(/*cancel=*/false); });
+}
+
+void Queue::cancel() {
+  api::named("Queue", [&] { jobs_->close(/*cancel=*/true); });
+}
+
+}  // namespace einsmith
