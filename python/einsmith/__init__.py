@@ -14,17 +14,49 @@ from einsmith._native import (
     tensordot,
     transpose,
 )
+from einsmith._operands import ComputeDesc, OperandSpec, Operator
+from einsmith._operations import contract, elementwise_binary, elementwise_trinary, permute, reduce
+from einsmith._queue import Queue
+from einsmith._replies import GpuError, QueueError, Reply
+from einsmith._requests import (
+    ContractRequest,
+    DispatchContext,
+    ElementwiseBinaryRequest,
+    ElementwiseTrinaryRequest,
+    PermutationRequest,
+    ReductionRequest,
+    TensorDispatch,
+)
 
 __all__ = [
+    "ComputeDesc",
+    "ContractRequest",
+    "DispatchContext",
+    "ElementwiseBinaryRequest",
+    "ElementwiseTrinaryRequest",
+    "GpuError",
+    "OperandSpec",
+    "Operator",
+    "PermutationRequest",
     "Plan",
+    "Queue",
+    "QueueError",
+    "ReductionRequest",
+    "Reply",
+    "TensorDispatch",
     "__version__",
     "compute",
+    "contract",
     "einsum",
     "einsum_path",
+    "elementwise_binary",
+    "elementwise_trinary",
     "get_num_threads",
     "info",
     "matmul",
+    "permute",
     "plan",
+    "reduce",
     "set_num_threads",
     "tensordot",
     "transpose",

@@ -10,6 +10,7 @@
 #include "call.h"
 #include "compute.h"
 #include "dims.h"
+#include "job.h"
 #include "path.h"
 #include "plan.h"
 #include "probes.h"
@@ -133,6 +134,9 @@ void bind(nb::module_& module) {
   bind_path(module);
   bind_plan(module);
   bind_probes(module);
+  bind_queue(module);
+  bind_plan_jobs(module);
+  bind_operations(module);
   module.def("tensordot", call_tensordot, "a"_a.none(), "b"_a.none(), "axes"_a.none() = 2,
              "Sums the products over pairs of axes, as `numpy.tensordot` does.");
   module.def("matmul", call_matmul, "a"_a.none(), "b"_a.none(), "out"_a = nb::none(), nb::kw_only(),

@@ -24,20 +24,11 @@
 namespace einsmith::python {
 namespace {
 
-struct Planned {
-  Plan plan;
-  std::optional<Casting> casting;
-  bool strips_exponent = false;
-  std::optional<Signature> signature;  // of an index program
-};
-
 struct PlanObject {
   PyObject base;
   vectorcallfunc vectorcall;
   const Planned* planned;  // owned
 };
-
-const Planned& planned_of(PyObject* self) { return *reinterpret_cast<PlanObject*>(self)->planned; }
 
 template <class Compute>
 nb::object run_scaled(Call& call, const Compute& compute) {
@@ -268,6 +259,8 @@ nb::object make_type() {
 }
 
 }  // namespace
+
+const Planned& planned_of(PyObject* self) { return *reinterpret_cast<PlanObject*>(self)->planned; }
 
 bool is_shape(nb::handle object) {
   if (!PyTuple_Check(object.ptr())) return false;

@@ -2,9 +2,20 @@
 
 #include "arguments.h"
 #include "call.h"
+#include "compute.h"
 #include "errors.h"
 
 namespace einsmith::python {
+
+/// What a Python `Plan` holds.
+struct Planned {
+  Plan plan;
+  std::optional<Casting> casting;
+  bool strips_exponent = false;
+  std::optional<Signature> signature;  // of an index program
+};
+
+const Planned& planned_of(PyObject* self);
 
 /// Adds the type `Plan` and the function `plan`.
 void bind_plan(nb::module_& module);
