@@ -16,8 +16,6 @@ target_include_directories(MachineLearningCompiler
                            PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                                   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(MachineLearningCompiler PRIVATE einsmith::einsmith)
-# GCC leaves loops of unknown length scalar at -O2.
-set_source_files_properties(src/touches.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 if(NOT MLC_USE_OPENMP)
   target_compile_definitions(MachineLearningCompiler PRIVATE MLC_ONE_THREAD)
 endif()

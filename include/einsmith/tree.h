@@ -36,6 +36,7 @@ class EINSMITH_EXPORT TreeError : public Error {
 
 struct TreeOutline {
   std::vector<std::vector<std::string>> operands;  // the ids of each leaf, without leading zeros
+  std::vector<std::string> result;                 // those of the root
   std::size_t nodes = 0;                           // one for each arrow
   bool root_contracts = false;                     // whether the root has two operands
 };

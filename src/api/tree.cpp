@@ -12,6 +12,7 @@ TreeOutline outline_tree(std::string_view text) {
     std::vector<std::string>& ids = outline.operands.emplace_back();
     for (const int id : node.ids) ids.push_back(tree.names[id]);
   }
+  for (const int id : tree.nodes.back().ids) outline.result.push_back(tree.names[id]);
   outline.nodes = tree.nodes.size() - outline.operands.size();
   return outline;
 }

@@ -1,4 +1,5 @@
 #include <MachineLearningCompiler/Tensor.h>
+#include <einsmith/compute.h>
 #include <einsmith/einsum.h>
 #include <einsmith/plan.h>
 #include <einsmith/threads.h>
@@ -18,6 +19,7 @@ using detail::Inputs;
 using detail::refuse;
 using detail::Shape;
 using detail::spell;
+using detail::touched_contraction;
 using Refs = std::vector<std::reference_wrapper<const Tensor>>;
 
 #ifdef MLC_ONE_THREAD
@@ -43,40 +45,57 @@ std::vector<einsmith::Tensor> borrow(Inputs inputs) {
   return operands;
 }
 
-/// A contraction adds to the output, and a permutation overwrites it.
-UnaryType first_touch_of(const einsmith::TreeOutline& outline) {
-  return outline.root_contracts ? UnaryType::None : UnaryType::Zero;
+bool is_one_contraction(const einsmith::TreeOutline& outline) {
+  return outline.nodes == 1 && outline.root_contracts;
 }
 
-/// `output = last(first(output) + product)`, where `write(operands, to)` stores the product. That
-/// is whole before the output changes, so the output may overlap the inputs.
-template <class Write>
-void update(Inputs inputs, Tensor& output, UnaryType first, UnaryType last, const Write& write) {
-  detail::check_data(inputs, output);
-  const einsmith::Tensor destination = borrow(output);
-  const std::span values(output.data, output.size());
-  if (first == UnaryType::Zero || last == UnaryType::Zero) {
-    write(borrow(inputs), destination);
-    detail::apply(last, values);
-  } else {
-    const auto product = einsmith::Tensor::empty(destination.shape(), einsmith::DType::f32);
-    write(borrow(inputs), product);
-    detail::add_product(values, static_cast<const float*>(product.data()), first, last);
+/// Those of a `touched_contraction`.
+std::array<einsmith::Argument, 3> arguments_of(Inputs inputs, const Tensor& output) {
+  return {{{"a", borrow(*inputs[0])}, {"b", borrow(*inputs[1])}, {"out", borrow(output)}}};
+}
+
+/// Calls `use` with those arguments.
+template <class Use>
+auto with_arguments(Inputs inputs, const Tensor& output, std::string_view tree, const Use& use) {
+  try {
+    return use(arguments_of(inputs, output));
+  } catch (const einsmith::Error& error) {
+    if (error.code() != einsmith::ErrorCode::shape) throw;
+    // The caller wrote a tree, and gets the refusal in its terms.
+    einsmith::plan(tree, borrow(inputs), {.out = borrow(output), .strict = true});
+    throw;
   }
 }
 
-void evaluate(Inputs inputs, Tensor& output, std::string_view tree, UnaryType first,
-              UnaryType last = UnaryType::None) {
-  update(inputs, output, first, last, [&](const auto& operands, const einsmith::Tensor& to) {
-    einsmith::einsum(tree, operands, {.out = to, .strict = true});
+void contract(Inputs inputs, Tensor& output, std::string_view tree,
+              const einsmith::Program& program) {
+  detail::check_data(inputs, output);
+  with_arguments(inputs, output, tree, [&](const auto& arguments) {
+    einsmith::compute(program, arguments, {.strict = true});
   });
+}
+
+/// For any other tree, whose value `write(operands, to)` stores. A contraction adds to the output,
+/// and a permutation overwrites it.
+template <class Write>
+void update(Inputs inputs, Tensor& output, bool adds, const Write& write) {
+  detail::check_data(inputs, output);
+  const einsmith::Tensor out = borrow(output);
+  const auto value = adds ? einsmith::Tensor::empty(out.shape(), einsmith::DType::f32) : out;
+  write(borrow(inputs), value);
+  if (adds) einsmith::compute("out[...] += value[...]", {{"value", value}, {"out", out}});
 }
 
 Error run_tree(Inputs inputs, Tensor& output, const std::string& tree) {
   return guarded([&] {
     const einsmith::TreeOutline outline = einsmith::outline_tree(tree);
     detail::check_count(inputs, outline.operands.size());
-    evaluate(inputs, output, tree, first_touch_of(outline));
+    if (is_one_contraction(outline)) {
+      return contract(inputs, output, tree, touched_contraction(outline));
+    }
+    update(inputs, output, outline.root_contracts, [&](const auto& operands, const auto& to) {
+      einsmith::einsum(tree, operands, {.out = to, .strict = true});
+    });
   });
 }
 
@@ -107,7 +126,7 @@ Error contraction(const Tensor& input0, const Tensor& input1, Tensor& output,
                   const std::string& tree, UnaryType firstTouch, UnaryType lastTouch) {
   return guarded([&] {
     const einsmith::TreeOutline outline = einsmith::outline_tree(tree);
-    if (outline.nodes != 1 || !outline.root_contracts) {
+    if (!is_one_contraction(outline)) {
       refuse(ErrorType::ExpectedSingleContraction,
              "touches need a tree of one contraction, but this one " +
                  (outline.nodes == 1 ? "is a permutation"
@@ -115,7 +134,8 @@ Error contraction(const Tensor& input0, const Tensor& input1, Tensor& output,
     }
     check_touch(firstTouch, ErrorType::ExecuteWrongFirstTouchPrimitive);
     check_touch(lastTouch, ErrorType::ExecuteWrongLastTouchPrimitive);
-    evaluate(std::array{&input0, &input1}, output, tree, firstTouch, lastTouch);
+    contract(std::array{&input0, &input1}, output, tree,
+             touched_contraction(outline, firstTouch, lastTouch));
   });
 }
 
@@ -130,13 +150,15 @@ Error gemm(const Tensor& input0, const Tensor& input1, Tensor& output) {
              "gemm takes the shapes {K, M}, {N, K} and {N, M}, but got " + spell(a) + ", " +
                  spell(b) + " and " + spell(c));
     }
-    evaluate(std::array{&input0, &input1}, output, "km,nk->nm", UnaryType::None);
+    contract(std::array{&input0, &input1}, output, "km,nk->nm",
+             "out[n,m] += sum[k](a[k,m] * b[n,k])");
   });
 }
 
 struct EinsumOperation::Compiled {
   einsmith::Plan plan;
-  UnaryType first_touch;
+  bool is_program;  // of one contraction; else the plan is the tree's
+  bool adds;
   std::vector<Shape> input_shapes;
   Shape output_shape;
 
@@ -162,10 +184,16 @@ EinsumOperation::EinsumOperation(const Refs& inputs, Tensor& output, const std::
     shapes.reserve(inputs.size());
     for (const Tensor& input : inputs) shapes.push_back(input.dim_sizes);
     // Without its address, which might overlap an input now and never again.
-    const einsmith::Tensor layout = borrow(Tensor(nullptr, output.dim_sizes));
+    const Tensor layout(nullptr, output.dim_sizes);
+    const auto plan_program = [&](const auto& arguments) {
+      return einsmith::plan(touched_contraction(outline), arguments, {.strict = true});
+    };
+    const bool is_program = is_one_contraction(outline);
     compiled_ = std::make_shared<const Compiled>(
-        Compiled{einsmith::plan(tree, borrow(addresses(inputs)), {.out = layout, .strict = true}),
-                 first_touch_of(outline), std::move(shapes), output.dim_sizes});
+        Compiled{is_program ? with_arguments(addresses(inputs), layout, tree, plan_program)
+                            : einsmith::plan(tree, borrow(addresses(inputs)),
+                                             {.out = borrow(layout), .strict = true}),
+                 is_program, outline.root_contracts, std::move(shapes), output.dim_sizes});
   });
 }
 
@@ -177,7 +205,9 @@ Error EinsumOperation::execute(const std::vector<const Tensor*>& inputs, Tensor&
   if (!compiled_) return setup_error_;
   return guarded([&] {
     compiled_->check_shapes(inputs, output);
-    update(inputs, output, compiled_->first_touch, UnaryType::None, compiled_->plan);
+    if (!compiled_->is_program) return update(inputs, output, compiled_->adds, compiled_->plan);
+    detail::check_data(inputs, output);
+    compiled_->plan(arguments_of(inputs, output));
   });
 }
 

@@ -1,70 +1,78 @@
 #include "touches.h"
 
 #include <MachineLearningCompiler/Tensor.h>
+#include <einsmith/compute.h>
 
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <limits>
+#include <set>
 
 #include "checks.h"
 
 namespace mlc {
 namespace {
 
-/// A NaN stays one.
-float at_least(float value, float floor) { return value < floor ? floor : value; }
+namespace symbolic = einsmith::symbolic;
 
-/// Every touch but `Zero` is a lower bound, so one loop without branches serves them all.
-float floor_of(UnaryType touch) {
-  return touch == UnaryType::ReLU ? 0 : -std::numeric_limits<float>::infinity();
+symbolic::Expression touched(UnaryType touch, const symbolic::Expression& value) {
+  if (touch == UnaryType::Zero) return scale(0, value);
+  return touch == UnaryType::ReLU ? relu(value) : value;
 }
 
-Error copy_then(UnaryType touch, const Tensor& input, Tensor& output) {
-  return detail::guarded([&] {
-    if (input.dim_sizes != output.dim_sizes) {
-      detail::refuse(ErrorType::ExecuteWrongDimension,
-                     "the input has shape " + detail::spell(input.dim_sizes) +
-                         ", but the output has shape " + detail::spell(output.dim_sizes));
-    }
-    detail::check_data(std::array{&input}, output);
-    std::memmove(output.data, input.data, output.size() * sizeof(float));
-    detail::apply(touch, {output.data, output.size()});
-  });
+template <class Ids>
+symbolic::Indices indices_of(const Ids& ids) {
+  return symbolic::Indices(ids.begin(), ids.end());
+}
+
+void check_unary(const Tensor& input, const Tensor& output) {
+  if (input.dim_sizes != output.dim_sizes) {
+    detail::refuse(ErrorType::ExecuteWrongDimension,
+                   "the input has shape " + detail::spell(input.dim_sizes) +
+                       ", but the output has shape " + detail::spell(output.dim_sizes));
+  }
+  detail::check_data(std::array{&input}, output);
+}
+
+einsmith::Tensor flat(const Tensor& tensor) {
+  return einsmith::Tensor::borrow(tensor.data, {static_cast<std::int64_t>(tensor.size())});
 }
 
 }  // namespace
 
-void detail::apply(UnaryType touch, std::span<float> values) {
-  if (touch == UnaryType::Zero) {
-    std::ranges::fill(values, 0.0F);
-  } else if (touch == UnaryType::ReLU) {
-    for (float& value : values) value = at_least(value, 0);
-  }
-}
+einsmith::Program detail::touched_contraction(const einsmith::TreeOutline& tree, UnaryType first,
+                                              UnaryType last) {
+  std::set<std::string> summed;
+  for (const std::vector<std::string>& ids : tree.operands) summed.insert(ids.begin(), ids.end());
+  for (const std::string& id : tree.result) summed.erase(id);
 
-void detail::add_product(std::span<float> output, const float* product, UnaryType first,
-                         UnaryType last) {
-  const float first_floor = floor_of(first);
-  const float last_floor = floor_of(last);
-  for (std::size_t i = 0; i < output.size(); ++i) {
-    output[i] = at_least(at_least(output[i], first_floor) + product[i], last_floor);
-  }
+  const symbolic::Element out("out", indices_of(tree.result));
+  symbolic::Expression value = symbolic::Element("a", indices_of(tree.operands[0])) *
+                               symbolic::Element("b", indices_of(tree.operands[1]));
+  if (!summed.empty()) value = sum(indices_of(summed), value);
+  if (first != UnaryType::Zero) value = touched(first, out) + value;
+  return einsmith::Program().assign(out, touched(last, value));
 }
 
 Error unary_zero(Tensor& tensor) {
   return detail::guarded([&] {
     detail::check_data({}, tensor);
-    detail::apply(UnaryType::Zero, {tensor.data, tensor.size()});
+    std::fill_n(tensor.data, tensor.size(), 0.0F);
   });
 }
 
 Error unary_relu(const Tensor& input, Tensor& output) {
-  return copy_then(UnaryType::ReLU, input, output);
+  return detail::guarded([&] {
+    check_unary(input, output);
+    einsmith::compute("y[i] = relu(x[i])", {{"x", flat(input)}, {"y", flat(output)}});
+  });
 }
 
 Error unary_identity(const Tensor& input, Tensor& output) {
-  return copy_then(UnaryType::Identity, input, output);
+  return detail::guarded([&] {
+    check_unary(input, output);
+    std::memmove(output.data, input.data, output.size() * sizeof(float));
+  });
 }
 
 }  // namespace mlc

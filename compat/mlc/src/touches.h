@@ -1,17 +1,16 @@
 #pragma once
 
-// The elementwise passes before and after a product.
+// The elementwise work before and after a product, as index programs.
 
 #include <MachineLearningCompiler/UnaryType.h>
-
-#include <span>
+#include <einsmith/program.h>
+#include <einsmith/tree.h>
 
 namespace mlc::detail {
 
-/// `values = touch(values)`
-void apply(UnaryType touch, std::span<float> values);
-
-/// `output = last(first(output) + product)`, in one pass. Neither touch is `Zero`.
-void add_product(std::span<float> output, const float* product, UnaryType first, UnaryType last);
+/// `out = last(first(out) + a * b)`, for a tree of one contraction.
+einsmith::Program touched_contraction(const einsmith::TreeOutline& tree,
+                                      UnaryType first = UnaryType::None,
+                                      UnaryType last = UnaryType::None);
 
 }  // namespace mlc::detail

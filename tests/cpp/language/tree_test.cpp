@@ -18,6 +18,7 @@ TEST(Tree, IsOutlined) {
   EXPECT_EQ(outline.operands, (Ids{{"0", "1"}, {"2", "0"}, {"1", "30"}}));
   EXPECT_EQ(outline.nodes, 3U);
   EXPECT_TRUE(outline.root_contracts);
+  EXPECT_EQ(outline.result, (std::vector<std::string>{"2", "30"}));
   EXPECT_FALSE(outline_tree("[[0],[1]->[0,1]]->[1,0]").root_contracts);
 }
 
