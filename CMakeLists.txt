@@ -4,7 +4,7 @@ project(einsmith VERSION 0.1.0 LANGUAGES CXX
 
 option(EINSMITH_BUILD_TESTS "Build the C++ tests" OFF)
 option(EINSMITH_BUILD_PYTHON "Build the Python module" OFF)
-option(EINSMITH_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+set(EINSMITH_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(GNUInstallDirs)

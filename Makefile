@@ -19,7 +19,7 @@ CPP_FILES = $(shell find compat include src python tests examples -name '*.h' -o
 PACKAGE_SOURCES := CMakeLists.txt pyproject.toml \
                    $(shell find cmake include src python -name __pycache__ -prune -o -print)
 
-.PHONY: setup demo test test-cpp test-python test-asan lint format bench clean \
+.PHONY: setup demo test test-cpp test-python test-asan test-tsan lint format bench clean \
         debian-packages linters
 .NOTPARALLEL:
 
@@ -39,10 +39,10 @@ test-cpp: setup
 test-python: setup .venv/test.installed
 	$(BIN)/python -m pytest
 
-test-asan: debian-packages
-	cmake --preset asan
-	cmake --build --preset asan
-	ctest --preset asan --parallel $(JOBS)
+test-asan test-tsan: test-%: debian-packages
+	cmake --preset $*
+	cmake --build --preset $*
+	ctest --preset $* --parallel $(JOBS)
 
 lint: linters
 	clang-format --dry-run --Werror $(CPP_FILES)

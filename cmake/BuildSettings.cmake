@@ -18,7 +18,7 @@ string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 
 if(EINSMITH_SANITIZE)
-  set(EINSMITH_SANITIZER_FLAGS -fsanitize=address,undefined -fno-sanitize-recover=all)
+  set(EINSMITH_SANITIZER_FLAGS -fsanitize=${EINSMITH_SANITIZE} -fno-sanitize-recover=all)
   add_compile_options(${EINSMITH_SANITIZER_FLAGS} -fno-omit-frame-pointer)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
 endif()

@@ -31,3 +31,5 @@ endfunction()
 
 test_example(cpp product einsmith::einsmith)
 test_example(mlc layer mlc::MachineLearningCompiler)
+test_example(dequantise dequantise einsmith::einsmith)
+test_example(two_outputs two_outputs einsmith::einsmith)

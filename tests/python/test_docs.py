@@ -39,13 +39,22 @@ def test_command_line_examples(tmp_path):
         assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
 
 
-def test_cpp_examples_are_among_the_compiled_tests():
+@pytest.mark.parametrize(
+    ("page", "source"),
+    [
+        ("cpp.md", "tests/cpp/api/manual_test.cpp"),
+        ("operations.md", "tests/cpp/ops/labelled_test.cpp"),
+        ("queues.md", "tests/cpp/queue/queue_test.cpp"),
+        ("virtual-tensors.md", "examples/dequantise/dequantise.cpp"),
+    ],
+)
+def test_cpp_examples_are_among_the_compiled_tests(page, source):
     def lines(text):
         return {line.strip() for line in text.splitlines()}
 
-    shown = lines("".join(blocks(ROOT / "docs/cpp.md", "cpp")))
+    shown = lines("".join(blocks(ROOT / "docs" / page, "cpp")))
     assert shown
-    assert shown - lines((ROOT / "tests/cpp/api/manual_test.cpp").read_text()) == set()
+    assert shown - lines((ROOT / source).read_text()) == set()
 
 
 def test_demo():
