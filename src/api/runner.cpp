@@ -25,6 +25,8 @@ using Clock = std::chrono::steady_clock;
 constexpr double kFlopsPerByte = 4;
 constexpr double kFlopsPerStep = 4000;
 
+constexpr std::int64_t kRunsPerThread = 8;
+
 /// Where one thread stands.
 struct Position {
   std::vector<std::int64_t> blocks;  // of each cut
@@ -165,7 +167,14 @@ class Runner {
     runtime::run_team(loop.threads, [&](runtime::Member& member) {
       std::byte* tile = memory_.workspace + loop.tiles_offset + next_room++ * loop.tile_bytes;
       Position own{position.blocks, tile, loop.threads, &member};
-      for (std::int64_t task = next_task++; task < tasks && !member.stopped(); task = next_task++) {
+      for (std::int64_t task = 0, end = 0; !member.stopped(); ++task) {
+        if (task == end) {
+          // Tiles fetch their successors, so each thread takes a run of them, shorter near the end.
+          const std::int64_t length = 1 + std::max<std::int64_t>(tasks - next_task, 0) / (kRunsPerThread * loop.threads);
+          task = next_task.fetch_add(length);
+          end = task + length;
+        }
+        if (task >= tasks) break;
         run_task(loop, task, own);
       }
     });

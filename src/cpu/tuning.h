@@ -74,6 +74,7 @@ inline constexpr int kFollowedStreams = 16;
 inline constexpr double kFollowedBytes = 4096;
 inline constexpr double kUnorderedBytes = 1024;
 inline constexpr double kFollowedFactor = 0.85;  // of the time that a table takes
+inline constexpr double kSharedTableFactor = 1.35;  // where many inputs compete for miss buffers
 // They run only a little ahead, so where arithmetic takes much longer, a table hides more.
 inline constexpr double kMemoryBoundShare = 0.7;
 

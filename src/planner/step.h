@@ -31,6 +31,8 @@ struct Access {
   /// Where the step sees one tile of an array, and is the first to touch that tile: the size of
   /// the whole array. It tells how far from the core the tile lies.
   double cold_bytes = 0;
+  /// If not 0, the next tile of the array lies this many bytes on, and is best fetched meanwhile.
+  std::int64_t ahead_bytes = 0;
 };
 
 /// What a back end runs at once:

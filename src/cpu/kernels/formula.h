@@ -38,6 +38,7 @@ struct Input {
   int host = kCombined;
   bool is_position = false;  // as in `planner::Access`
   bool is_constant = false;  // it varies in no loop
+  std::int64_t ahead_bytes = 0;  // as in `planner::Access`
 };
 
 /// What a kernel computes: `write(reduce(combine(read(input 0), ...)))`.

@@ -6,6 +6,8 @@
 #include <cstdlib>
 #include <utility>
 
+#include "cpu/tuning.h"
+
 namespace einsmith::cpu {
 namespace {
 
@@ -109,6 +111,15 @@ ir::Vector Gatherer::load(LaneOffsets offsets) {
   const ir::Vector vector = load_anew(offsets);
   loaded_.push_back({{offsets.begin(), offsets.end()}, vector});
   return vector;
+}
+
+void Gatherer::prefetch(LaneOffsets offsets, std::int64_t distance) {
+  for (const std::int64_t offset : offsets) {
+    const std::int64_t line = offset & -std::int64_t{tuning::kLineBytes};
+    if (std::ranges::find(prefetched_, line) != prefetched_.end()) continue;
+    prefetched_.push_back(line);
+    builder_.prefetch(at(line + distance), 2);
+  }
 }
 
 ir::Vector Gatherer::broadcast_half(std::int64_t offset, int half) {

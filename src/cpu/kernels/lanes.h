@@ -34,6 +34,9 @@ class Gatherer {
   /// Lanes beyond the offsets are unspecified.
   ir::Vector load(LaneOffsets offsets);
 
+  /// Asks for the lines that lie `distance` past these offsets, each once.
+  void prefetch(LaneOffsets offsets, std::int64_t distance);
+
   /// The first (0) or second (1) half of one element, repeated.
   ir::Vector broadcast_half(std::int64_t offset, int half);
 
@@ -65,6 +68,7 @@ class Gatherer {
   std::vector<Loaded> loaded_;
   std::vector<Window> windows_;
   std::vector<Window> halves_;
+  std::vector<std::int64_t> prefetched_;
 };
 
 }  // namespace einsmith::cpu

@@ -93,6 +93,9 @@ void TileEmitter::open_output_riders() {
 Value TileEmitter::load(int input, const Offsets& base, Chunk chunk) {
   const LaneOffsets offsets = lane_offsets(input, base[input], chunk);
   if (formula_.inputs[input].is_position) return load_positions(input, offsets);
+  if (const std::int64_t ahead = formula_.inputs[input].ahead_bytes; ahead != 0) {
+    gatherers_[input]->prefetch(offsets, ahead);
+  }
   return {gatherers_[input]->load(offsets), formula_.inputs[input].dtype};
 }
 

@@ -250,7 +250,7 @@ Traversal BoxCosts::traverse(int resident, const Counts& counts, const Sweeps& s
     } else if (sweep.fetching == followed && traffic > tuning::kMemoryBoundShare * computing) {
       streaming += tuning::kFollowedFactor * traffic;
     } else {
-      listed += traffic;
+      listed += traffic * (is_pairwise_ || operands_.size() <= 2 ? 1 : tuning::kSharedTableFactor);
       unlisted += traffic * sweep.felt;
       traversal.prefetched[operand] = traffic > tuning::kLeastPrefetchedShare * computing;
     }

@@ -276,7 +276,12 @@ std::vector<Layout> list_layouts(const Problem& problem, const Target& target) {
     nests.back().staged[kOutput] = true;
   }
   if (!formula.reduction && !suits_register_tiles) {
-    if (auto aligned = aligned_layout(problem, target)) nests.push_back(*std::move(aligned));
+    if (auto aligned = aligned_layout(problem, target)) {
+      // In place, each row of the tile is a stream in each operand: too many to fetch from afar.
+      const double bytes = points_of(problem.loops) * formula.element_bytes(kOutput);
+      if (bytes > static_cast<double>(target.l2_bytes)) nests.clear();
+      nests.push_back(*std::move(aligned));
+    }
   }
 
   std::vector<Layout> layouts;
