@@ -170,7 +170,8 @@ class Runner {
       for (std::int64_t task = 0, end = 0; !member.stopped(); ++task) {
         if (task == end) {
           // Tiles fetch their successors, so each thread takes a run of them, shorter near the end.
-          const std::int64_t length = 1 + std::max<std::int64_t>(tasks - next_task, 0) / (kRunsPerThread * loop.threads);
+          const std::int64_t length =
+              1 + std::max<std::int64_t>(tasks - next_task, 0) / (kRunsPerThread * loop.threads);
           task = next_task.fetch_add(length);
           end = task + length;
         }

@@ -73,7 +73,7 @@ inline constexpr int kFollowedStreams = 16;
 // What the CPU's prefetchers follow: runs this long, read in order but for a small window.
 inline constexpr double kFollowedBytes = 4096;
 inline constexpr double kUnorderedBytes = 1024;
-inline constexpr double kFollowedFactor = 0.85;  // of the time that a table takes
+inline constexpr double kFollowedFactor = 0.85;     // of the time that a table takes
 inline constexpr double kSharedTableFactor = 1.35;  // where many inputs compete for miss buffers
 // They run only a little ahead, so where arithmetic takes much longer, a table hides more.
 inline constexpr double kMemoryBoundShare = 0.7;
@@ -82,7 +82,8 @@ inline constexpr double kMemoryBoundShare = 0.7;
 inline constexpr double kCopyCycles = 1.5;
 inline constexpr double kTransposingCopyCycles = 0.69;
 inline constexpr double kAliasedCopyCycles = 1.5;
-inline constexpr double kIdleLanes = 0.25;  // the share of a vector that each row wastes
+inline constexpr double kIdleLanes = 0.25;       // the share of a vector that each row wastes
+inline constexpr double kCrossedRunBytes = 256;  // enough of an input that lies across the output
 inline constexpr double kCopiedLineCycles = 3.7;
 inline constexpr double kFarCopiedLineCycles = 5.8;  // where the buffer outgrows the second cache
 

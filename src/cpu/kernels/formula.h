@@ -36,8 +36,8 @@ struct Input {
   core::Expression read;
   /// The operand whose expression it rides in, or one of the constants above.
   int host = kCombined;
-  bool is_position = false;  // as in `planner::Access`
-  bool is_constant = false;  // it varies in no loop
+  bool is_position = false;      // as in `planner::Access`
+  bool is_constant = false;      // it varies in no loop
   std::int64_t ahead_bytes = 0;  // as in `planner::Access`
 };
 

@@ -37,7 +37,8 @@ Accesses list_operands(const planner::Step& step, Formula& formula) {
       core::fail(ErrorCode::unsupported, "a step reads more than ", kOutput, " arrays");
     }
     accesses[formula.inputs.size()] = &access;
-    formula.inputs.push_back({access.dtype, {}, host, access.is_position, false, access.ahead_bytes});
+    formula.inputs.push_back(
+        {access.dtype, {}, host, access.is_position, false, access.ahead_bytes});
     if (host == Input::kCombined) formula.inputs.back().read = access.expression;
   };
   for (const planner::Access& input : step.inputs) add(input, Input::kCombined);

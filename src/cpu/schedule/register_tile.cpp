@@ -42,6 +42,7 @@ RegisterTiler::RegisterTiler(const Formula& formula, const Target& target, bool 
       registers_(target.vector_registers - 1),
       parts_(formula.is_multiply_add() && core::is_complex(formula.compute_type()) ? 2 : 1),
       sum_cycles_(parts_ * tuning::kMultiplyAddCycles),
+      load_cycles_(formula.is_multiply_add() ? 0 : tuning::kInstructionCycles),
       both_in_lanes_(both_in_lanes) {
   if (parts_ == 2) registers_ -= 1;
   if (both_in_lanes) registers_ -= parts_ == 2 ? 3 * narrowest_ - 2 : narrowest_ - 1;
@@ -79,7 +80,8 @@ void RegisterTiler::measure(const Plane& plane, RegisterTile& tile) const {
       const double loads = (width.size + height.size * parts_) * tuning::kSustainedLoadCycles;
 
       tile.term_cycles +=
-          count * (std::max({sums * sum_cycles_, loads, tuning::kMultiplyAddLatency + 0.3}) +
+          count * (std::max({sums * sum_cycles_ + (width.size + height.size) * load_cycles_, loads,
+                             tuning::kMultiplyAddLatency + 0.3}) +
                    width.size * tuning::kHiddenVectorCycles +
                    height.size * parts_ * tuning::kHiddenScalarCycles);
       tile.tiles += count;

@@ -47,6 +47,7 @@ class RegisterTiler {
   int registers_;  // for sums and input 1
   int parts_;      // registers for each sum
   double sum_cycles_;
+  double load_cycles_;  // that loads take from the arithmetic, where that fills every port
   bool both_in_lanes_;
 };
 

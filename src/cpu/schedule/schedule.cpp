@@ -88,6 +88,22 @@ class BoxSearch {
     }
   }
 
+  /// Tries rows that the CPU's prefetchers follow, and enough of them to read each crossed input in
+  /// runs of several lines. Growth stops short of that, since all rows below a page are alike.
+  void try_long_rows(const Layout& layout, const Formula& formula) {
+    std::vector<std::int64_t> box(loops_.size(), 1);
+    const auto lengthen = [&](int operand, double bytes) {
+      const int n = memory_order(loops_, operand).front();
+      const auto wanted = static_cast<std::int64_t>(bytes) / formula.element_bytes(operand);
+      box[n] = size_for(n, std::max<std::int64_t>(1, loops_[n].extent / wanted));
+    };
+    lengthen(kOutput, 2 * tuning::kFollowedBytes);
+    for (const int input : formula.read_inputs()) {
+      if (layout.staged[input]) lengthen(input, tuning::kCrossedRunBytes);
+    }
+    offer(box, estimate(box));
+  }
+
   /// Trades room between pairs of loops.
   void refine(int most_estimates) {
     const int count = static_cast<int>(loops_.size());
@@ -253,7 +269,9 @@ std::vector<Schedule> rank_schedules(const Problem& problem, const Target& targe
     const bool has_panels =
         layout.staged[0] && layout.staged[1] && layout.strategy == Strategy::packed;
     const bool is_enough = std::isfinite(least) && estimates > kGrowingShare * most_estimates();
-    if (is_enough && !has_panels) continue;
+    const bool is_aligned = layout.strategy == Strategy::loops && !problem.formula.reduction &&
+                            std::ranges::count(layout.staged, true) > 0;
+    if (is_enough && !has_panels && !is_aligned) continue;
     BoxSearch search(layout, costs[candidate.index], estimates);
     if (is_enough) {
       search.start();
@@ -264,6 +282,7 @@ std::vector<Schedule> rank_schedules(const Problem& problem, const Target& targe
       search.try_panels(layout, size_of(problem.formula.compute_type()),
                         static_cast<double>(target.l2_bytes), threads);
     }
+    if (is_aligned) search.try_long_rows(layout, problem.formula);
     least = std::min(least, search.best().cycles);
     searches.emplace_back(std::move(search), candidate.index);
   }
