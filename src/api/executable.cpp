@@ -6,39 +6,37 @@
 #include <utility>
 
 #include "core/message.h"
-#include "core/strides.h"
 #include "runtime/interrupt.h"
 #include "runtime/memory.h"
 #include "runtime/progress.h"
 #include "runtime/workspace.h"
 
 namespace einsmith::api {
+namespace {
 
-Executable::Executable(planner::Plan plan, const Engine& engine,
-                       std::optional<std::int64_t> memory_limit)
-    : plan_(std::move(plan)),
-      result_bytes_(checked_result_bytes()),
-      steps_(plan_, engine, memory_limit) {}
-
-std::vector<std::int64_t> Executable::checked_result_bytes() const {
-  std::vector<std::int64_t> sizes;
-  std::size_t needed = plan_.workspace_bytes;
-  for (const planner::Result& result : plan_.results) {
-    sizes.push_back(core::dense_bytes("a result", result.shape, result.dtype));
-    if (result.is_new && !plan_.result_is_view) needed += sizes.back();
+const planner::Plan& affordable(const planner::Plan& plan) {
+  std::size_t needed = plan.workspace_bytes;
+  for (const planner::Result& result : plan.results) {
+    if (result.is_new && !plan.result_is_view) needed += result.bytes;
     try {
       runtime::require_memory(needed);
     } catch (const Error& error) {
       core::fail(error.code(), "for a result of shape ", result.shape, " and dtype ", result.dtype,
-                 " and a workspace of ", plan_.workspace_bytes, " bytes, ", error.what());
+                 " and a workspace of ", plan.workspace_bytes, " bytes, ", error.what());
     }
   }
-  return sizes;
+  return plan;
 }
+
+}  // namespace
+
+Executable::Executable(planner::Plan plan, const Engine& engine,
+                       std::optional<std::int64_t> memory_limit)
+    : plan_(std::move(plan)), steps_(affordable(plan_), engine, memory_limit) {}
 
 Tensor Executable::new_result(std::size_t number) const {
   const planner::Result& result = plan_.results[number];
-  std::shared_ptr<std::byte> memory = runtime::allocate(result_bytes_[number]);
+  std::shared_ptr<std::byte> memory = runtime::allocate(result.bytes);
   void* data = memory.get();
   return Tensor::borrow(data, result.dtype, result.shape, result.strides, std::move(memory));
 }

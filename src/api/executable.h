@@ -33,14 +33,12 @@ class Executable {
   [[nodiscard]] std::int64_t num_slices() const;
 
  private:
-  [[nodiscard]] std::vector<std::int64_t> checked_result_bytes() const;
   [[nodiscard]] Tensor new_result(std::size_t number) const;
   /// Without what would cost a small call its speed.
   [[nodiscard]] bool is_plain() const;
   void run_plainly(std::span<const Tensor> arguments, std::span<const Tensor> results) const;
 
   planner::Plan plan_;
-  std::vector<std::int64_t> result_bytes_;
   CompiledSteps steps_;
 };
 

@@ -2,15 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
-#include <set>
-#include <tuple>
 #include <utility>
 
 #include "core/dtype_traits.h"
 #include "core/message.h"
 #include "core/strides.h"
 #include "planner/arena.h"
+#include "planner/cold.h"
 #include "planner/describe.h"
 
 namespace einsmith::planner {
@@ -41,41 +39,6 @@ struct Nest {
   std::vector<Outlet> outlets;
   std::size_t outer_depth = 0;
 };
-
-/// In the order of `CompiledStep::run`.
-std::vector<Access*> reads_of(Step& step) {
-  std::vector<Access*> reads;
-  reads.reserve(kMostInputs);
-  for (Access& input : step.inputs) reads.push_back(&input);
-  for (Access& input : step.inputs) {
-    for (Access& rider : input.riders) reads.push_back(&rider);
-  }
-  for (Access& rider : step.output.riders) reads.push_back(&rider);
-  return reads;
-}
-
-/// Of the steps of one tile, only the first to read an array finds it cold. One that is written and
-/// then read must stay in cache.
-void keep_first_touches_cold(std::span<PlannedStep> steps) {
-  std::map<std::pair<Place::Kind, std::int64_t>, Access*> writers;
-  std::set<std::tuple<Place::Kind, std::int64_t, std::vector<std::int64_t>>> touched;
-  for (PlannedStep& planned : steps) {
-    const std::vector<Access*> reads = reads_of(planned.step);
-    for (std::size_t n = 0; n < reads.size(); ++n) {
-      const Place& place = planned.inputs[n];
-      std::vector<std::int64_t> shifts;
-      shifts.reserve(place.shifts.size());
-      for (const Place::Shift& shift : place.shifts) shifts.push_back(shift.bytes);
-      const auto writer = writers.find({place.kind, place.position});
-      if (writer != writers.end()) writer->second->cold_bytes = 0;
-      if (!touched.emplace(place.kind, place.position, shifts).second || writer != writers.end()) {
-        reads[n]->cold_bytes = 0;
-      }
-    }
-    if (planned.step.is_in_place) planned.step.output.cold_bytes = 0;
-    writers[{planned.output.kind, planned.output.position}] = &planned.step.output;
-  }
-}
 
 class Emitter {
  public:
@@ -433,10 +396,9 @@ class Emitter {
     }
     planned.runs = count_rounds(planned.cuts);
     if (tile_arena_) {
-      std::vector<Access*> accesses = reads_of(planned.step);
-      for (std::size_t n = 0; n < sources.size(); ++n)
-        accesses[n]->cold_bytes = bytes_if_tiled(*sources[n]);
-      planned.step.output.cold_bytes = bytes_if_tiled(destination);
+      std::vector<double> sizes(sources.size());
+      for (std::size_t n = 0; n < sizes.size(); ++n) sizes[n] = bytes_if_tiled(*sources[n]);
+      mark_cold(planned.step, sizes, bytes_if_tiled(destination));
     }
     describe(planned, graph_, plan_, inputs, output, loops);
     std::erase(planned.sources, -1);

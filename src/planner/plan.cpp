@@ -36,18 +36,19 @@ bool has_repeats(std::vector<IndexId> indices) {
 /// Row-major where the planner is free to choose later.
 Result result_of(const core::Program& program, const Request& request, std::size_t number) {
   const auto& [name, dtype, shape] = program.variables[program.results[number]];
-  core::dense_bytes("a result", shape, dtype);
+  const std::int64_t bytes = core::dense_bytes("a result", shape, dtype);
   const Layout* destination = request.destination(number);
   if (destination == nullptr) {
     return {name, dtype, shape,
             request.order == Order::F ? core::column_major_strides(shape)
-                                      : core::row_major_strides(shape)};
+                                      : core::row_major_strides(shape),
+            bytes};
   }
   if (core::overlaps_itself(shape, destination->strides)) {
     core::fail(ErrorCode::invalid_argument, name, " overlaps itself: its shape is ", shape,
                " and its strides, in elements, are ", destination->strides);
   }
-  return {name, dtype, shape, destination->strides, /*is_new=*/false};
+  return {name, dtype, shape, destination->strides, bytes, /*is_new=*/false};
 }
 
 Plan plan_program(const core::Program& program, const Request& request, const CostModel& costs) {

@@ -163,7 +163,8 @@ struct Result {
   DType dtype = DType::f64;
   Dims shape;
   Dims strides;
-  bool is_new = true;  // else the caller gives its memory
+  std::int64_t bytes = 0;  // if it were dense
+  bool is_new = true;      // else the caller gives its memory
 };
 
 /// What to run, in order. A destination that overlaps the arguments is written after their last

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <span>
+
+#include "planner/plan.h"
+
+namespace einsmith::planner {
+
+/// Sets each `Access::cold_bytes`. `reads` is in the order of `CompiledStep::run`.
+void mark_cold(Step& step, std::span<const double> reads, double written);
+
+/// Of the steps of one tile, only the first to read an array finds it cold. One that is written and
+/// then read must stay in cache.
+void keep_first_touches_cold(std::span<PlannedStep> steps);
+
+}  // namespace einsmith::planner
