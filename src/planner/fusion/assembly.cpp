@@ -96,16 +96,6 @@ class Assembler {
     return found == overlaps_.end() ? std::span<const Overlap>() : found->second;
   }
 
-  [[nodiscard]] std::vector<std::int64_t> strides_of(const Value& argument) const {
-    const int number = argument.node.argument;
-    std::vector<std::int64_t> strides;
-    for (std::size_t axis = 0; const std::int64_t size : program_.variables[number].shape) {
-      if (size != 1) strides.push_back(request_.arguments[number].strides[axis]);
-      ++axis;
-    }
-    return strides;
-  }
-
   enum class Clash : std::uint8_t { none, same_elements, other };
 
   /// How what `writer` writes lies in an array that it or another step reads.
@@ -117,7 +107,7 @@ class Assembler {
       const Output& output = *output_of(writer);
       const bool is_same = overlap.with == Overlap::With::argument_at_same_address &&
                            value.node.dtype == values_.dtype(writer.output) &&
-                           walk_of(read.indices, strides_of(value)) ==
+                           walk_of(read.indices, value.strides) ==
                                walk_of(output.indices_in(writer.output), output.strides);
       return is_same ? Clash::same_elements : Clash::other;
     }
@@ -178,7 +168,7 @@ class Assembler {
     if (value.kind == Kind::argument) {
       array.name = value.name;
       array.place = {Place::Kind::argument, value.node.argument};
-      strides = strides_of(value);
+      strides = value.strides;
     } else if (value.kind == Kind::position) {
       array.place = {Place::Kind::positions};
     } else {

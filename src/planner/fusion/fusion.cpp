@@ -7,6 +7,7 @@
 
 #include "planner/fitting.h"
 #include "planner/fusion/products.h"
+#include "planner/fusion/variance.h"
 
 namespace einsmith::planner::fusion {
 namespace {
@@ -35,7 +36,10 @@ class Fuser {
       numbers.push_back(n);
       definitions.push_back(std::move(all[n]));
     }
-    if (request.fuses) order_products(values_, definitions);
+    if (request.fuses) {
+      order_products(values_, definitions);
+      block_variances(values_, definitions, request.machine);
+    }
     for (std::size_t n = 0; n < numbers.size(); ++n) {
       add_output(numbers[n], definitions[n], results[numbers[n]].strides);
     }

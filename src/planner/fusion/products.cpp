@@ -39,18 +39,12 @@ IndexSet set_of(Indices indices) {
 class Rewriter {
  public:
   explicit Rewriter(Values& values)
-      : values_(values), uses_(values.size()), is_needed_(values.size()), new_(values.size()) {}
+      : values_(values), is_needed_(values.size()), new_(values.size()) {}
 
   void run(std::vector<Definition>& results) {
     const int count = values_.size();
-    for (const Definition& result : results) {
-      ++uses_[result.use.value];
-      is_needed_[result.use.value] = true;
-    }
-    for (int value = count; value-- > 0;) {
-      if (uses_[value] == 0) continue;
-      for (const Use& operand : values_[value].operands) ++uses_[operand.value];
-    }
+    uses_ = count_uses(values_, results);
+    for (const Definition& result : results) is_needed_[result.use.value] = true;
     for (int value = count; value-- > 0;) {
       if (!is_needed_[value]) continue;
       if (!values_[value].is_sum()) {
@@ -128,15 +122,9 @@ class Rewriter {
     return renamed(value.operands[0], from, to);
   }
 
-  Use rewrite(int number) {
-    Value value = values_[number];
-    if (value.is_sum()) return rewrite(std::move(sums_[number]), value.node.dtype);
-    if (value.operands.empty()) return values_.whole(number);
-    for (Use& operand : value.operands) operand = updated(operand);
-    if (value.kind == Value::Kind::reduction) {
-      return values_.reduce(value.node.op, value.reduced, value.operands[0]);
-    }
-    return values_.apply(value.node.op, value.node.dtype, std::move(value.operands));
+  Use rewrite(int value) {
+    if (values_[value].is_sum()) return rewrite(std::move(sums_[value]), values_[value].node.dtype);
+    return values_.remake(value, [this](const Use& operand) { return updated(operand); });
   }
 
   Use rewrite(Sum sum, DType dtype) {

@@ -43,7 +43,7 @@ class Reader {
 
   void define_argument(int number, const Layout& layout) {
     const core::Variable& variable = program_.variables[number];
-    const Use stored = values_.argument(number, variable);
+    const Use stored = values_.argument(number, variable, layout.strides);
     Definition& definition = definitions_[number];
     auto next = stored.indices.begin();
     for (const std::int64_t size : variable.shape) {
@@ -124,6 +124,16 @@ class Reader {
 std::vector<Definition> read_program(const core::Program& program, const Request& request,
                                      Values& values) {
   return Reader(program, values).run(request);
+}
+
+std::vector<int> count_uses(const Values& values, std::span<const Definition> results) {
+  std::vector<int> uses(values.size());
+  for (const Definition& result : results) ++uses[result.use.value];
+  for (int value = values.size(); value-- > 0;) {
+    if (uses[value] == 0) continue;
+    for (const Use& operand : values[value].operands) ++uses[operand.value];
+  }
+  return uses;
 }
 
 }  // namespace einsmith::planner::fusion

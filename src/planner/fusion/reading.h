@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "planner/fusion/values.h"
@@ -17,5 +18,8 @@ struct Definition {
 /// flags of arguments and destinations become operators.
 std::vector<Definition> read_program(const core::Program& program, const Request& request,
                                      Values& values);
+
+/// For each value, how often it is a result, or an operand of a value that the results need.
+std::vector<int> count_uses(const Values& values, std::span<const Definition> results);
 
 }  // namespace einsmith::planner::fusion

@@ -77,13 +77,25 @@ void Values::set_name(int value, const std::string& name) {
   if (values_[value].name.empty()) values_[value].name = name;
 }
 
-Use Values::argument(int number, const core::Variable& variable) {
+Use Values::argument(int number, const core::Variable& variable, const Dims& strides) {
   Value value{.kind = Value::Kind::argument,
               .node = {.dtype = variable.dtype, .argument = number},
               .name = variable.name};
-  for (const std::int64_t size : variable.shape) {
-    if (size != 1) value.indices.push_back(add_index({"", size}));
+  for (std::size_t axis = 0; axis < strides.size(); ++axis) {
+    if (variable.shape[axis] == 1) continue;
+    value.indices.push_back(add_index({"", variable.shape[axis]}));
+    value.strides.push_back(strides[axis]);
   }
+  return intern(std::move(value));
+}
+
+Use Values::split_argument(const Use& use, IndexId index, IndexId outer, IndexId inner) {
+  Value value = values_[use.value];
+  const auto axis = std::ranges::find(use.indices, index) - use.indices.begin();
+  value.indices = use.indices;
+  value.indices[axis] = inner;
+  value.indices.insert(value.indices.begin() + axis, outer);
+  value.strides.insert(value.strides.begin() + axis, value.strides[axis] * indices_[inner].extent);
   return intern(std::move(value));
 }
 
@@ -184,6 +196,14 @@ Use Values::repeat(Op op, Use use, std::int64_t count) {
   return count % 2 == 0 ? even : apply(op, type, {std::move(even), std::move(use)});
 }
 
+Use Values::remake(int value, const std::function<Use(const Use&)>& replace) {
+  Value old = values_[value];
+  if (old.operands.empty()) return whole(value);
+  for (Use& operand : old.operands) operand = replace(operand);
+  if (old.kind == Value::Kind::reduction) return reduce(old.node.op, old.reduced, old.operands[0]);
+  return apply(old.node.op, old.node.dtype, std::move(old.operands));
+}
+
 Use Values::copy(Use source, Indices indices) {
   const DType type = dtype(source);
   values_.push_back({.node = {Op::convert, type},
@@ -204,6 +224,7 @@ Use Values::intern(Value value) {
   Indices all = value.indices;
   all.insert(all.end(), value.reduced.begin(), value.reduced.end());
   for (const IndexId index : value.indices) key.push_back(indices_[index].extent);
+  key.insert(key.end(), value.strides.begin(), value.strides.end());
   for (const Use& operand : value.operands) {
     key.push_back(operand.value);
     for (const IndexId index : operand.indices) {

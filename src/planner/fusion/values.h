@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <span>
 #include <string>
@@ -30,7 +31,8 @@ struct Value {
   std::vector<Use> operands;  // earlier values; a reduction's body
   Indices indices;
   Indices reduced;
-  std::string name;  // of a variable that it is, if any
+  std::vector<std::int64_t> strides;  // of an argument, along its indices
+  std::string name;                   // of a variable that it is, if any
 
   [[nodiscard]] bool is(core::Op op) const { return kind == Kind::function && node.op == op; }
   [[nodiscard]] bool is_sum() const { return kind == Kind::reduction && node.op == core::Op::add; }
@@ -60,12 +62,16 @@ class Values {
   void set_name(int value, const std::string& name);
 
   /// It has new indices, one for each axis whose size is not 1.
-  Use argument(int number, const core::Variable& variable);
+  Use argument(int number, const core::Variable& variable, const Dims& strides);
+  /// The same elements, with `index` taken in blocks of `inner`, which `outer` counts.
+  Use split_argument(const Use& use, core::IndexId index, core::IndexId outer, core::IndexId inner);
   Use position(core::IndexId index, DType dtype);
   Use literal(const core::Node& node);
   Use integer(std::int64_t number, DType dtype);
   Use apply(core::Op op, DType dtype, std::vector<Use> operands);
   Use reduce(core::Op op, const Indices& over, Use body);
+  /// A value's operator, on what `replace` makes of each of its operands.
+  Use remake(int value, const std::function<Use(const Use&)>& replace);
   /// A value that equals `source` along all of `indices`, and is shared with no other.
   Use copy(Use source, Indices indices);
 

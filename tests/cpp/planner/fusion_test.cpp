@@ -169,6 +169,15 @@ TEST(Fusion, LongReductionsOfOneArrayShareAPass) {
   EXPECT_EQ(plan.loops[0].sums.size(), 2U);
 }
 
+TEST(Fusion, ALongVarianceReadsItsInputOnce) {
+  const Plan plan =
+      plan_for("v[c] = mean[r]((x[r,c] - mean[k](x[k,c])) ** 2)", {{"x", {100'000, 120}}});
+  ASSERT_EQ(plan.loops.size(), 1U);
+  for (const PlannedStep& planned : plan.steps) {
+    EXPECT_TRUE(!planned.cuts.empty() || planned.bytes < 1e6) << planned.formula;
+  }
+}
+
 TEST(Fusion, SmallerTilesMeetAMemoryLimit) {
   const Shapes shapes = {{"x", {300, 100}}};
   EXPECT_GT(plan_for(kSoftmax, shapes).workspace_bytes, 100'000);

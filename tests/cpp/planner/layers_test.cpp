@@ -112,6 +112,22 @@ TEST(Layers, EqualPlainLoops) {
   }
 }
 
+TEST(Layers, AVarianceInBlocksIsRightFarFromZero) {
+  for (const std::string_view text :
+       {"m[c] = mean[r](x[r,c]); v[c] = sum[r]((x[r,c] - m[c]) ** 2); y[r,c] = (x[r,c] - m[c]) / "
+        "v[c]; return y, m, v",
+        "m[] = sum[r,c](x[r,c]) / 7; v[] = mean[r,c]((x[r,c] - m[]) ** 2)",
+        "m[c] = mean[r](x[r,c]); v[c,d] = sum[r]((x[r,c] - m[d]) ** 2)"}) {
+    for (const std::int64_t rows : {1500, 1499}) {
+      const Case drawn(text, {{"x", {rows, 3}}}, DType::f64);
+      const Tensor& x = drawn.arguments[0];
+      for (std::int64_t n = 0; n < x.size(); ++n) x.at<double>({n / 3, n % 3}) += 1e6;
+      x.at<double>({0, 0}) = 0;
+      static_cast<void>(drawn.check(1e-9));
+    }
+  }
+}
+
 TEST(Layers, LazyConjugatesAreReadAsTheirValues) {
   Case drawn("t[i,j] = sum[k](a[i,k] * conj(b[k,j])); y[j] = sum[i](exp(t[i,j]) * a[i,j])",
              {{"a", {300, 4}}, {"b", {4, 4}}}, DType::c128);
