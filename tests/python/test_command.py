@@ -279,3 +279,55 @@ def test_info():
 def test_runs_as_a_module():
     done = run_process(sys.executable, "-m", "einsmith", "--version")
     assert done.stdout == f"einsmith {es.__version__}\n"
+
+
+LAYER = "# a layer\nh[i,k] = sum[j](a[i,j] * b[j,k])\ny[i,k] = relu(gain * h[i,k])\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_run_a_program_file(encoding):
+    Path("the layer").write_text(LAYER, encoding, newline="\r\n")
+    assert succeed("run", "the layer", "a.npy", "-o", "y.npy", "b = b.npy", "gain=-2") == ""
+    assert_same(np.load("y.npy"), np.maximum(-2 * A @ B, 0))
+
+
+def test_run_a_program_of_several_results():
+    program = "file[] = max[i,j](a[i,j]); a[i,j] += 1; return a, file"
+    succeed("run", program, "a.npy", "--dtype=f32", "--casting=same_kind", "-o", "both.npz")
+    with np.load("both.npz") as both:
+        assert_same(both["a"], (A + 1).astype("float32"))
+        assert_same(both["file"], np.array(2, "float32"))
+    assert_same(np.load("a.npy"), A)
+    assert succeed("run", program, "a.npy").endswith("]]\nfile:\n2.0\n")
+
+
+def test_explain_a_program():
+    Path("layer.es").write_text(LAYER)
+    words = ["explain", "layer.es", "--measure", "--svg", "plan.svg"]
+    from_sizes = succeed(*words, "--sizes", "i=30", "j=40", "k=50")
+    assert "result: float64, shape (30, 50)" in from_sizes
+    assert "y[i,k]" in "".join(ElementTree.parse("plan.svg").getroot().itertext())
+    from_files = succeed(*words, "a.npy", "b.npy", "gain=2.5")
+    assert from_files.partition("limits")[0] == from_sizes.partition("limits")[0]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("run missing.es a.npy", "cannot read missing.es"),
+        ("run a.npy b.npy", "a.npy is not UTF-8 text: see line 1"),
+        ("run broken.es a.npy", r"broken.es: expected a value.* line 4, column 7:\n  z\[\] = \*"),
+        ("run layer.es a.npy b.npy -o out.npy", "unknown name 'gain'"),
+        ("run layer.es a.npy b=a.npy gain=1 -o out.npy", "'j' is 40 in 'a' and 30 in 'b'"),
+        ("run layer.es a.npy a=b.npy", "'a' is given twice"),
+        ("run layer.es a=", "NAME=FILE or NAME=NUMBER"),
+        ("run layer.es a.npy b.npy gain=1 --optimize greedy", "--optimize is for einsums"),
+        ("explain layer.es --sizes i=2 j=3", "no size for k, which b needs"),
+        ("explain layer.es --sizes i=2 j=3 k=4 row=5", "names row"),
+        ("explain y[...]=x[...]", "pass x=FILE"),
+    ],
+)
+def test_bad_programs_and_arguments(words, message):
+    Path("layer.es").write_text(LAYER)
+    Path("broken.es").write_text(LAYER + "z[] = *\n")
+    assert re.search(message, fail(*words.split()))

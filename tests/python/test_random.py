@@ -20,3 +20,18 @@ def test_random_expressions_equal_numpy(target, threads):
     done = run_process(sys.executable, HERE / "random_cases.py", first_seed, count, env=env)
     assert done.returncode == 0, f"{done.stdout[:5000]}\nthe last lines:\n{done.stderr[-40:]}"
     assert done.stdout == f"{target}: {count} of {count} cases are right\n"
+
+
+@pytest.mark.parametrize(("fusion", "threads"), [(1, 1), (1, 3), (0, 2)])
+@pytest.mark.parametrize("target", TARGETS)
+def test_random_programs_equal_numpy(target, fusion, threads):
+    count = 250 if target in GENERATING else 100
+    first_seed = 10_000 * TARGETS.index(target) + 1000 * threads
+    env = {
+        "EINSMITH_TARGET": target,
+        "EINSMITH_NUM_THREADS": str(threads),
+        "EINSMITH_FUSION": str(fusion),
+    }
+    done = run_process(sys.executable, HERE / "random_programs.py", first_seed, count, env=env)
+    assert done.returncode == 0, f"{done.stdout[:5000]}\nthe last lines:\n{done.stderr[-40:]}"
+    assert done.stdout == f"{target}: {count} of {count} cases are right\n"

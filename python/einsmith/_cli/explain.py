@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 import einsmith as es
 from einsmith import _picture
 from einsmith._cli import files, roofline
-from einsmith._cli.operands import operand_shapes, random_operands
+from einsmith._cli.operands import random_operands
 from einsmith._units import quantity
 
 MEASURING_SECONDS = 0.5
@@ -49,20 +49,21 @@ def timing_table(plan: es.Plan, seconds: Sequence[float], limits: roofline.Roofl
 
 
 def explain(
-    expression: str,
-    sizes: dict[str, int],
+    plan: es.Plan,
+    operands: Sequence[Any],
     dtype: np.dtype[Any],
-    options: dict[str, Any],
     measure: bool,
     svg_path: str | None,
 ) -> None:
-    shapes = operand_shapes(expression, sizes)
-    plan = es.plan(expression, *shapes, dtype=dtype, **options)
+    """Those of the operands that are shapes stand for arrays of `dtype`."""
     # Opened first, so that a bad name is refused before the measuring and not after it.
     with files.replacing(svg_path) if svg_path is not None else contextlib.nullcontext() as file:
         text, seconds = plan.explain().rstrip(), None
         if measure:
-            seconds = step_seconds(plan, random_operands(shapes, plan.dtype))
+            made = iter(random_operands([x for x in operands if isinstance(x, tuple)], dtype))
+            seconds = step_seconds(
+                plan, [next(made) if isinstance(x, tuple) else x for x in operands]
+            )
             text += "\n\n" + timing_table(plan, seconds, roofline.measure(plan.dtype))
         if file:
             file.write(_picture.draw(plan, seconds).encode())

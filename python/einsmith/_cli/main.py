@@ -6,9 +6,12 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+import numpy as np
+
 import einsmith as es
-from einsmith._cli import bench, explain, files, npy, progress
-from einsmith._cli.operands import parse_sizes
+from einsmith import _native
+from einsmith._cli import bench, explain, files, npy, programs, progress
+from einsmith._cli.operands import operand_shapes, parse_sizes
 from einsmith._cli.values import parse_bytes, parse_dtype, parse_optimize
 
 FAILURE = 1
@@ -26,7 +29,41 @@ def plan_options(args: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name, value in given.items() if value is not None}
 
 
+def program_options(args: argparse.Namespace) -> dict[str, Any]:
+    if args.optimize is not None:
+        raise ValueError("--optimize is for einsums; a program's order is always chosen for it")
+    options = {"memory_limit": args.memory_limit, "strict": getattr(args, "strict", False) or None}
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def run_program(args: argparse.Namespace, text: str) -> None:
+    options, names = program_options(args), _native._program_results(text)
+    arguments = programs.read_arguments(args.operands)
+    for name, value in arguments.items():
+        if args.dtype is not None and isinstance(value, np.ndarray):
+            arguments[name] = value.astype(args.dtype, casting=args.casting, copy=False)
+
+    def evaluate() -> dict[str, Any]:
+        with progress.bar() as show:
+            got = es.compute(text, arguments, progress=show, **options)
+        results = zip(names, got if len(names) > 1 else [got], strict=True)
+        return {name: np.asarray(result, order=args.order) for name, result in results}
+
+    if args.output is None:
+        for name, result in evaluate().items():
+            print(f"{name}:\n{result}" if len(names) > 1 else result)
+        return
+    with files.replacing(args.output) as file:
+        if len(names) > 1:
+            npy.write_several(file, evaluate())
+        else:
+            npy.write(file, evaluate()[names[0]])
+
+
 def run(args: argparse.Namespace) -> None:
+    if (text := programs.find(args.expression)) is not None:
+        run_program(args, text)
+        return
     operands = [npy.read(path) for path in args.operands]
     options = {name: getattr(args, name) for name in ("dtype", "order", "casting", "strict")}
     options |= plan_options(args)
@@ -49,8 +86,23 @@ def compare(args: argparse.Namespace) -> None:
 
 def show_plan(args: argparse.Namespace) -> None:
     sizes = parse_sizes(args.sizes)
-    options = plan_options(args) | {"order": args.order}
-    explain.explain(args.expression, sizes, args.dtype, options, args.measure, args.svg)
+    if (text := programs.find(args.expression)) is not None:
+        if args.order == "F":
+            raise ValueError("--order F is for einsums; a program's results are row-major")
+        given = programs.read_arguments(args.operands)
+        arguments = programs.with_shapes(text, given, sizes, args.dtype)
+        operands = list(arguments.values())
+        options = program_options(args)
+        if any(isinstance(operand, tuple) for operand in operands):
+            options["dtype"] = args.dtype
+        plan = es.plan(text, arguments, **options)
+    elif args.operands:
+        raise ValueError(f"an einsum is explained from --sizes, and not from {args.operands[0]!r}")
+    else:
+        operands = list(operand_shapes(args.expression, sizes))
+        options = plan_options(args) | {"order": args.order}
+        plan = es.plan(args.expression, *operands, dtype=args.dtype, **options)
+    explain.explain(plan, operands, args.dtype, args.measure, args.svg)
 
 
 def show_info(_: argparse.Namespace) -> None:
@@ -70,9 +122,14 @@ def add_plan_options(command: argparse.ArgumentParser) -> None:
     )
 
 
-def add_sizes(command: argparse.ArgumentParser) -> None:
+def add_sizes(command: argparse.ArgumentParser, required: bool) -> None:
     command.add_argument(
-        "--sizes", nargs="+", required=True, metavar="LABEL=N", help="such as i=512 j=64 k=512"
+        "--sizes",
+        nargs="+",
+        required=required,
+        default=[],
+        metavar="LABEL=N",
+        help="such as i=512 j=64 k=512",
     )
     command.add_argument("--dtype", type=parse_dtype, default="float64", help="default: float64")
 
@@ -82,11 +139,17 @@ def make_parser() -> Parser:
     parser.add_argument("--version", action="version", version=f"einsmith {es.__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     expression_help = "in quotes: subscripts such as 'ij,jk->ik', or a tree: '[0,1],[1,2]->[0,2]'"
+    program_help = "; or an index program, or a file that holds one"
 
     command = commands.add_parser("run", help="evaluate an expression on .npy files")
     command.set_defaults(action=run)
-    command.add_argument("expression", help=expression_help)
-    command.add_argument("operands", nargs="+", metavar="FILE", help="a .npy file per operand")
+    command.add_argument("expression", help=expression_help + program_help)
+    command.add_argument(
+        "operands",
+        nargs="*",
+        metavar="FILE",
+        help="a .npy file per operand; for a program, NAME=FILE or NAME=NUMBER",
+    )
     command.add_argument("-o", "--output", metavar="FILE", help="save the result; else print it")
     command.add_argument("--dtype", type=parse_dtype, help="compute in this type, such as float64")
     command.add_argument("--order", choices=["C", "F"], default="C", help="the result's layout")
@@ -102,14 +165,15 @@ def make_parser() -> Parser:
     command = commands.add_parser("bench", help="time an expression beside NumPy, on random data")
     command.set_defaults(action=compare)
     command.add_argument("expression", help=expression_help)
-    add_sizes(command)
+    add_sizes(command, required=True)
     command.add_argument("--seconds", type=float, default=1, help="time for each side (default: 1)")
     add_plan_options(command)
 
     command = commands.add_parser("explain", help="show how an expression would be evaluated")
     command.set_defaults(action=show_plan)
-    command.add_argument("expression", help=expression_help)
-    add_sizes(command)
+    command.add_argument("expression", help=expression_help + program_help)
+    command.add_argument("operands", nargs="*", metavar="NAME=FILE", help="a program's arguments")
+    add_sizes(command, required=False)
     command.add_argument(
         "--order", choices=["C", "F", "K"], default="K", help="the result's layout"
     )
@@ -122,10 +186,20 @@ def make_parser() -> Parser:
     return parser
 
 
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    parser = make_parser()
+    # argparse would take the expression '->' for an option.
+    args, rest = parser.parse_known_args([f" {w}" if w.startswith("->") else w for w in words])
+    if rest and (not hasattr(args, "operands") or any(word.startswith("-") for word in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if rest:  # it leaves the operands that follow an option
+        args.operands = [*args.operands, *rest]
+    return args
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
-    # argparse would take the expression '->' for an option.
-    args = make_parser().parse_args([f" {w}" if w.startswith("->") else w for w in words])
+    args = parse(words)
     try:
         args.action(args)
         sys.stdout.flush()

@@ -2,6 +2,7 @@
 
 import io
 import types
+import zipfile
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -38,6 +39,14 @@ def _read_sole_array(file: io.BufferedReader) -> NDArray[Any]:
 
 def write(file: BinaryIO, array: ArrayLike) -> None:
     np.lib.format.write_array(_as_stream(file), np.asarray(array), allow_pickle=False)
+
+
+def write_several(file: BinaryIO, arrays: dict[str, NDArray[Any]]) -> None:
+    """As a .npz archive; `numpy.savez` would take some names for its own parameters."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
 
 
 def _as_stream(file: BinaryIO) -> Any:

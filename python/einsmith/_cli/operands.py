@@ -17,7 +17,7 @@ def parse_sizes(words: Sequence[str]) -> dict[str, int]:
     sizes: dict[str, int] = {}
     text = re.sub(r"\s*=\s*", "=", " ".join(words))
     for item in text.replace(",", " ").split():
-        match = re.fullmatch(r"0*([0-9]+|.)=0*([1-9][0-9]*)", item)
+        match = re.fullmatch(r"0*([0-9]+|[^=]+)=0*([1-9][0-9]*)", item)
         if not match:
             raise ValueError(f"--sizes takes a label and a size above 0, as in i=64, not {item!r}")
         label, size = match[1], int(match[2])
