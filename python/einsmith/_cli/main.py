@@ -146,7 +146,7 @@ def make_parser() -> Parser:
     command.add_argument("expression", help=expression_help + program_help)
     command.add_argument(
         "operands",
-        nargs="*",
+        nargs="+",
         metavar="FILE",
         help="a .npy file per operand; for a program, NAME=FILE or NAME=NUMBER",
     )

@@ -32,6 +32,22 @@ TEST(Manual, ExamplesDoWhatTheySay) {
   EXPECT_EQ(d.at<float>({1, 1}), 32 * 32 + 77 * 77);
   EXPECT_NE(steps.find("step 1: out[i,l] = sum["), std::string::npos) << steps;
 
+  const Tensor shifted = compute("y[i,j] = a[i,j] - s * max[k](a[i,k])", {{"a", a}, {"s", 0.5}});
+  const Plan moments = plan("m[i] = mean[j](a[i,j]); n[] = max[i](m[i]); return m, n", {{"a", a}});
+  const std::vector<Tensor> both = moments.run_all({{"a", a}});
+  EXPECT_EQ(shifted.at<float>({1, 0}), 1);
+  EXPECT_EQ(both[1].at<float>({}), 5);
+
+  {
+    using namespace symbolic;
+    const Index i("i"), j("j"), k("k");
+    const Variable x("x"), w("w"), y("y");
+    const Program layer = Program().assign(y(i, k), relu(sum({j}, x(i, j) * w(j, k)) - 20));
+    const Tensor activations = compute(layer, {{"x", a}, {"w", b}});
+    EXPECT_EQ(activations.at<float>({0, 0}), 0);
+    EXPECT_EQ(activations.at<float>({1, 1}), 57);
+  }
+
   std::string message;
   try {
     einsum("ij,jk->ik", a, a);

@@ -1,0 +1,136 @@
+// The C++ entry points of index programs. The Python tests cover the language itself.
+
+#include <einsmith/compute.h>
+#include <gtest/gtest.h>
+
+#include <array>
+#include <cmath>
+#include <string>
+#include <vector>
+
+#include "core/refusal.h"
+#include "language/syntax.h"
+
+namespace einsmith {
+namespace {
+
+using symbolic::Expression;
+using symbolic::Index;
+using symbolic::Variable;
+
+class Programs : public ::testing::Test {
+ protected:
+  const std::array<double, 4> numbers{0.25, 0.5, 0.75, 1.5};
+  const Tensor vector = Tensor::borrow(numbers.data(), {4});
+  const Tensor matrix = Tensor::borrow(numbers.data(), {2, 2});
+  const Index i{"i"}, j{"j"};
+  const Variable x{"x"}, y{"y"}, z{"z"};
+};
+
+TEST_F(Programs, TheBuilderMeansWhatTheTextDoes) {
+  const Expression e = x(i);
+  const std::vector<std::pair<Expression, std::string>> pairs = {
+      {-e + 2 * e - e / 3.0, "-x[i] + 2 * x[i] - x[i] / 3.0"},
+      {pow(e, 3) + max(e, 0.6) * min(i, e), "x[i] ** 3 + max(x[i], 0.6) * min(i, x[i])"},
+      {where(e > 0.5, e <= 0.75, e != 0.5) + 2.0 * (i == 1) + 4 * (i < 2) + 8 * (i >= 3),
+       "where(x[i] > 0.5, x[i] <= 0.75, x[i] != 0.5) + 2.0 * (i == 1) + 4 * (i < 2) + 8 * (i >= "
+       "3)"},
+      {imag(scale(std::complex(1.0, 2.0), cast(e, DType::f32))) + e, "3 * x[i]"},
+      {sum({j}, x(j)) * e + prod({j}, x(j) + i) - mean({j}, x(j)),
+       "3 * x[i] + prod[j](x[j] + i) - 0.75"},
+      {max_over({j}, x(j) * e) - min_over({j}, x(j)), "1.5 * x[i] - 0.25"},
+      {soft_plus(rcp(e)) + symbolic::call("erf", {e}), "soft_plus(rcp(x[i])) + erf(x[i])"},
+  };
+  for (const auto& [value, text] : pairs) {
+    const Tensor built = compute(Program().assign(y(i), value), {{"x", vector}});
+    const Tensor parsed = compute("y[i] = " + text, {{"x", vector}});
+    for (int n = 0; n < 4; ++n)
+      EXPECT_DOUBLE_EQ(built.at<double>({n}), parsed.at<double>({n})) << text;
+  }
+}
+
+TEST_F(Programs, CopiesAreIndependentAndTextCanBeBuiltOn) {
+  const Program doubling("y[i] = 2 * x[i]");
+  Program longer = doubling;
+  longer.add_to(y(i), 1).assign(z(), sum({i}, y(i))).returns({z, y});
+  EXPECT_EQ(longer.inputs(), std::vector<std::string>{"x"});
+  EXPECT_EQ(longer.results(), (std::vector<std::string>{"z", "y"}));
+
+  const std::vector<Tensor> results = compute_all(longer, {{"x", vector}});
+  ASSERT_EQ(results.size(), 2);
+  EXPECT_EQ(results[0].at<double>({}), 10);
+  EXPECT_EQ(results[1].at<double>({3}), 4);
+  EXPECT_EQ(compute(doubling, {{"x", vector}}).at<double>({3}), 3);
+  EXPECT_EQ(compute("y[i] = 2 * x[i]", {{"x", vector}}).at<double>({3}), 3);
+}
+
+TEST_F(Programs, OnlyProgramsThatWereBuiltAlikeShareAKey) {
+  const auto key = [&](const Expression& value) {
+    return Program().assign(y(i, j), value).syntax().key;
+  };
+  const std::vector<Expression> values = {
+      x(i, j), x(j, i), z(i, j), i, j, 1, 1.0, true, 2, -1, ~0ULL, ~0ULL - 1, i + j, i - j, j - i};
+  for (const Expression& a : values) {
+    for (const Expression& b : values) EXPECT_EQ(key(a) == key(b), &a == &b);
+  }
+  EXPECT_EQ(key(x(i, j) * 2), key(x(i, j) * 2));
+}
+
+TEST_F(Programs, ASharedExpressionIsWrittenOnceInEachScope) {
+  Expression doubled = x(i);
+  for (int n = 0; n < 100; ++n) doubled = doubled + doubled;
+  EXPECT_EQ(compute(Program().assign(y(i), doubled), {{"x", vector}}).at<double>({1}), 0x1p99);
+
+  const Expression product = x(j) * x(j);
+  const Program twice =
+      Program().assign(y(), sum({j}, product * 2 * product) + max_over({j}, product));
+  double wanted = 2.25;
+  for (const double number : numbers) wanted += 2 * std::pow(number, 4);
+  EXPECT_DOUBLE_EQ(compute(twice, {{"x", vector}}).at<double>({}), wanted);
+}
+
+TEST_F(Programs, ALongChainIsRefusedAndFreedWithoutRecursion) {
+  Expression chain = x(i);
+  for (int n = 0; n < 500'000; ++n) chain = -chain;
+  EXPECT_REFUSED(limit, "the limit is 100000", Program().assign(y(i), chain));
+}
+
+TEST_F(Programs, APlanTakesArgumentsByNameOrInOrder) {
+  const Plan scaled = plan("y[i] = a * sum[j](x[i,j])",
+                           {{"x", Tensor::placeholder({2, 2}, DType::f64)}, {"a", 0.0}});
+  EXPECT_EQ(scaled({{"a", 2}, {"x", matrix}}).at<double>({1}), 4.5);
+  Tensor half = Tensor::borrow(&numbers[1], {});
+  half.set_negated(true);
+  const Tensor out = Tensor::empty({2}, DType::f32);
+  EXPECT_EQ(scaled({matrix, half}, out).data(), out.data());
+  EXPECT_EQ(out.at<float>({0}), -0.375);
+}
+
+TEST_F(Programs, Refusals) {
+  const Program two("y[i] = x[i]; z[i] = -x[i]; return y, z");
+  const Tensor out = Tensor::zeros({4}, DType::f64);
+  EXPECT_REFUSED(invalid_argument, "call compute_all", compute(two, {{"x", vector}, {"y", out}}));
+  EXPECT_REFUSED(invalid_argument, "call run_all", plan(two, {{"x", vector}})(vector));
+  EXPECT_REFUSED(invalid_argument, "by name", compute_all(two, {{"x", vector}}, {.out = out}));
+  EXPECT_REFUSED(invalid_argument, "no option 'dtype'",
+                 plan(two, {{"x", vector}}, {.dtype = DType::f32}));
+  EXPECT_REFUSED(invalid_argument, "has no memory",
+                 compute_all(two, {{"x", Tensor::placeholder({4}, DType::f64)}}));
+  const Tensor remote =
+      Tensor::borrow(out.data(), DType::f64, {4}, {}, nullptr, {Device::Kind::cuda});
+  EXPECT_REFUSED(unsupported, "'x' is not on the CPU", compute_all(two, {{"x", remote}}));
+  EXPECT_EQ(out.at<double>({3}), 0);
+
+  EXPECT_REFUSED(invalid_argument, "have no names", plan("i->", {vector})({{"x", vector}}));
+  EXPECT_REFUSED(syntax, "no statement", compute(Program(), {{"x", vector}}));
+  EXPECT_REFUSED(syntax, "line 2, column 3", Program("y[i] = x[i]\nz ]"));
+  EXPECT_REFUSED(syntax, "'j' is neither on the left nor reduced", Program().assign(y(i), x(j)));
+  EXPECT_REFUSED(syntax, "'i' is in use already", Program().assign(y(i), sum({i}, x(i))));
+  EXPECT_REFUSED(syntax, "unknown function 'gelu'", symbolic::call("gelu", {x(i)}));
+  EXPECT_REFUSED(syntax, "takes 1 argument, not 0",
+                 Program().assign(y(), symbolic::call("exp", {})));
+  EXPECT_REFUSED(syntax, "may follow 'return'", Program(two).assign(y(), 1));
+}
+
+}  // namespace
+}  // namespace einsmith
