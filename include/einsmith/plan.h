@@ -28,7 +28,8 @@ struct PlanState;
 struct StepInfo {
   std::string formula;  // such as "t0[i,k] = sum[j](x0[i,j] * x1[j,k])"
   std::string kernel;
-  /// What it reads: operand n is n, and step n is the number of operands plus n.
+  /// What it reads: operand n is n, and step n is the number of operands plus n. A program's
+  /// operands are its arguments, and then `out`.
   std::vector<int> inputs;
   /// Of what one run writes, in the order of the formula's labels.
   Dims shape;

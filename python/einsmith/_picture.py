@@ -16,7 +16,7 @@ LONGEST_LINE = 36
 LETTER, LINE, PADDING, GAP, DROP = 7.3, 15, 7, 14, 30
 
 ARRAY = re.compile(r"\b(?!sum\[)\w+\[[^\]]*\]", re.ASCII)
-SUM = re.compile(r"sum\[[^\]]*\]")
+SUM = re.compile(r"\b(?:sum|prod|max|min)\[[^\]]*\]")
 NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -56,17 +56,27 @@ def make_tree(plan: es.Plan, seconds: Sequence[float] | None) -> Box:
     steps = plan.steps
     if not steps:
         return Box(["no steps", f"shape {plan.shape}"])
-    operands = 1 + sum(len(entry) - 1 for entry in plan.path)
-    feeders = [[n - operands for n in step["inputs"] if n >= operands] for step in steps]
+    names = plan._operand_names
+    operands = 1 + sum(len(entry) - 1 for entry in plan.path) if names is None else len(names)
+    # In a program several steps may read one. It is drawn below the last, and named by the others.
+    reader = {n - operands: k for k, step in enumerate(steps) for n in step["inputs"]}
+    feeders: list[list[int]] = [[] for _ in steps]
+    for n, k in reader.items():
+        if n >= 0:
+            feeders[k].append(n)
+    roots = [k for k in range(len(steps)) if k not in reader]
     costs = list(seconds or [step["flops"] for step in steps])
     total = sum(costs) or 1
     counts, flops = [1] * len(steps), [step["flops"] for step in steps]  # of whole subtrees
     for k, earlier in enumerate(feeders):
         counts[k] += sum(counts[n] for n in earlier)
         flops[k] += sum(flops[n] for n in earlier)
-    nearest = [len(steps) - 1]
+    nearest = roots[-MOST_STEPS:]
     for k in nearest:
         nearest += feeders[k][: MOST_STEPS - len(nearest)]
+
+    def array_of(n: int, names: Sequence[str]) -> str:
+        return names[n] if n < operands else steps[n - operands]["formula"].partition(" = ")[0]
 
     def box_of(k: int) -> Box:
         step = steps[k]
@@ -84,14 +94,19 @@ def make_tree(plan: es.Plan, seconds: Sequence[float] | None) -> Box:
             f"{step['runs']} runs" if step["runs"] > 1 else "",
             quantity(seconds[k], "s") if seconds else "",
         ]
+        if names is None:
+            arrays = list(zip(step["inputs"], ARRAY.findall(value), strict=False))
+        else:
+            arrays = [(n, array_of(n, names)) for n in dict.fromkeys(step["inputs"])]
         below = [
-            Box([array], array) if n < operands else box_of(n - operands)
-            for n, array in zip(step["inputs"], ARRAY.findall(value), strict=False)
+            box_of(n - operands) if n - operands in feeders[k] else Box([array], array)
+            for n, array in arrays
         ]
         tooltip = f"step {k}: {step['formula']}\n{step['kernel']}\n{step['loops']}".strip()
         return Box(lines, tooltip, costs[k] / total, elements, below)
 
-    return box_of(nearest[0])
+    below = [box_of(k) for k in roots[-MOST_STEPS:]]
+    return below[0] if len(below) == 1 else Box(["results"], below=below)
 
 
 def spread(box: Box) -> list[tuple[float, float]]:

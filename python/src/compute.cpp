@@ -155,6 +155,7 @@ PlannedProgram plan_program(std::span<PyObject* const> positionals, PyObject* na
     signature.names.push_back(name);
   }
   call.add_out(keywords.out);
+  for (const Argument& argument : call.arguments()) signature.operands.push_back(argument.name);
   std::optional<Plan> made;
   run_without_gil([&] { made = plan(call.program(), call.arguments(), options); });
   return {made.value(), std::move(signature)};

@@ -29,7 +29,7 @@ Dims read_dims(std::string_view call, std::string_view what, nb::handle object);
 template <class Integers>
 nb::tuple to_tuple(const Integers& values) {
   nb::list list;
-  for (const auto value : values) list.append(value);
+  for (const auto& value : values) list.append(value);
   return nb::tuple(list);
 }
 

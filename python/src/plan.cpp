@@ -191,6 +191,13 @@ PyObject* draw(PyObject* self, PyObject* /*unused*/) {
       [&] { return nb::module_::import_("einsmith._picture").attr("draw")(nb::handle(self)); });
 }
 
+PyObject* get_operand_names(PyObject* self, void* /*unused*/) {
+  return guarded([&]() -> nb::object {
+    const std::optional<Signature>& signature = planned_of(self).signature;
+    return signature ? nb::object(to_tuple(signature->operands)) : nb::none();
+  });
+}
+
 nb::object shape_of(const Plan& plan) { return to_tuple(plan.shape()); }
 nb::object dtype_of_result(const Plan& plan) { return dtype_to_numpy(plan.dtype()); }
 
@@ -216,7 +223,8 @@ destination again with each call.
 and shapes and `dtype` in the same way.)";
 
 nb::object make_type() {
-  static std::array<PyGetSetDef, 8> properties{{
+  static std::array<PyGetSetDef, 9> properties{{
+      {"_operand_names", get_operand_names, nullptr, "Those of a program; None for an einsum."},
       {"path", expose<path_of, void*>, nullptr, "The order of contraction, in opt_einsum's form."},
       {"flops", expose<&Plan::flops, void*>, nullptr,
        "2 for each real multiply-add, 8 for each complex one."},

@@ -52,6 +52,8 @@ struct EinsumPlan final : PlanState {
     core::fail(ErrorCode::invalid_argument, "an einsum's operands have no names");
   }
 
+  [[nodiscard]] std::vector<StepInfo> steps() const override { return list_steps(*first); }
+
   [[nodiscard]] DType dtype() const override { return settings.compute; }
 
   /// `other` keeps it alive, unless it is the first.
@@ -154,7 +156,7 @@ std::vector<double> Plan::measure(std::span<const Tensor> operands) const {
   return api::named("plan", [&] { return state_->measure(operands); });
 }
 
-std::vector<StepInfo> Plan::steps() const { return api::list_steps(*state_->first); }
+std::vector<StepInfo> Plan::steps() const { return state_->steps(); }
 
 std::int64_t Plan::num_slices() const { return state_->first->num_slices(); }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <einsmith/argument.h>
+#include <einsmith/plan.h>
 #include <einsmith/tensor.h>
 
 #include <cstddef>
@@ -29,6 +30,7 @@ struct PlanState {
   [[nodiscard]] virtual std::vector<Tensor> run_by_name(std::span<const Argument> arguments,
                                                         bool wants_one) const = 0;
   [[nodiscard]] virtual std::vector<double> measure(std::span<const Tensor> operands) const = 0;
+  [[nodiscard]] virtual std::vector<StepInfo> steps() const = 0;
   [[nodiscard]] virtual DType dtype() const = 0;
 
   Engine first_engine;

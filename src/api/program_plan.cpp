@@ -14,6 +14,7 @@
 #include "api/compile.h"
 #include "api/key.h"
 #include "api/plan_state.h"
+#include "api/report.h"
 #include "core/dtype_traits.h"
 #include "core/message.h"
 #include "runtime/lru_cache.h"
@@ -149,6 +150,19 @@ class ProgramPlan final : public PlanState {
     std::vector<double> seconds;
     static_cast<void>(run_with(with_names(operands), {.seconds = &seconds}));
     return seconds;
+  }
+
+  /// With the caller's numbers for the arguments.
+  [[nodiscard]] std::vector<StepInfo> steps() const override {
+    std::vector<int> positions = first_checked_->tensors;
+    for (const auto& slot : first_checked_->scalars.slots()) positions.push_back(slot.argument);
+    const auto shift = static_cast<int>(std::ssize(parameters_) - std::ssize(positions));
+    std::vector<StepInfo> steps = list_steps(*first);
+    for (StepInfo& step : steps) {
+      for (int& input : step.inputs)
+        input = input < std::ssize(positions) ? positions[input] : input + shift;
+    }
+    return steps;
   }
 
   [[nodiscard]] DType dtype() const override { return first->plan().results.front().dtype; }

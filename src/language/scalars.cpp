@@ -45,7 +45,8 @@ int Scalars::slot_for(int id, DType dtype) {
   if (is_new) {
     const int source = numbers_[id].source;
     const std::string& name = numbers_[source].name;
-    slots_.push_back({id, dtype, source == id ? name : core::concat(name, "_", slot->second)});
+    slots_.push_back({id, dtype, source == id ? name : core::concat(name, "_", slot->second),
+                      steps_[numbers_[source].step].operands[0]});
   }
   return slot->second;
 }

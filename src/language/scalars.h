@@ -22,6 +22,7 @@ class Scalars {
     int id = 0;
     DType dtype = DType::f64;
     std::string name;
+    int argument = 0;  // the position of one that it depends on
   };
 
   int add_literal(const Constant& value);

@@ -68,6 +68,6 @@ def test_type_stubs_match_the_module():
     declared = {node.name: node for node in stubs.body if hasattr(node, "body")}
     native = {name for name in es.__all__ if hasattr(es._native, name)} - {"__version__"}
     assert {name for name in declared if name[0] != "_"} == native
-    members = {node.name for node in declared["Plan"].body} - {"__call__"}
+    members = {node.name for node in declared["Plan"].body if node.name[0] != "_"}
     assert members == {name for name in dir(es.Plan) if name[0] != "_"}
     assert [node.target.id for node in declared["_Info"].body] == list(es.info())

@@ -66,6 +66,18 @@ def test_odd_plans(text, shapes, options):
     assert read(es.plan(text, *shapes, **options))
 
 
+def test_a_program_with_a_shared_step_and_two_results():
+    program = """
+        t[i,k] = sum[j](a[i,j] * b[j,k])
+        y[i,l] = sum[k](t[i,k] * c[k,l]) * gain; z[k] = max[i](t[i,k])
+        return y, z, t
+    """
+    plan = es.plan(program, gain=2.0, a=(50, 60), b=(60, 70), c=(70, 80))
+    boxes = read(plan)
+    assert sum(len(box) > 1 for box in boxes) == len(plan.steps)
+    assert {box[0] for box in boxes if len(box) == 1} == {"results", "t[i,k]", "gain", *"abc"}
+
+
 def test_labels_that_xml_forbids():
     boxes = read(es.plan("字\uffff,\uffff->字", (2, 3), (3,)))
     assert ["x0[字,\ufffd]"] in boxes
