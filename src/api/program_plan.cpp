@@ -3,8 +3,6 @@
 #include <einsmith/compute.h>
 
 #include <algorithm>
-#include <complex>
-#include <cstring>
 #include <string>
 #include <utility>
 #include <vector>
@@ -13,9 +11,9 @@
 #include "api/call.h"
 #include "api/compile.h"
 #include "api/key.h"
+#include "api/parameter.h"
 #include "api/plan_state.h"
 #include "api/report.h"
-#include "core/dtype_traits.h"
 #include "core/message.h"
 #include "runtime/lru_cache.h"
 
@@ -25,86 +23,6 @@ namespace {
 
 using core::fail;
 using language::CheckedProgram;
-using language::Constant;
-
-template <class... Types>
-Number load_as_one_of(const Tensor& scalar) {
-  Number number = false;
-  const auto load = [&]<class T>(T value) {
-    if (scalar.dtype() != dtype_of<T>()) return;
-    std::memcpy(&value, scalar.data(), sizeof value);
-    if constexpr (core::is_complex(dtype_of<T>()))
-      value = scalar.conjugated() ? std::conj(value) : value;
-    number = scalar.negated() ? static_cast<T>(-value) : value;
-  };
-  (load(Types{}), ...);
-  return number;
-}
-
-Number number_in(const Tensor& scalar) {
-  if (scalar.dtype() == DType::boolean) return *static_cast<const char*>(scalar.data()) != 0;
-  return load_as_one_of<std::int8_t, std::int16_t, std::int32_t, std::int64_t, std::uint8_t,
-                        std::uint16_t, std::uint32_t, std::uint64_t, float, double,
-                        std::complex<float>, std::complex<double>>(scalar);
-}
-
-/// What a plan fixes of one argument.
-struct Parameter {
-  explicit Parameter(const Argument& argument) : name(argument.name) {
-    if (const auto* tensor = std::get_if<Tensor>(&argument.value)) {
-      dtype = tensor->dtype();
-      shape = tensor->shape();
-    } else {
-      dtype = Constant::from(std::get<Number>(argument.value)).kind;
-      is_weak = true;
-    }
-  }
-
-  [[nodiscard]] std::string describe() const {
-    return is_weak ? core::concat("a number of type ", dtype) : std::string(name_of(dtype));
-  }
-
-  /// A scalar may come in another form than it was planned in, and of a narrower kind.
-  [[nodiscard]] Argument fit(const Argument& argument) const {
-    const Parameter given(argument);
-    if (given.shape != shape) {
-      fail(ErrorCode::shape, "'", name, "' has shape ", given.shape,
-           ", but was planned with shape ", shape);
-    }
-    if (given.dtype == dtype && given.is_weak == is_weak) return argument;
-    if ((!is_weak && !given.is_weak) || !language::is_within_kind(given.dtype, dtype)) {
-      fail(ErrorCode::dtype, "'", name, "' is ", given.describe(), ", but was planned as ",
-           describe());
-    }
-    if (given.is_weak) return from(std::get<Number>(argument.value));
-    const auto& scalar = std::get<Tensor>(argument.value);
-    check_device(scalar, "'", name, "'");
-    if (lacks_memory(scalar)) fail(ErrorCode::invalid_argument, "'", name, "' has no memory");
-    return from(number_in(scalar));
-  }
-
-  [[nodiscard]] Argument from(const Number& number) const {
-    const Constant constant = Constant::from(number);
-    if (is_weak) {
-      if (constant.kind == dtype) return {name, number};
-      if (dtype == DType::i64) return {name, static_cast<int>(constant.value.real())};
-      return {name, dtype == DType::f64 ? Number(constant.value.real()) : Number(constant.value)};
-    }
-    const std::optional<language::ElementBytes> bytes = language::encode(constant, dtype);
-    if (!bytes) {
-      fail(ErrorCode::invalid_argument, "'", name, "' is ", to_string(constant),
-           ", which does not fit ", dtype);
-    }
-    Tensor scalar = Tensor::empty({}, dtype);
-    std::memcpy(scalar.data(), bytes->data(), size_of(dtype));
-    return {name, std::move(scalar)};
-  }
-
-  std::string name;
-  DType dtype = DType::f64;
-  Dims shape;
-  bool is_weak = false;
-};
 
 class ProgramPlan final : public PlanState {
  public:
@@ -199,10 +117,11 @@ class ProgramPlan final : public PlanState {
       if (found == given.end()) continue;
       is_placed[found - given.begin()] = true;
       const bool is_input = program_.syntax().input_names.contains(parameter.name);
-      if (is_input && std::holds_alternative<Number>(found->value) && !parameter.is_weak &&
-          program_.assigns(parameter.name)) {
-        fail(ErrorCode::invalid_argument, "'", parameter.name,
-             "' is a number, and cannot be a destination");
+      if (is_input && program_.assigns(parameter.name) &&
+          std::holds_alternative<Number>(found->value) != parameter.is_weak) {
+        fail(ErrorCode::invalid_argument, "'", parameter.name, "' was planned as ",
+             parameter.is_weak ? "a number, and cannot be written"
+                               : "a destination, but is a number");
       }
       arguments.push_back(is_input ? parameter.fit(*found) : *found);
     }

@@ -1,13 +1,13 @@
 #include "language/terms.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <limits>
 #include <utility>
 
 #include "core/dtype_traits.h"
 #include "core/message.h"
+#include "language/recipe.h"
 
 namespace einsmith::language {
 namespace {
@@ -17,20 +17,11 @@ using core::Op;
 using Family = Function::Family;
 using Strength = Value::Strength;
 
-constexpr double kMostInI32 = std::numeric_limits<std::int32_t>::max();
-
 void check_complex(const Function& function, std::span<const Value> operands) {
   for (const Value& operand : operands) {
     if (function.takes_complex || !core::is_complex(operand.dtype)) continue;
     fail(ErrorCode::dtype, "'", function.name, "' does not take ", operand.dtype);
   }
-}
-
-/// `narrow` is an i32 that stands for an i64.
-Value bounded(Value narrow, double bound) {
-  narrow.dtype = DType::i64;
-  narrow.bound = bound;
-  return narrow;
 }
 
 /// Whether multiplying by the reciprocal gives the very same result as dividing, in any float type.
@@ -48,48 +39,6 @@ std::span<core::TermId> operands_of(core::Term& term) {
 }
 
 }  // namespace
-
-/// An `Apply` in the making. Its methods return the number of a node.
-class TermWriter::Recipe {
- public:
-  explicit Recipe(TermWriter& writer) : writer_(writer) {}
-
-  int operand(const Value& value, DType dtype) {
-    if (const Constant* literal = writer_.literal_of(value)) return constant(*literal, dtype);
-    const Value term = value.is_weak() ? writer_.convert(value, dtype) : value;
-    apply_.arguments.push_back(term.id);
-    const int node =
-        apply_.function.add_argument(static_cast<int>(apply_.arguments.size()) - 1, term.held_as());
-    return term.held_as() == dtype ? node : add(Op::convert, dtype, {node});
-  }
-
-  int constant(const Constant& value, DType dtype) {
-    const std::optional<ElementBytes> bytes = encode(value, dtype);
-    if (!bytes) fail(ErrorCode::invalid_argument, to_string(value), " does not fit ", dtype);
-    return push({.op = Op::literal, .dtype = dtype, .bytes = *bytes});
-  }
-
-  int integer(WideInteger value, DType dtype) { return constant(Constant::integer(value), dtype); }
-
-  int add(Op op, DType dtype, std::initializer_list<int> operands) {
-    return apply_.function.add(op, dtype, operands);
-  }
-
-  int push(const core::Node& node) {
-    apply_.function.nodes.push_back(node);
-    return static_cast<int>(apply_.function.nodes.size()) - 1;
-  }
-
-  /// Of the node added last.
-  Value finish() {
-    const DType dtype = apply_.function.dtype();
-    return writer_.add(std::move(apply_), dtype);
-  }
-
- private:
-  TermWriter& writer_;
-  core::Apply apply_;
-};
 
 Value TermWriter::add(core::Term term, DType dtype) {
   terms_.push_back(std::move(term));
@@ -257,113 +206,6 @@ Value TermWriter::divide(const Value& a, const Value& b) {
     return product(a, literal(Constant::real(1 / divisor->value.real())), dtype);
   }
   return apply(Op::divide, dtype, {a, b}, dtype);
-}
-
-Value TermWriter::power(const Value& base, const Value& exponent) {
-  const DType common = common_type(base, exponent);
-  const DType dtype = common == DType::boolean ? DType::i8 : common;
-  const Constant* known = literal_of(exponent);
-  if (known != nullptr && known->value.imag() == 0) {
-    const double n = known->value.real();
-    if (n == 0.5) return apply(Op::sqrt, dtype, {base}, dtype);
-    if (n < 0 && core::is_integer(dtype)) {
-      fail(ErrorCode::dtype, dtype, " has no negative powers; cast it to a float type");
-    }
-    if (n == std::floor(n) && std::abs(n) < 0x1p53) {
-      return whole_power(base, static_cast<std::int64_t>(n), dtype);
-    }
-  }
-  return core::is_integer(dtype) ? integer_power(base, exponent, dtype)
-                                 : apply(Op::power, dtype, {base, exponent}, dtype);
-}
-
-Value TermWriter::whole_power(const Value& base, std::int64_t exponent, DType dtype) {
-  if (exponent == 0) return convert(literal(Constant::integer(1)), dtype);
-  if (exponent == 1) return convert(base, dtype);
-  const double bound = std::pow(bound_of(base), exponent);
-  const bool is_narrow = dtype == DType::i64 && bound <= kMostInI32;
-  if (is_narrow) dtype = DType::i32;
-
-  Recipe recipe(*this);
-  const int x = recipe.operand(base, dtype);
-  const auto bits = static_cast<std::uint64_t>(std::abs(exponent));
-  int result = x;
-  for (std::uint64_t bit = std::bit_floor(bits) / 2; bit > 0; bit /= 2) {
-    result = recipe.add(Op::multiply, dtype, {result, result});
-    if ((bits & bit) != 0) result = recipe.add(Op::multiply, dtype, {result, x});
-  }
-  if (exponent < 0) recipe.add(Op::reciprocal, dtype, {result});
-  return is_narrow ? bounded(recipe.finish(), bound) : recipe.finish();
-}
-
-/// By squaring, with the exponent's bits taken off from the top. A negative power is cut towards
-/// zero, as in PyTorch, since a kernel cannot refuse it.
-Value TermWriter::integer_power(const Value& base, const Value& exponent, DType dtype) {
-  Recipe recipe(*this);
-  const auto select = [&](int condition, int a, int b) {
-    return recipe.add(Op::select, dtype, {condition, a, b});
-  };
-  const int x = recipe.operand(base, dtype);
-  int rest = recipe.operand(exponent, dtype);
-  const int one = recipe.integer(1, dtype);
-  std::optional<int> vanishes;
-  if (core::is_signed(dtype)) {
-    const int is_negative = recipe.add(Op::less, DType::boolean, {rest, recipe.integer(0, dtype)});
-    const int is_not_unit =
-        recipe.add(Op::not_equal, DType::boolean, {recipe.add(Op::abs, dtype, {x}), one});
-    vanishes = recipe.add(Op::multiply, DType::boolean, {is_negative, is_not_unit});
-    // Dropping the sign bit keeps the parity, which is all that a power of 1 or -1 needs.
-    const int sign_bit = recipe.integer(lowest_of(dtype), dtype);
-    rest = select(is_negative, recipe.add(Op::subtract, dtype, {rest, sign_bit}), rest);
-  }
-  int result = one;
-  for (WideInteger bit = highest_of(dtype) / 2 + 1; bit > 0; bit /= 2) {
-    const int weight = recipe.integer(bit, dtype);
-    const int is_set = recipe.add(Op::less_equal, DType::boolean, {weight, rest});
-    if (bit > 1) rest = select(is_set, recipe.add(Op::subtract, dtype, {rest, weight}), rest);
-    result = recipe.add(Op::multiply, dtype, {result, result});
-    result = recipe.add(Op::multiply, dtype, {result, select(is_set, x, one)});
-  }
-  if (vanishes) select(*vanishes, recipe.integer(0, dtype), result);
-  return recipe.finish();
-}
-
-/// Integers are compared by their true values, as in NumPy 2.
-Value TermWriter::compare(const Function& function, const Value& a, const Value& b) {
-  const Value& left = function.swaps ? b : a;
-  const Value& right = function.swaps ? a : b;
-  DType dtype = common_type(a, b);
-  if (core::is_integer(a.dtype) && core::is_integer(b.dtype)) {
-    if (a.is_weak() || b.is_weak()) return compare_with_any_integer(function, a, b);
-    if (core::is_float(dtype)) return compare_signed_with_u64(function.op, left, right);
-    if (a.bound && b.bound) dtype = DType::i32;
-  }
-  return apply(function.op, dtype, {left, right}, DType::boolean);
-}
-
-/// A weak integer outside the other's range compares with all of that range as it does with 0.
-Value TermWriter::compare_with_any_integer(const Function& function, const Value& a,
-                                           const Value& b) {
-  const Value& number = a.is_weak() ? a : b;
-  const Value& other = a.is_weak() ? b : a;
-  const DType dtype = other.held_as();
-  const auto compare_pair = [&](const Value& for_number, const Value& for_other) {
-    return call(function, a.is_weak() ? std::array{for_number, for_other}
-                                      : std::array{for_other, for_number});
-  };
-  const Value below = call("min", {number, literal(Constant::integer(highest_of(dtype)))});
-  const Value clamped = call("max", {below, literal(Constant::integer(lowest_of(dtype)))});
-  return where(call("==", {clamped, number}),
-               compare_pair(convert(clamped, dtype), convert(other, dtype)),
-               compare_pair(number, literal(Constant::integer(0))));
-}
-
-Value TermWriter::compare_signed_with_u64(Op op, const Value& a, const Value& b) {
-  const bool first_is_signed = core::is_signed(a.dtype);
-  const bool if_negative = op == Op::not_equal || (op != Op::equal && first_is_signed);
-  return where(call("<", {first_is_signed ? a : b, literal(Constant::integer(0))}),
-               literal(Constant::boolean(if_negative)),
-               apply(op, DType::u64, {a, b}, DType::boolean));
 }
 
 Value TermWriter::where(const Value& condition, const Value& a, const Value& b) {

@@ -3,6 +3,7 @@
 #include <einsmith/dtype.h>
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 
 namespace einsmith::language {
@@ -26,6 +27,15 @@ struct Value {
   [[nodiscard]] bool is_weak() const { return strength == Strength::weak; }
   [[nodiscard]] DType held_as() const { return bound ? DType::i32 : dtype; }
 };
+
+constexpr double kMostInI32 = std::numeric_limits<std::int32_t>::max();
+
+/// `narrow` is an i32 that stands for an i64.
+inline Value bounded(Value narrow, double bound) {
+  narrow.dtype = DType::i64;
+  narrow.bound = bound;
+  return narrow;
+}
 
 /// The type in which two values meet: NumPy 2's `result_type`, extended to positions.
 DType common_type(const Value& a, const Value& b);

@@ -195,6 +195,8 @@ def test_a_scalars_value_is_no_part_of_the_plan():
     with pytest.raises(TypeError, match="'n' is a number of type float64, but was planned as"):
         plan(X, 1.0, 0.5)
     assert_same(es.plan("y[i] = a * x[i]", {"a": (), "x": (3,)}, dtype="float32")(2, X), 2 * X)
+    with pytest.raises(ValueError, match="'s' was planned as a number, and cannot be written"):
+        es.plan("s += 1", s=0.0)(np.zeros(()))
 
 
 def test_plans():

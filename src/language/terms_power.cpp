@@ -1,0 +1,83 @@
+// The powers of `TermWriter`.
+
+#include <bit>
+#include <cmath>
+
+#include "core/dtype_traits.h"
+#include "language/recipe.h"
+
+namespace einsmith::language {
+
+using core::fail;
+using core::Op;
+
+Value TermWriter::power(const Value& base, const Value& exponent) {
+  const DType common = common_type(base, exponent);
+  const DType dtype = common == DType::boolean ? DType::i8 : common;
+  const Constant* known = literal_of(exponent);
+  if (known != nullptr && known->value.imag() == 0) {
+    const double n = known->value.real();
+    if (n == 0.5) return apply(Op::sqrt, dtype, {base}, dtype);
+    if (n < 0 && core::is_integer(dtype)) {
+      fail(ErrorCode::dtype, dtype, " has no negative powers; cast it to a float type");
+    }
+    if (n == std::floor(n) && std::abs(n) < 0x1p53) {
+      return whole_power(base, static_cast<std::int64_t>(n), dtype);
+    }
+  }
+  return core::is_integer(dtype) ? integer_power(base, exponent, dtype)
+                                 : apply(Op::power, dtype, {base, exponent}, dtype);
+}
+
+Value TermWriter::whole_power(const Value& base, std::int64_t exponent, DType dtype) {
+  if (exponent == 0) return convert(literal(Constant::integer(1)), dtype);
+  if (exponent == 1) return convert(base, dtype);
+  const double bound = std::pow(bound_of(base), exponent);
+  const bool is_narrow = dtype == DType::i64 && bound <= kMostInI32;
+  if (is_narrow) dtype = DType::i32;
+
+  Recipe recipe(*this);
+  const int x = recipe.operand(base, dtype);
+  const auto bits = static_cast<std::uint64_t>(std::abs(exponent));
+  int result = x;
+  for (std::uint64_t bit = std::bit_floor(bits) / 2; bit > 0; bit /= 2) {
+    result = recipe.add(Op::multiply, dtype, {result, result});
+    if ((bits & bit) != 0) result = recipe.add(Op::multiply, dtype, {result, x});
+  }
+  if (exponent < 0) recipe.add(Op::reciprocal, dtype, {result});
+  return is_narrow ? bounded(recipe.finish(), bound) : recipe.finish();
+}
+
+/// By squaring, with the exponent's bits taken off from the top. A negative power is cut towards
+/// zero, as in PyTorch, since a kernel cannot refuse it.
+Value TermWriter::integer_power(const Value& base, const Value& exponent, DType dtype) {
+  Recipe recipe(*this);
+  const auto select = [&](int condition, int a, int b) {
+    return recipe.add(Op::select, dtype, {condition, a, b});
+  };
+  const int x = recipe.operand(base, dtype);
+  int rest = recipe.operand(exponent, dtype);
+  const int one = recipe.integer(1, dtype);
+  std::optional<int> vanishes;
+  if (core::is_signed(dtype)) {
+    const int is_negative = recipe.add(Op::less, DType::boolean, {rest, recipe.integer(0, dtype)});
+    const int is_not_unit =
+        recipe.add(Op::not_equal, DType::boolean, {recipe.add(Op::abs, dtype, {x}), one});
+    vanishes = recipe.add(Op::multiply, DType::boolean, {is_negative, is_not_unit});
+    // Dropping the sign bit keeps the parity, which is all that a power of 1 or -1 needs.
+    const int sign_bit = recipe.integer(lowest_of(dtype), dtype);
+    rest = select(is_negative, recipe.add(Op::subtract, dtype, {rest, sign_bit}), rest);
+  }
+  int result = one;
+  for (WideInteger bit = highest_of(dtype) / 2 + 1; bit > 0; bit /= 2) {
+    const int weight = recipe.integer(bit, dtype);
+    const int is_set = recipe.add(Op::less_equal, DType::boolean, {weight, rest});
+    if (bit > 1) rest = select(is_set, recipe.add(Op::subtract, dtype, {rest, weight}), rest);
+    result = recipe.add(Op::multiply, dtype, {result, result});
+    result = recipe.add(Op::multiply, dtype, {result, select(is_set, x, one)});
+  }
+  if (vanishes) select(*vanishes, recipe.integer(0, dtype), result);
+  return recipe.finish();
+}
+
+}  // namespace einsmith::language
