@@ -1,8 +1,6 @@
 #include <einsmith/program.h>
 #include <einsmith/symbolic.h>
 
-#include <utility>
-
 #include "api/call.h"
 #include "api/plan_cache.h"
 #include "core/message.h"
@@ -23,8 +21,8 @@ std::vector<language::Word> words_of(const std::vector<Named>& items) {
   return words;
 }
 
-symbolic::Expression expression_of(Formula formula) {
-  return symbolic::Expression(std::make_shared<const Formula>(std::move(formula)));
+symbolic::Expression expression_of(const Formula& formula) {
+  return symbolic::Expression(std::make_shared<const Formula>(formula));
 }
 
 /// A copy, unless nothing else has it.
@@ -89,7 +87,7 @@ Expression call(std::string_view function, const std::vector<Expression>& operan
     core::fail(ErrorCode::syntax, "call: ", language::describe_unknown_function(function));
   }
   for (const Expression& operand : operands) formula.operands.push_back(operand.formula());
-  return expression_of(std::move(formula));
+  return expression_of(formula);
 }
 
 Expression reduction(std::string_view name, const Indices& indices, const Expression& body) {

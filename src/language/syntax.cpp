@@ -158,7 +158,7 @@ void StatementWriter::add_earlier_value() {
   for (auto index = target.indices.begin(); index != target.indices.end(); ++index) {
     if (std::find(target.indices.begin(), index, *index) == index) continue;
     const int first = add({.kind = Kind::position, .place = place, .indices = {*index}});
-    statement_.indices.push_back(Word(statement_.indices[*index]));
+    statement_.indices.push_back(statement_.indices[*index]);
     *index = static_cast<int>(statement_.indices.size()) - 1;
     const int second = add({.kind = Kind::position, .place = place, .indices = {*index}});
     on_diagonals.push_back(call(*find_function("=="), {first, second}, place));
