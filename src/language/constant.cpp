@@ -89,7 +89,8 @@ Constant power(const Constant& a, const Constant& b) {
 
 Constant negated(const Constant& x) {
   if (x.whole) return Constant::integer(-*x.whole);
-  return {x.kind, x.kind == DType::c128 ? -x.value : Complex(-x.value.real())};
+  return {wider_kind(x.kind, DType::i64),
+          x.kind == DType::c128 ? -x.value : Complex(-x.value.real())};
 }
 
 Constant of_complex(Op op, Complex z) {

@@ -185,6 +185,8 @@ def binary(symbol, a, b):
     else:
         left = a.within(precedence + (precedence in (COMPARISON, POWER)))
         text = f"{left} {symbol} {b.within(SIGN if precedence == POWER else precedence + 1)}"
+    if symbol == "**" and b.strength == WEAK and np.result_type(x, y).kind == "i" and y < 0:
+        raise ValueError("NumPy lets a negative power of no integers pass")
     # The operator ** has shortcuts with types of their own.
     both_weak = a.strength == b.strength == WEAK
     value = np.power(x, y) if symbol == "**" and not both_weak else function(x, y)

@@ -52,14 +52,17 @@ def literal(number):
 class Case:
     """Writes a program, and evaluates it on the way."""
 
-    def __init__(self, seed, most_steps):
+    def __init__(self, seed, is_large):
         self.rng = rng = np.random.default_rng(seed)
-        self.most_steps = most_steps
+        self.is_large = is_large  # enough for its intermediates to be tiled
+        self.most_steps = 3_000_000 if is_large else 30_000
         # Indices share a few sizes, so that a tensor can be read through other indices.
         groups = [SMALL_SIZES, SMALL_SIZES, TILE_SIZES, TILE_SIZES, BLOCK_SIZES]
         few = [pick(rng, pick(rng, groups)) for _ in range(3)]
+        if is_large:
+            few = [int(rng.integers(600, 1000)), int(rng.integers(500, 800)), pick(rng, [2, 3, 4])]
         if self.chance(0.1):
-            few[0] = int(rng.integers(1, most_steps // 30))
+            few[0] = int(rng.integers(1, self.most_steps // 30))
         if self.chance(0.04):
             few[1] = 0
         self.sizes = {index: pick(rng, few) for index in INDICES}
@@ -67,7 +70,7 @@ class Case:
         self.dtypes = [pick(rng, DTYPES) for _ in range(3)] if self.chance(0.25) else one_type
         self.arguments, self.tensors, self.lines = {}, {}, []
         self.assigned, self.memory = [], {}
-        count = pick(rng, [1, 1, 2, 2, 3, 4])
+        count = pick(rng, [1, 1, 2, 2, 3, 4]) + is_large
         while len(self.lines) < count:
             self.statement(depth=int(rng.integers(1, 4 if count > 1 else 5)))
         self.returned = self.assigned[-1:]
@@ -98,10 +101,13 @@ class Case:
     def shape_of(self, indices):
         return tuple(self.sizes[index] for index in indices)
 
+    def steps_of(self, indices):
+        return math.prod(max(size, 1) for size in self.shape_of(indices))
+
     def new_indices(self, scope, count):
         chosen = ""
         for index in shuffled(self.rng, INDICES):
-            steps = math.prod(max(size, 1) for size in self.shape_of(scope + chosen + index))
+            steps = self.steps_of(scope + chosen + index)
             if index not in scope and len(chosen) < count and steps <= self.most_steps:
                 chosen += index
         return chosen
@@ -149,7 +155,7 @@ class Case:
                         name, self.indices_for(self.tensors[name].value.shape, scope)
                     )
         indices = shuffled(self.rng, scope)[: pick(self.rng, [0, 1, 1, 2, 2, 2, 2, 3, 3, 4])]
-        if indices and self.chance(0.04) and math.prod(self.shape_of(indices)) < 300:
+        if indices and self.chance(0.04) and self.steps_of(indices) < 300:
             indices += pick(self.rng, indices)
         return self.new_input(indices, may_broadcast=True)
 
@@ -190,6 +196,28 @@ class Case:
         body = self.with_sizes(body, indices, "*")
         axes = [INDICES.index(index) for index in indices]
         return nt.reduction(name, indices, axes, self.shape_of(indices), body)
+
+    def use_of_earlier_result(self, scope):
+        """Reduces, alone or in a product, over the axes that it leaves out of the scope."""
+        name, indices = pick(self.rng, self.assigned), ""
+        for size in self.tensors[name].value.shape:
+            fitting = [i for i in INDICES if self.sizes[i] == size and i not in indices]
+            kept = [index for index in fitting if index in scope and self.chance(0.7)]
+            indices += pick(self.rng, kept or fitting)
+        term, reduced = self.element(name, indices), "".join(i for i in indices if i not in scope)
+        if self.chance(0.3):
+            term = nt.unary(pick(self.rng, ["exp", "tanh", "abs"]), term)
+        if not reduced:
+            return term
+        fits = [
+            i for i in scope if i not in indices and self.steps_of(indices + i) <= self.most_steps
+        ]
+        others = pick(self.rng, [*fits, ""])
+        if self.chance(0.5):
+            term = nt.binary(pick(self.rng, "***+-"), term, self.new_input(reduced + others))
+        axes = [INDICES.index(index) for index in reduced]
+        kind = pick(self.rng, ["sum", "sum", "mean", "max"])
+        return nt.reduction(kind, reduced, axes, self.shape_of(reduced), term)
 
     def comparison(self, scope, depth):
         symbol = pick(self.rng, ["<", "<=", ">", ">=", "==", "!="])
@@ -240,8 +268,13 @@ class Case:
             name = pick(self.rng, names)
             if name not in self.arguments or self.is_free_to_write(self.arguments[name], name):
                 return name, self.indices_for(self.tensors[name].value.shape, INDICES)
-        indices = self.new_indices("", pick(self.rng, [0, 1, 1, 2, 2, 2, 3]))
-        if indices and self.chance(0.03) and math.prod(self.shape_of(indices)) < 300:
+        indices = self.new_indices(
+            "",
+            pick(
+                self.rng, [2, 2, 3] if self.is_large and not self.lines else [0, 1, 1, 2, 2, 2, 3]
+            ),
+        )
+        if indices and self.chance(0.03) and self.steps_of(indices) < 300:
             indices += pick(self.rng, indices)
         return f"t{len(self.lines)}", indices
 
@@ -273,7 +306,10 @@ class Case:
         try:
             name, indices = self.target()
             scope, shape = "".join(dict.fromkeys(indices)), self.shape_of(indices)
-            term = self.with_sizes(self.expression(scope, depth), scope, "+")
+            term = self.expression(scope, depth)
+            for _ in range(pick(self.rng, [0, 1, 1, 2]) if self.assigned else 0):
+                term = nt.binary(pick(self.rng, "+-*"), term, self.use_of_earlier_result(scope))
+            term = self.with_sizes(term, scope, "+")
             adds = name in self.tensors and self.chance(0.6)
             text = f"{name}[{','.join(indices)}] {'+=' if adds else '='} {term.text}"
             if adds:
@@ -329,6 +365,16 @@ def check_values(name, got, wanted):
     return is_known.mean() if got.size else 1
 
 
+def plan_in_less_memory(case):
+    """A limit cuts even a small program into blocks."""
+    plan = es.plan(case.text, case.arguments)
+    limit = plan.workspace_bytes // pick(case.rng, [1, 2, 5, 20])
+    with contextlib.suppress(MemoryError):
+        plan = es.plan(case.text, case.arguments, memory_limit=limit)
+        assert plan.workspace_bytes <= limit
+    return plan
+
+
 def check(case, seed):
     arrays = {n: a for n, a in case.arguments.items() if isinstance(a, np.ndarray)}
     written = {name: array for name, array in arrays.items() if name in case.assigned}
@@ -337,8 +383,8 @@ def check(case, seed):
         for name, array in arrays.items()
         if not any(np.may_share_memory(array, other) for other in written.values())
     }
-    if seed % 4 == 0:
-        got = es.plan(case.text, case.arguments)(*case.arguments.values())
+    if seed % 3 == 0:
+        got = plan_in_less_memory(case)(*case.arguments.values())
     else:
         got = es.compute(case.text, **case.arguments)
 
@@ -360,7 +406,7 @@ def main(first_seed, count):
     target = es.info()["target"]
     failures, shares = 0, []
     for seed in range(first_seed, first_seed + count):
-        case = Case(seed, most_steps=1_200_000 if seed % 10 == 0 else 30_000)
+        case = Case(seed, is_large=seed % 20 == 0)
         print(f"seed {seed}", file=sys.stderr, flush=True)  # the last line names a crash
         try:
             shares.append(check(case, seed))

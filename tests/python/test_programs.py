@@ -101,6 +101,16 @@ def test_a_function_of_a_weak_number_stays_weak(name):
         np.testing.assert_allclose(as_literal, wanted, rtol=1e-6, strict=True)
 
 
+@pytest.mark.parametrize(
+    "value", ["-a", "a + b", "a - b", "a * b", "a / b", "a ** b", "a < b", "max(a, b)"]
+)
+def test_weak_arguments_behave_as_python_numbers(value):
+    for a, b in itertools.product([True, 3, 2**40, 0.5], [True, 1, 2.5]):
+        wanted = np.result_type(a, b).type(max(a, b)) if "max" in value else eval(value)
+        got = es.compute(f"y[] = {value}; z[] = a + b; return y", a=a, b=b)
+        assert_same(got, np.asarray(wanted)[()])
+
+
 def test_integers_compare_by_their_true_values():
     small, signed = np.array([0, 7, 255], "uint8"), np.array([-1, 2**62 + 1, 2**63 - 1])
     large = np.array([2**64 - 1, 2**62, 2**63 - 1], "uint64")
