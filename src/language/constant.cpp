@@ -89,8 +89,7 @@ Constant power(const Constant& a, const Constant& b) {
 
 Constant negated(const Constant& x) {
   if (x.whole) return Constant::integer(-*x.whole);
-  return {wider_kind(x.kind, DType::i64),
-          x.kind == DType::c128 ? -x.value : Complex(-x.value.real())};
+  return {x.kind, x.kind == DType::c128 ? -x.value : Complex(-x.value.real())};
 }
 
 Constant of_complex(Op op, Complex z) {
@@ -118,6 +117,9 @@ Constant of_complex(Op op, Complex z) {
 
 Constant unary(const Function& function, const Constant& x) {
   if (function.family == Family::reciprocal) return divide(Constant::integer(1), x);
+  if (x.kind == DType::boolean && function.op != Op::argument) {
+    return unary(function, as_kind(x, DType::i64));
+  }
   if (x.kind == DType::c128) return of_complex(function.op, x.value);
   switch (function.family) {
     case Family::analytic:

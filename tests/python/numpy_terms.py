@@ -150,6 +150,8 @@ def unary(name, x):
     if name not in FOR_COMPLEX:
         refuse_complex(x)
     text = f"{name}({x.text})"
+    if name == "identity":
+        return replace(x, text=text, precedence=ATOM)
     if x.strength == WEAK:
         wide = unary(name, replace(x, value=np.asarray(x.value + 0), strength=STRONG))
         return replace(wide, value=wide.value.item(), strength=WEAK)
@@ -263,7 +265,8 @@ def reduction(name, indices, axes, sizes, body):
         value, error = getattr(np, name)(x, **over), errors.max(**over)
     else:
         dtype = getattr(np, name)(np.ones(1, x.dtype)).dtype
-        value = getattr(np, name)(widened(x) if dtype.kind in "fc" else x, **over).astype(dtype)
+        wide = np.result_type(dtype, np.longdouble) if dtype.kind in "fc" else dtype
+        value = getattr(np, name)(x, dtype=wide, **over).astype(dtype)
         eps = np.finfo(dtype).eps if dtype.kind in "fc" else 0
         if not eps:
             error = errors.sum(**over)
@@ -275,7 +278,7 @@ def reduction(name, indices, axes, sizes, body):
             extremes = np.maximum(size, 1).prod(**over) / np.clip(size, 1e-9, 1).prod(**over)
             error = np.where(extremes < 1e30, error, np.inf)
         else:
-            error = (errors + min(count + 2, 256) * eps * magnitude(x)).sum(**over)
+            error = (errors + min(count + 2, 256 + count**0.5) * eps * magnitude(x)).sum(**over)
             error = error / (count if name == "mean" else 1) + rounding(value, 1)
     term = made_of([body], f"{name}[{','.join(indices)}]({body.text})", value, error)
     return replace(term, sized=term.sized - set(indices))
