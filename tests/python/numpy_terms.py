@@ -278,7 +278,7 @@ def reduction(name, indices, axes, sizes, body):
             extremes = np.maximum(size, 1).prod(**over) / np.clip(size, 1e-9, 1).prod(**over)
             error = np.where(extremes < 1e30, error, np.inf)
         else:
-            error = (errors + min(count + 2, 256 + count**0.5) * eps * magnitude(x)).sum(**over)
+            error = (errors + min(count + 2, 256 + count / 8) * eps * magnitude(x)).sum(**over)
             error = error / (count if name == "mean" else 1) + rounding(value, 1)
     term = made_of([body], f"{name}[{','.join(indices)}]({body.text})", value, error)
     return replace(term, sized=term.sized - set(indices))
