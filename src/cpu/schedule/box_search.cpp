@@ -1,0 +1,171 @@
+#include "cpu/schedule/box_search.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "cpu/tuning.h"
+
+namespace einsmith::cpu {
+
+void BoxSearch::start() {
+  for (std::size_t n = 0; n < loops_.size(); ++n) {
+    box_[n] = std::min<std::int64_t>(loops_[n].tile, loops_[n].extent);
+  }
+  best_ = estimate(box_);
+  if (std::isfinite(best_.cycles)) return;
+  // Either too many loops are ragged, or the reduction must not be cut.
+  for (std::size_t n = 0; n < loops_.size(); ++n) {
+    if (loops_[n].extent % box_[n] != 0) box_[n] = 1;
+  }
+  best_ = estimate(box_);
+  if (std::isfinite(best_.cycles)) return;
+  for (std::size_t n = 0; n < loops_.size(); ++n) {
+    if (loops_[n].reduced) box_[n] = loops_[n].extent;
+  }
+  best_ = estimate(box_);
+}
+
+void BoxSearch::grow() {
+  for (std::size_t n = 0; n < loops_.size(); ++n) box_[n] = loops_[n].extent;
+  const Traversal whole = estimate(box_);
+  const std::vector<std::int64_t> whole_box = box_;
+  if (whole.cycles < tuning::kCyclesPerThread) {
+    best_ = whole;
+    return;
+  }
+  start();
+  std::vector<Step> steps(loops_.size());
+  while (take_best_step(steps)) {
+  }
+  offer(whole_box, whole);
+}
+
+void BoxSearch::try_panels(const Layout& layout, double element_bytes, double l2_bytes,
+                           int threads) {
+  const int count = static_cast<int>(loops_.size());
+  const auto reduced =
+      static_cast<int>(std::ranges::find_if(loops_, &Loop::reduced) - loops_.begin());
+  for (const bool shares_rows : {true, false}) {
+    std::vector<std::int64_t> box(count, 1);
+    const auto fill = [&](int first, int end, double room) {
+      double volume = 1;
+      for (int n = first; n < end && room >= 2 * volume; volume *= static_cast<double>(box[n++])) {
+        box[n] = size_for(n, static_cast<std::int64_t>(
+                                 std::ceil(static_cast<double>(loops_[n].extent) * volume / room)));
+      }
+      return volume;
+    };
+    const double term_bytes = element_bytes * fill(reduced, count, tuning::kPanelTerms);
+    fill(0, layout.columns_end, tuning::kL2ShareOfBuffer * l2_bytes / term_bytes);
+    double rows = 1;
+    for (int n = layout.columns_end; n < layout.rows_end; ++n)
+      rows *= static_cast<double>(loops_[n].extent);
+    const double sharing = shares_rows ? threads : 1;
+    const double panels = sharing * std::ceil(rows * term_bytes / (tuning::kPanelBytes * sharing));
+    fill(layout.columns_end, layout.rows_end, std::ceil(rows / panels));
+    offer(box, estimate(box));
+  }
+}
+
+void BoxSearch::try_long_rows(const Layout& layout, const Formula& formula) {
+  std::vector<std::int64_t> box(loops_.size(), 1);
+  const auto lengthen = [&](int operand, double bytes) {
+    const int n = memory_order(loops_, operand).front();
+    const auto wanted = static_cast<std::int64_t>(bytes) / formula.element_bytes(operand);
+    box[n] = size_for(n, std::max<std::int64_t>(1, loops_[n].extent / wanted));
+  };
+  lengthen(kOutput, 2 * tuning::kFollowedBytes);
+  for (const int input : formula.read_inputs()) {
+    if (layout.staged[input]) lengthen(input, tuning::kCrossedRunBytes);
+  }
+  offer(box, estimate(box));
+}
+
+void BoxSearch::refine(int most_estimates) {
+  const int count = static_cast<int>(loops_.size());
+
+  for (bool improved = true; improved;) {
+    improved = false;
+    for (int wider = -1; wider < count; ++wider) {
+      for (int narrower = -1; narrower < count && estimates_ < most_estimates; ++narrower) {
+        for (const double factor : {1.3, 2.0}) {
+          std::vector<std::int64_t> box = box_;
+          if (wider >= 0) box[wider] = scaled(wider, factor);
+          if (narrower >= 0) box[narrower] = scaled(narrower, 1 / factor);
+          const auto is_stuck = [&](int n) { return n >= 0 && box[n] == box_[n]; };
+          if (wider == narrower || is_stuck(wider) || is_stuck(narrower)) continue;
+
+          improved |= offer(box, estimate(box));
+        }
+      }
+    }
+  }
+}
+
+Traversal BoxSearch::estimate(Box box) {
+  ++estimates_;
+  return costs_.estimate(box);
+}
+
+bool BoxSearch::offer(const std::vector<std::int64_t>& box, const Traversal& traversal) {
+  if (!(traversal.cycles < best_.cycles * 0.999)) return false;
+  best_ = traversal;
+  box_ = box;
+  return true;
+}
+
+std::int64_t BoxSearch::size_for(int n, std::int64_t count) const {
+  const Loop& loop = loops_[n];
+  return std::min(loop.extent, round_up(divide_up(loop.extent, count), loop.tile));
+}
+
+std::int64_t BoxSearch::scaled(int n, double factor) const {
+  const Loop& loop = loops_[n];
+  const auto size = static_cast<double>(box_[n]);
+  const auto extent = static_cast<double>(loop.extent);
+  if (factor < 1) {
+    const double wanted = std::max(1.0, std::min(size * factor, size - loop.tile));
+    return size_for(n, static_cast<std::int64_t>(std::ceil(extent / wanted)));
+  }
+  const double wanted = std::max(size * factor, size + loop.tile);
+  return size_for(n, std::max<std::int64_t>(1, static_cast<std::int64_t>(extent / wanted)));
+}
+
+BoxSearch::Step BoxSearch::try_step(int n) {
+  Step best = {.gain = 0, .is_current = true};
+  const std::int64_t size = box_[n];
+  const std::int64_t extent = loops_[n].extent;
+  if (size == extent) return best;
+  const std::int64_t doubled = scaled(n, 2);
+  // A whole loop is worth a try too: it may join its neighbours, or spare a sweep.
+  for (const std::int64_t larger : {doubled, extent}) {
+    box_[n] = larger;
+    const Traversal traversal = estimate(box_);
+    const double gain = (1 - traversal.cycles / best_.cycles) /
+                        std::log(static_cast<double>(larger) / static_cast<double>(size));
+    if (gain > best.gain) best = {gain, larger, traversal, true};
+    if (doubled == extent || extent > 16 * size) break;
+  }
+  box_[n] = size;
+  return best;
+}
+
+bool BoxSearch::take_best_step(std::vector<Step>& steps) {
+  while (!steps.empty()) {
+    auto step = std::ranges::max_element(steps, {}, &Step::gain);
+    if (step->gain <= 0) step = std::ranges::find(steps, false, &Step::is_current);
+    if (step == steps.end()) break;
+    const int n = static_cast<int>(step - steps.begin());
+    if (!step->is_current) {
+      *step = try_step(n);
+      continue;
+    }
+    box_[n] = step->size;
+    best_ = step->traversal;
+    for (Step& other : steps) other.is_current = false;
+    return true;
+  }
+  return false;
+}
+
+}  // namespace einsmith::cpu
