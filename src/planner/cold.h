@@ -13,4 +13,8 @@ void mark_cold(Step& step, std::span<const double> reads, double written);
 /// then read must stay in cache.
 void keep_first_touches_cold(std::span<PlannedStep> steps);
 
+/// Lets a later step of one tile ask for the next tile of each cold array, if it has enough
+/// arithmetic to hide the wait.
+void fetch_next_tiles(std::span<PlannedStep> steps);
+
 }  // namespace einsmith::planner

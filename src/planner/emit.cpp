@@ -273,6 +273,7 @@ class Emitter {
       loop.tile_bytes = tile_arena_->peak_bytes();
       tile_arena_.reset();
       keep_first_touches_cold(std::span(plan_.steps).subspan(first_tiled_step_));
+      fetch_next_tiles(std::span(plan_.steps).subspan(first_tiled_step_));
       loop.tiles_offset = arena_.reserve(
           core::dense_bytes("the threads' tiles", {loop.threads, loop.tile_bytes}, DType::u8));
       for (std::size_t n = first_tiled_step_; n < plan_.steps.size(); ++n) {

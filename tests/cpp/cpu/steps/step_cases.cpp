@@ -262,6 +262,7 @@ Step random_fused_step(std::uint64_t seed, std::int64_t most_points) {
     step.is_in_place = true;
   }
   if (dice.one_in(4)) step.output.cold_bytes = step.inputs[0].cold_bytes = 1e9;
+  if (dice.one_in(4)) step.inputs[0].ahead_bytes = 1 << 20;
   return step;
 }
 
