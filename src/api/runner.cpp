@@ -156,7 +156,7 @@ class Runner {
   /// does not depend on which thread is quicker.
   void run(const Loop& loop, Position& position) {
     const std::int64_t tasks = loop.sums.empty() ? count_rounds(loop) : loop.threads;
-    if (loop.tile_bytes == 0) {
+    if (loop.tile_bytes == 0 && loop.threads == 1) {
       for (std::int64_t task = 0; task < tasks && !is_stopped(position); ++task) {
         run_task(loop, task, position);
       }
