@@ -27,6 +27,11 @@ constexpr double kShortRunBytes = 512;
 constexpr double kLateShare = 0.25;
 // A program's steps are mostly loops over a tile that is in cache, and start sooner.
 constexpr double kFusedStartCyclesPerL2Byte = 0.003;
+// Less arithmetic hides their waits for the last cache.
+constexpr double kFusedL3CyclesPerByte = 0.16;
+// With this many rows, the tile is packed, and what all tiles share is read where it lies.
+constexpr double kRowsToPackInstead = 48;
+constexpr double kUnpackedShare = 0.1;
 // For each byte beyond the room. It stops short only of tiles that would take ages.
 constexpr double kExcessCyclesPerByte = 1e4;
 // A term, and a total that may be in double precision.
@@ -106,8 +111,9 @@ double TileCost::cycles_per_byte(double held) const {
   const auto overflow = [held](double capacity) {
     return std::clamp(std::log2(held / capacity) / 3 + 2.0 / 3, 0.0, 1.0);
   };
-  return kL3CyclesPerByte * overflow(machine_.l2_bytes) +
-         (kMemoryCyclesPerByte - kL3CyclesPerByte) * overflow(machine_.l3_bytes / machine_.threads);
+  const double from_l3 = graph_.is_einsum() ? kL3CyclesPerByte : kFusedL3CyclesPerByte;
+  return from_l3 * overflow(machine_.l2_bytes) +
+         (kMemoryCyclesPerByte - from_l3) * overflow(machine_.l3_bytes / machine_.threads);
 }
 
 /// What the cuts add to the passes over an array that lies outside the group.
@@ -115,10 +121,12 @@ double TileCost::outer_cycles(int node, std::span<const Cut> cuts, bool is_outpu
   const bool is_operand = graph_.is_argument(node) && graph_.view_of(node) == nullptr;
   const Array* fixed = is_operand ? &graph_.arguments[node] : graph_.result_of(node);
   double passes = 1;
+  double reuse = 1;
   double run = std::numeric_limits<double>::infinity();
   for (const Cut& cut : cuts) {
     if (!contains(graph_.nodes[node].kept, cut.index)) {
       passes *= static_cast<double>(cut.count());
+      reuse *= static_cast<double>(cut.block);
     } else if (fixed != nullptr && fixed->find(cut.index)->stride != 0) {
       const auto stride = static_cast<double>(std::abs(fixed->find(cut.index)->stride));
       run = std::min(run, stride * static_cast<double>(cut.block) * size_of(fixed->dtype));
@@ -126,8 +134,11 @@ double TileCost::outer_cycles(int node, std::span<const Cut> cuts, bool is_outpu
   }
   const double size = bytes(node);
   if (size == 0) return 0;
-  const double again = is_output ? kAddingCyclesPerByte + cycles_per_byte(3 * bytes(node, cuts))
-                                 : kRepackCyclesPerByte + cycles_per_byte(size) / 2;
+  const bool stays_unpacked = !graph_.is_einsum() && reuse >= kRowsToPackInstead;
+  const double reread =
+      (stays_unpacked ? kUnpackedShare : 1) * (kRepackCyclesPerByte + cycles_per_byte(size) / 2);
+  const double again =
+      is_output ? kAddingCyclesPerByte + cycles_per_byte(3 * bytes(node, cuts)) : reread;
   const double first = kRepackCyclesPerByte + cycles_per_byte(size / machine_.threads) / 2;
   return size * ((passes - 1) * again + passes * first * kShortRunBytes / run);
 }

@@ -29,9 +29,12 @@ constexpr double kMostTiles = 0x1p40;
 // Register tiles are 4, 6, 8, 12, 16 or 24 long, and this holds a whole number of each.
 constexpr std::int64_t kWholeRegisterTiles = 48;
 constexpr std::int64_t kWholeVectors = 8;
+// A program's loops care more for the length of a block than for its shape.
+constexpr std::int64_t kLongestStreamedDivisor = 1024;
 
 /// About half of `block`: in whole register tiles if `may_be_ragged`, and else a divisor.
-std::int64_t smaller_block(std::int64_t extent, std::int64_t block, bool may_be_ragged) {
+std::int64_t smaller_block(std::int64_t extent, std::int64_t block, bool may_be_ragged,
+                           std::int64_t largest_divisor) {
   const std::int64_t half = (block + 1) / 2;
   if (may_be_ragged && half >= kWholeRegisterTiles) {
     return (half + kWholeRegisterTiles / 2) / kWholeRegisterTiles * kWholeRegisterTiles;
@@ -39,7 +42,7 @@ std::int64_t smaller_block(std::int64_t extent, std::int64_t block, bool may_be_
   if (may_be_ragged && half > kWholeVectors) {
     return (half + kWholeVectors / 2) / kWholeVectors * kWholeVectors;
   }
-  std::int64_t divisor = std::min(half, kWholeRegisterTiles);
+  std::int64_t divisor = std::min(half, largest_divisor);
   while (extent % divisor != 0) --divisor;
   return extent % half == 0 || (may_be_ragged && 2 * divisor <= half) ? half : divisor;
 }
@@ -256,7 +259,8 @@ class Tiler {
     if (cut.block == 1 || count_blocks(cuts) > kMostTiles) return {};
     cut.block = smaller_block(
         cut.extent, cut.block,
-        cut.is_ragged() || std::ranges::count_if(cuts, &Cut::is_ragged) < kMostRaggedCuts);
+        cut.is_ragged() || std::ranges::count_if(cuts, &Cut::is_ragged) < kMostRaggedCuts,
+        graph_.is_einsum() ? kWholeRegisterTiles : kLongestStreamedDivisor);
     return cuts;
   }
 

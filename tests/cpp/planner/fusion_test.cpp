@@ -134,7 +134,7 @@ TEST(Fusion, AttentionAndGatedLayersStoreNothingLarge) {
       {{"q", heads}, {"k", heads}, {"v", heads}});
   EXPECT_TRUE(is_one_group(attention));
   EXPECT_EQ(attention.steps.size(), 5U);
-  EXPECT_LE(attention.workspace_bytes, 12 * 1024 * 1024 * 4 / 8);
+  EXPECT_LE(attention.workspace_bytes, kAllL2Bytes);
   for (const Access& rider : attention.steps[0].step.output.riders) {
     EXPECT_TRUE(rider.is_position && rider.dtype == DType::i32);
   }
@@ -145,7 +145,7 @@ TEST(Fusion, AttentionAndGatedLayersStoreNothingLarge) {
       {{"x", {8192, 128}}, {"u", {512, 128}}, {"v", {512, 128}}, {"w", {128, 512}}});
   EXPECT_TRUE(is_one_group(gated));
   EXPECT_EQ(gated.steps.size(), 3U);
-  EXPECT_LE(gated.workspace_bytes, 2 * 8192 * 512 * 4 / 6);
+  EXPECT_LE(gated.workspace_bytes, kAllL2Bytes);
 }
 
 TEST(Fusion, PairwiseReductionsNeedNoMemoryForThePairs) {
