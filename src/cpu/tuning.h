@@ -146,7 +146,8 @@ inline constexpr int kTasksPerThread = 8;
 // A prefetch table must stay small beside the data, and a burst must fit the miss buffers.
 inline constexpr std::int64_t kMostPrefetchEntries = 1 << 14;
 inline constexpr int kMostPrefetchesInBody = 24;
-inline constexpr int kMostPrefetchesInTile = 8;        // up to this many stay out of the sums' loop
+inline constexpr int kMostPrefetchesInTile = 8;  // up to this many stay out of the sums' loop
+inline constexpr int kRiderAheadBytes = 512;     // some tiles' time, even if their sums are short
 inline constexpr double kLeastPrefetchedShare = 0.03;  // a shorter wait is not worth the table
 
 }  // namespace einsmith::cpu::tuning

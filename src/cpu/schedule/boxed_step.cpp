@@ -204,6 +204,7 @@ BoxedStep::Variant BoxedStep::bind(BoxNests nests, const Layout& layout,
       layout.writing == Writing::cached && compute.prefetching.entries[kOutput] == 0 &&
       compute.lane_loops == 1 &&
       compute.loops[0].strides[kOutput] == compute.formula.element_bytes(kOutput);
+  if (layout.strategy != Strategy::loops) fetch_riders_ahead(compute, layout, target);
   Variant variant;
   if (layout.writing == Writing::streamed && stores_whole_lines(nests.last(), target)) {
     Nest streaming = nests.last();

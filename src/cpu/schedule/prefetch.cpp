@@ -104,4 +104,16 @@ PrefetchTable plan_prefetches(const Schedule& schedule, const Formula& formula,
   return table;
 }
 
+void fetch_riders_ahead(Nest& compute, const Layout& layout, const Target& target) {
+  for (const int rider : compute.formula.hosted_by(kOutput)) {
+    const int bytes = compute.formula.element_bytes(rider);
+    const double size =
+        std::max(layout.cold_bytes[rider], elements_of(layout.loops, rider) * bytes);
+    if (size > static_cast<double>(target.l2_bytes) && compute.prefetching.entries[rider] == 0 &&
+        compute.lane_loops > 0 && compute.loops[0].strides[rider] == bytes) {
+      compute.formula.inputs[rider].ahead_bytes = tuning::kRiderAheadBytes;
+    }
+  }
+}
+
 }  // namespace einsmith::cpu

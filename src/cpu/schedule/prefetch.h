@@ -20,4 +20,9 @@ struct PrefetchTable {
 PrefetchTable plan_prefetches(const Schedule& schedule, const Formula& formula,
                               const Target& target, const Nest& compute);
 
+/// A register tile reads the output's riders in bursts, which the CPU's prefetchers do not foresee.
+/// Where no table covers one that lies far away, this lets each tile ask for later ones in its
+/// rows.
+void fetch_riders_ahead(Nest& compute, const Layout& layout, const Target& target);
+
 }  // namespace einsmith::cpu
