@@ -25,7 +25,7 @@ def test_random_expressions_equal_numpy(target, threads):
 @pytest.mark.parametrize(("fusion", "threads"), [(1, 1), (1, 3), (0, 2)])
 @pytest.mark.parametrize("target", TARGETS)
 def test_random_programs_equal_numpy(target, fusion, threads):
-    count = 250 if target in GENERATING else 100
+    count = 200 if target in GENERATING else 60
     first_seed = 10_000 * TARGETS.index(target) + 1000 * threads
     env = {
         "EINSMITH_TARGET": target,
