@@ -83,10 +83,13 @@ class TensorInput final : public VirtualTensorOperations<EI> {
   [[nodiscard]] Line<EI> read(const Coordinate& coordinate) const override {
     return operand_ == Ident::lhs ? state_->read_lhs(coordinate) : state_->read_rhs(coordinate);
   }
+  /// The window shares the policy too.
   [[nodiscard]] Window<EI> read_window(const Coordinate& start,
                                        const Coordinate& end) const override {
-    return operand_ == Ident::lhs ? state_->read_window_lhs(start, end)
-                                  : state_->read_window_rhs(start, end);
+    const Window<EI> window = operand_ == Ident::lhs ? state_->read_window_lhs(start, end)
+                                                     : state_->read_window_rhs(start, end);
+    return {[state = state_, window](const Coordinate& each) { return window[each]; }, 0,
+            window.len(), window.len()};
   }
   void write(const Coordinate& /*coordinate*/, const Line<EI>& /*line*/) const override {
     throw Error(ErrorCode::invalid_argument, "a TensorInput cannot be written");

@@ -3,27 +3,14 @@
 #include <algorithm>
 
 #include "core/message.h"
+#include "ops/virtual/recording.h"
 
 namespace einsmith {
 namespace {
 
 using core::concat;
 using core::fail;
-
-/// The elements from the first to the last, if no stride is negative.
-std::int64_t span_of(const Tensor& tensor) {
-  if (tensor.size() == 0) return 0;
-  std::int64_t span = 1;
-  for (int axis = 0; axis < tensor.rank(); ++axis) {
-    const std::int64_t stride = tensor.strides()[axis];
-    if (stride < 0 && tensor.shape()[axis] > 1) {
-      fail(ErrorCode::invalid_argument, "a virtual tensor has no negative strides, but got ",
-           tensor.strides());
-    }
-    span += (tensor.shape()[axis] - 1) * stride;
-  }
-  return span;
-}
+using virtuals::span_of;
 
 /// Whether one axis runs along the lines, and every other moves by whole lines.
 bool has_whole_lines(const TensorLayout& layout) {
@@ -42,6 +29,20 @@ void check_axis(const TensorLayout& layout, int axis) {
 }
 
 }  // namespace
+
+std::int64_t virtuals::span_of(const Tensor& tensor) {
+  if (tensor.size() == 0) return 0;
+  std::int64_t span = 1;
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    const std::int64_t stride = tensor.strides()[axis];
+    if (stride < 0 && tensor.shape()[axis] > 1) {
+      fail(ErrorCode::invalid_argument, "a virtual tensor has no negative strides, but got ",
+           tensor.strides());
+    }
+    span += (tensor.shape()[axis] - 1) * stride;
+  }
+  return span;
+}
 
 void TensorLayout::check() const {
   const auto name = [this] { return concat("shape ", shape, " with strides ", strides); };

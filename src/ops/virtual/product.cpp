@@ -197,6 +197,11 @@ void check_as_planned(const Recording& planned, std::size_t number, const Tensor
     fail(ErrorCode::dtype, planned.describe(number), " is ", given.buffer.dtype(),
          ", but was planned as ", buffer.dtype());
   }
+  // The fields are public, so the buffer may have been replaced since the layout was checked.
+  if (const std::int64_t held = span_of(given.buffer); held < now.stored) {
+    fail(ErrorCode::shape, planned.describe(number), " outruns its buffer: its layout has ",
+         now.stored, " stored elements, and the buffer ", held);
+  }
   if (now.shape == then.shape && now.strides == then.strides && now.stored >= then.stored) return;
   const auto spell = [](const TensorLayout& layout) {
     return concat("shape ", layout.shape, ", strides ", layout.strides, " and ", layout.stored,

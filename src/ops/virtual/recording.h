@@ -40,6 +40,9 @@ class Recording {
   std::vector<Access> accesses;
 };
 
+/// The elements from the first to the last. Throws if a stride is negative.
+std::int64_t span_of(const Tensor& tensor);
+
 /// `name[...]`
 symbolic::Element everywhere(const std::string& name);
 

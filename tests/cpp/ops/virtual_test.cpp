@@ -1,4 +1,5 @@
 #include <einsmith/einsum.h>
+#include <einsmith/program.h>
 #include <einsmith/queue.h>
 #include <einsmith/virtual_product.h>
 #include <gmock/gmock.h>
@@ -108,6 +109,16 @@ TEST(VirtualTensor, CountsInTheDocumentedUnits) {
   EXPECT_REFUSED(shape, "needs 65 elements, and has 64", TensorArg(padded.buffer, {2, 2}, {63, 1}));
   EXPECT_REFUSED(shape, "lines of 4", TensorArg(padded.buffer, {2, 4}, {6, 1}, 4));
   EXPECT_REFUSED(invalid_argument, "negative", TensorArg(padded.buffer, {2}, {-1}));
+}
+
+TEST(VirtualTensor, AWindowKeepsItsPolicyAlive) {
+  const Tensor square = Tensor::placeholder({2, 2}, DType::f32);
+  auto state = std::make_shared<TensorArgs<float>>(Bindings({square, square}, {square}));
+  const std::weak_ptr<TensorArgs<float>> watched = state;
+  const Window<float> window = TensorInput<float>(std::move(state), Ident::rhs).read_window(1, 4);
+  ASSERT_FALSE(watched.expired());
+  EXPECT_EQ(Program().assign(symbolic::Variable("y")(), window[2]).inputs(),
+            std::vector<std::string>{"input1"});
 }
 
 /// Each coordinate is either refused, or is right at every index.
@@ -318,6 +329,9 @@ TEST(VirtualProduct, RefusesABadPolicyAtPlanning) {
   const auto product = plan_product<TensorArgs<float>>({a, b}, {c});
   EXPECT_REFUSED(shape, "input 1 has shape (4, 6)", product({a, a}, {c}));
   EXPECT_REFUSED(invalid_argument, "2 inputs and 1 output", product({a}, {c}));
+  TensorArg shrunk(b);
+  shrunk.buffer = a;
+  EXPECT_REFUSED(shape, "48 stored elements, and the buffer 24", product({a, shrunk}, {c}));
   expect_matrix(c, [](Index, Index) { return 0.0F; });
 }
 
