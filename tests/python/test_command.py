@@ -309,6 +309,7 @@ def test_explain_a_program():
     assert "y[i,k]" in "".join(ElementTree.parse("plan.svg").getroot().itertext())
     from_files = succeed(*words, "a.npy", "b.npy", "gain=2.5")
     assert from_files.partition("limits")[0] == from_sizes.partition("limits")[0]
+    assert "shape (30, 7)" in succeed("explain", "layer.es", "a.npy", "--sizes", "k=7")
 
 
 @pytest.mark.parametrize(

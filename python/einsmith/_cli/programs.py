@@ -77,6 +77,12 @@ def with_shapes(
     if unused := sorted(sizes.keys() - {index for _, indices in elements for index in indices}):
         raise ValueError(f"--sizes names {', '.join(unused)}, which no tensor has")
 
+    for name, indices in elements:
+        shape = getattr(given.get(name), "shape", ())
+        if len(shape) == len(indices) and "..." not in indices:
+            # An axis of size 1 may be broadcast, so it does not tell its index's size.
+            sizes = {i: size for i, size in zip(indices, shape, strict=True) if size != 1} | sizes
+
     arguments = dict(given)
     for name in inputs:
         if name in given:
