@@ -90,9 +90,8 @@ class Courier:
                         if self.is_caller():
                             self._thread = None
                         return
-            except (
-                BaseException
-            ):  # such as a callback's SystemExit; the other replies are still due
+            except BaseException:
+                # Such as a callback's SystemExit; the other replies are still due.
                 traceback.print_exc()
 
 

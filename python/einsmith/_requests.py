@@ -56,6 +56,8 @@ class TensorDispatch(abc.ABC):
     reply: Reply = field(default_factory=Reply)
 
     def __post_init__(self) -> None:
+        if not isinstance(self.reply, Reply):
+            raise TypeError(f"reply must be an einsmith.Reply, not {type(self.reply).__name__}")
         if self.compute is None:
             is_double = any(_tag(getattr(self, name, None)) in ("f64", "c128") for name in "abcd")
             self.compute = ComputeDesc.MIN_F64 if is_double else ComputeDesc.MIN_F32

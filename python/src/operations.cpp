@@ -152,6 +152,11 @@ class OperationJob final : public Job {
           read_scalar(call, std::array{"alpha", "beta", "gamma"}[n], arguments[kAlpha + n]);
     }
     const auto read_operator = [&](Position position) {
+      if (!is_integer(arguments[position])) {
+        fail(PyExc_TypeError, call,
+             "an operator must be an Operator or its name, such as 'exp', not " +
+                 show(arguments[position]));
+      }
       return static_cast<Operator>(
           read_narrow<std::uint8_t>(call, "an operator", arguments[position]));
     };

@@ -42,13 +42,21 @@ std::vector<std::optional<Tensor>> destinations_of(const CheckedProgram& checked
 }  // namespace
 
 BoundCall::BoundCall(const CheckedProgram& checked, std::span<const Argument> arguments)
-    : returned_(checked.returned),
+    : arguments_(arguments),
+      returned_(checked.returned),
       slots_(checked.scalars.evaluate(arguments)),
       inputs_(inputs_of(checked, arguments, slots_)),
       destinations_(destinations_of(checked, arguments)),
       call_(inputs_, destinations_) {}
 
 std::vector<Tensor> BoundCall::run(const Executable& executable, const RunOptions& options) const {
+  // The executable would refuse it too, but knows it only by a number that the caller does not.
+  for (const auto& [name, value] : arguments_) {
+    const auto* tensor = std::get_if<Tensor>(&value);
+    if (tensor != nullptr && lacks_memory(*tensor)) {
+      fail(ErrorCode::invalid_argument, "'", name, "' has no memory");
+    }
+  }
   std::vector<Tensor> results = executable.run(call_, options);
   results.erase(results.begin() + returned_, results.end());
   return results;

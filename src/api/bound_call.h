@@ -29,6 +29,7 @@ class BoundCall {
                                         const RunOptions& options = {}) const;
 
  private:
+  std::span<const Argument> arguments_;
   std::size_t returned_;
   std::vector<language::ElementBytes> slots_;
   std::vector<Tensor> inputs_;

@@ -354,6 +354,8 @@ UNALIGNED = X[1:7] if X.ctypes.data % 8 == 0 else X[:6]
             "op_ac is EXP, but must be ADD",
             lambda c: es.elementwise_binary(c, c, c, op_ac="exp"),
         ),
+        (TypeError, "Operator or its name", lambda c: es.permute((M, "ij"), c, op_a=np.exp)),
+        (ValueError, "mode 'β' .946. of A", lambda c: es.permute((M, "iβ"), c)),
         (ValueError, "op_a is 126", lambda c: es.permute((M, "ij"), c, op_a=Operator.UNKNOWN)),
         (ValueError, "no Operator 'sub'", lambda c: es.elementwise_binary(c, c, c, op_ac="sub")),
         (

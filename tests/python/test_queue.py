@@ -38,6 +38,12 @@ def kind_of(reply):
     return error and error.kind
 
 
+def test_a_request_refuses_a_plain_future():
+    x = (np.zeros(2), "i")
+    with pytest.raises(TypeError, match=r"must be an einsmith\.Reply, not Future"):
+        es.PermutationRequest(x, x, 1, reply=concurrent.futures.Future())
+
+
 def test_requests_have_their_fields_tags_and_defaults():
     single, wide = (np.zeros(2, "float32"), "i"), (torch.zeros(2, dtype=torch.complex128), "i")
     trinary = es.ElementwiseTrinaryRequest(wide, wide, wide, wide, 1, 1, 1, "add", "mul")

@@ -10,6 +10,7 @@
 #include "api/replies.h"
 #include "core/limits.h"
 #include "core/message.h"
+#include "language/source.h"
 
 namespace einsmith::labelled {
 namespace {
@@ -18,8 +19,12 @@ using core::concat;
 using core::counted;
 using core::fail;
 
+/// Latin or Greek. Any other mode is more likely meant as a number.
 bool is_letter(std::int32_t mode) {
-  return (mode >= 'a' && mode <= 'z') || (mode >= 'A' && mode <= 'Z');
+  const auto within = [mode](std::int32_t first, std::int32_t last) {
+    return mode >= first && mode <= last;
+  };
+  return within('a', 'z') || within('A', 'Z') || within(U'α', U'ω') || within(U'Α', U'Ω');
 }
 
 /// With the number too, since the caller may have written either.
@@ -114,7 +119,7 @@ void check_reduced(const Operation& operation, std::int32_t mode, int place) {
 }  // namespace
 
 std::string spell_mode(std::int32_t mode) {
-  return is_letter(mode) ? std::string(1, static_cast<char>(mode)) : concat(mode);
+  return is_letter(mode) ? language::to_utf8(static_cast<char32_t>(mode)) : concat(mode);
 }
 
 Tensor checked_view(const Operation& operation, int place) {

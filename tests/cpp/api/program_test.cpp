@@ -114,7 +114,7 @@ TEST_F(Programs, Refusals) {
   EXPECT_REFUSED(invalid_argument, "by name", compute_all(two, {{"x", vector}}, {.out = out}));
   EXPECT_REFUSED(invalid_argument, "no option 'dtype'",
                  plan(two, {{"x", vector}}, {.dtype = DType::f32}));
-  EXPECT_REFUSED(invalid_argument, "has no memory",
+  EXPECT_REFUSED(invalid_argument, "'x' has no memory",
                  compute_all(two, {{"x", Tensor::placeholder({4}, DType::f64)}}));
   const Tensor remote =
       Tensor::borrow(out.data(), DType::f64, {4}, {}, nullptr, {Device::Kind::cuda});
