@@ -19,6 +19,13 @@ def test_a_hundred_million_ones_add_up_in_float32(subscripts, shape):
     assert es.einsum(subscripts, *operands) == 10**8
 
 
+@pytest.mark.parametrize("columns", [2, 3, 8, 16])
+def test_thin_column_sums_are_blocked(columns):
+    tenths = np.full((41225, columns), 0.1, np.float32)
+    exact = tenths.sum(0, dtype=np.float64)
+    np.testing.assert_allclose(es.einsum("ij->j", tenths), exact, rtol=5e-5)
+
+
 @pytest.mark.parametrize("subscripts", ["ij->j", "ij,ij->j", "ij,ik->jk"])
 def test_long_strided_sums_pass_the_last_whole_float32(subscripts):
     rows = 3 * 10**7  # adding ones one by one stalls at 2^24

@@ -16,14 +16,14 @@ inline constexpr int kOperands = 8;
 /// The numbers of some operands, without a visit to the heap.
 class OperandList {
  public:
-  void add(int operand) { operands_[size_++] = static_cast<std::int8_t>(operand); }
+  void add(int operand) { operands_[size_++] = static_cast<std::uint8_t>(operand); }
 
   [[nodiscard]] int size() const { return size_; }
-  [[nodiscard]] const std::int8_t* begin() const { return operands_.data(); }
-  [[nodiscard]] const std::int8_t* end() const { return operands_.data() + size_; }
+  [[nodiscard]] const std::uint8_t* begin() const { return operands_.data(); }
+  [[nodiscard]] const std::uint8_t* end() const { return operands_.data() + size_; }
 
  private:
-  std::array<std::int8_t, kOperands> operands_ = {};
+  std::array<std::uint8_t, kOperands> operands_ = {};
   int size_ = 0;
 };
 

@@ -14,6 +14,8 @@ namespace {
 // Single precision counts exactly to 2^24. Sums of boxes stay well below that, and are then added
 // in double precision.
 constexpr double kMostTermsInBox = 1 << 16;
+// Where the lanes do not share a sum, one of them takes all its terms, and all their roundings.
+constexpr double kMostSingleTermsInLane = 1 << 12;
 constexpr double kMostSingleTermsInPart = 1 << 22;
 
 /// The share of `tasks` equal tasks that the busiest thread gets.
@@ -91,7 +93,11 @@ BoxCosts::BoxCosts(const Formula& formula, const Layout& layout, const Target& t
       is_pairwise_(formula.is_pairwise()),
       core_(formula, layout, target) {
   for (const int operand : operands_) all_bytes_ += core_.footprints().total_bytes(operand);
+  most_terms_ = kMostTermsInBox;
   if (!may_split || core::real_part(formula.compute_type()) != DType::f32) return;
+  if (formula.reduction == core::Op::add && !formula.keeps_order && !layout.loops.front().reduced) {
+    most_terms_ = kMostSingleTermsInLane;
+  }
   least_parts_ = std::min(std::ceil(terms_of(layout.loops) / kMostSingleTermsInPart), 1e15);
 }
 
@@ -130,7 +136,7 @@ bool BoxCosts::is_allowed(Box box, const Counts& counts, const Shares& shares) c
   const bool can_accumulate = layout_.staged[kOutput] ||
                               (formula_.is_plain(kOutput) && layout_.writing != Writing::streamed);
   return counts.ragged <= tuning::kMostRaggedLoops && buffers <= tuning::kMostBufferBytes &&
-         core_.terms(box) <= kMostTermsInBox &&
+         core_.terms(box) <= most_terms_ &&
          (counts.reduced() == 1 || (can_accumulate && !formula_.keeps_order));
 }
 

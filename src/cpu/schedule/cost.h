@@ -59,6 +59,7 @@ class BoxCosts {
   int compute_bytes_;
   OperandList operands_;
   bool is_pairwise_;
+  double most_terms_ = 0;  // in one box
   double least_parts_ = 1;
   double all_bytes_ = 0;
   CoreCosts core_;
