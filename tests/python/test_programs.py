@@ -241,6 +241,36 @@ def test_a_sum_of_products_is_ordered_wherever_it_stands():
     assert es.plan(program, {"a": (n, n), "x": (n,)}).flops < 10 * n * n
 
 
+@pytest.mark.parametrize(
+    ("body", "formula"),
+    [
+        ("a[i,k] * b[k,j] - b[i,k] * a[k,j]", lambda a, b, x: a @ b - b @ a),
+        (
+            "2 * a[i,k] * b[k,j] - (a[i,k] * a[j,k] - x[i] * x[k])",
+            lambda a, b, x: 2 * a @ b - a @ a.T + x[:, None] * x.sum(),
+        ),
+        ("a[i,k] * b[k,j] / x[k]", lambda a, b, x: a / x @ b),
+        (
+            "a[i,k] * b[k,j] / x[k] + a[k,i] * b[j,k] / x[j]",
+            lambda a, b, x: a / x @ b + a.T @ b.T / x,
+        ),
+        (
+            "x[i] * x[k] * b[k,j] / (a[i,k] + 9)",
+            lambda a, b, x: np.outer(x, x) / (a + 9) @ b,
+        ),
+    ],
+)
+def test_differences_and_quotients_of_contractions_run_as_products(body, formula):
+    a, b = whole_numbers((48, 48)), whole_numbers((48, 48), seed=1)
+    given = {"a": a, "b": b, "x": np.arange(1.0, 49)}
+    arguments = {name: array for name, array in given.items() if f"{name}[" in body}
+    plan = es.plan(f"y[i,j] = sum[k]({body})", arguments)
+    np.testing.assert_allclose(plan(**arguments), formula(**given), atol=1e-9)
+    products = [step for step in plan.steps if step["flops"] >= 48**3]
+    assert products
+    assert not any(step["kernel"].startswith("loops") for step in products)
+
+
 def test_threads_share_a_plan():
     plan = es.plan("c[i,k] = s * sum[j](a[i,j] * b[j,k])", {"s": 0, "a": A, "b": B})
     right = []

@@ -7,6 +7,7 @@
 
 #include "planner/fitting.h"
 #include "planner/fusion/products.h"
+#include "planner/fusion/splitting.h"
 #include "planner/fusion/variance.h"
 
 namespace einsmith::planner::fusion {
@@ -37,6 +38,7 @@ class Fuser {
       definitions.push_back(std::move(all[n]));
     }
     if (request.fuses) {
+      split_sums(values_, definitions);
       order_products(values_, definitions);
       block_variances(values_, definitions, request.machine);
     }

@@ -36,6 +36,11 @@ IndexSet set_of(Indices indices) {
   return indices;
 }
 
+bool covers(const Use& use, const Use& other) {
+  return std::ranges::all_of(other.indices,
+                             [&](IndexId index) { return lists(use.indices, index); });
+}
+
 class Rewriter {
  public:
   explicit Rewriter(Values& values)
@@ -72,11 +77,13 @@ class Rewriter {
     return values_.seen_through(use, new_[use.value]);
   }
 
-  /// Whether it is larger than each of its operands.
-  [[nodiscard]] static bool is_outer(const Value& value) {
-    return std::ranges::all_of(value.operands, [&](const Use& operand) {
-      return distinct(operand.indices).size() < value.indices.size();
-    });
+  /// Whether a contraction is divided by something that one of its two sides can take instead.
+  [[nodiscard]] bool divides_one_side(const Use& product, const Use& divisor) const {
+    const Value& value = values_[product.value];
+    return value.is(Op::multiply) && value.is_outer() &&
+           std::ranges::any_of(value.operands, [&](const Use& side) {
+             return covers(values_.seen_through(product, side), divisor);
+           });
   }
 
   Sum gather(int root) {
@@ -91,10 +98,11 @@ class Rewriter {
       stack.pop_back();
       const Value& value = values_[use.value];
       const auto operand = [&](int n) { return values_.seen_through(use, value.operands[n]); };
-      if (value.is(Op::multiply) && (is_own || (is_outer(value) && shared_left-- > 0))) {
+      if (value.is(Op::multiply) && (is_own || (value.is_outer() && shared_left-- > 0))) {
         stack.emplace_back(operand(1), is_own);
         stack.emplace_back(operand(0), is_own);
-      } else if (value.is(Op::divide) && is_own && !sum.varies(operand(1))) {
+      } else if (value.is(Op::divide) && is_own &&
+                 (!sum.varies(operand(1)) || divides_one_side(operand(0), operand(1)))) {
         sum.divisors.push_back(operand(1));
         stack.emplace_back(operand(0), true);
       } else if (value.is(Op::negate) && is_own) {
@@ -144,6 +152,11 @@ class Rewriter {
         inside[alike->second] = values_.apply(Op::multiply, dtype, {inside[alike->second], factor});
       }
     }
+    std::erase_if(sum.divisors, [&](const Use& old) {
+      const Use divisor = updated(old);
+      if (sum.varies(divisor)) divide_one_of(inside, divisor, dtype);
+      return sum.varies(divisor);
+    });
     const auto divided = [&](Use use) {
       for (const Use& divisor : std::exchange(sum.divisors, {})) {
         use = values_.apply(Op::divide, dtype, {use, updated(divisor)});
@@ -156,6 +169,18 @@ class Rewriter {
     for (const Use& factor : outside) result = values_.apply(Op::multiply, dtype, {result, factor});
     if (sum.is_negated) result = values_.apply(Op::negate, dtype, {result});
     return divided(std::move(result));
+  }
+
+  /// Divides the smallest factor that has all of the divisor's indices.
+  void divide_one_of(std::vector<Use>& factors, const Use& divisor, DType dtype) {
+    const auto best = std::ranges::min_element(factors, {}, [&](const Use& factor) {
+      return std::pair(!covers(factor, divisor), values_.volume(distinct(factor.indices)));
+    });
+    if (best != factors.end() && covers(*best, divisor)) {
+      *best = values_.apply(Op::divide, dtype, {*best, divisor});
+    } else {
+      factors.push_back(values_.apply(Op::reciprocal, dtype, {divisor}));
+    }
   }
 
   Use contract(std::vector<Use> tensors, const Indices& summed, DType dtype) {

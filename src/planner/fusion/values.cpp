@@ -196,6 +196,12 @@ Use Values::repeat(Op op, Use use, std::int64_t count) {
   return count % 2 == 0 ? even : apply(op, type, {std::move(even), std::move(use)});
 }
 
+bool Value::is_outer() const {
+  return std::ranges::all_of(operands, [this](const Use& operand) {
+    return distinct(operand.indices).size() < indices.size();
+  });
+}
+
 Use Values::remake(int value, const std::function<Use(const Use&)>& replace) {
   Value old = values_[value];
   if (old.operands.empty()) return whole(value);

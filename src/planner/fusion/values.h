@@ -36,6 +36,8 @@ struct Value {
 
   [[nodiscard]] bool is(core::Op op) const { return kind == Kind::function && node.op == op; }
   [[nodiscard]] bool is_sum() const { return kind == Kind::reduction && node.op == core::Op::add; }
+  /// Whether it is larger than each of its operands.
+  [[nodiscard]] bool is_outer() const;
 };
 
 /// What a program computes, one operator at a time. Values that differ only in the names of their
