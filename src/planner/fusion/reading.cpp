@@ -136,4 +136,17 @@ std::vector<int> count_uses(const Values& values, std::span<const Definition> re
   return uses;
 }
 
+void replace_values(Values& values, const std::vector<int>& uses, std::span<Definition> results,
+                    const std::function<std::optional<Use>(int, const Updated&)>& replacement) {
+  std::vector<Use> now(uses.size());
+  const Updated updated = [&](const Use& use) { return values.seen_through(use, now[use.value]); };
+  for (int value = 0; value < std::ssize(uses); ++value) {
+    if (uses[value] == 0) continue;
+    std::optional<Use> replaced = replacement(value, updated);
+    now[value] = replaced ? *std::move(replaced) : values.remake(value, updated);
+    values.set_name(now[value].value, values[value].name);
+  }
+  for (Definition& result : results) result.use = updated(result.use);
+}
+
 }  // namespace einsmith::planner::fusion

@@ -1,7 +1,7 @@
 #include "planner/fusion/splitting.h"
 
-#include <algorithm>
 #include <map>
+#include <optional>
 #include <utility>
 
 namespace einsmith::planner::fusion {
@@ -70,24 +70,19 @@ void split_sums(Values& values, std::vector<Definition>& results) {
   }
   if (splits.empty()) return;
 
-  std::vector<Use> made(count);
-  const auto updated = [&](const Use& use) { return values.seen_through(use, made[use.value]); };
-  for (int value = 0; value < count; ++value) {
-    if (uses[value] == 0) continue;
-    const Value old = values[value];
-    if (const auto split = splits.find(value); split == splits.end()) {
-      made[value] = values.remake(value, updated);
-    } else {
-      for (const Term& term : split->second) {
-        const Use sum = values.reduce(Op::add, old.reduced, updated(term.use));
-        const Op op = term.is_negated ? Op::subtract : Op::add;
-        const bool is_first = &term == &split->second.front();
-        made[value] = is_first ? sum : values.apply(op, old.node.dtype, {made[value], sum});
-      }
-    }
-    values.set_name(made[value].value, old.name);
-  }
-  for (Definition& result : results) result.use = updated(result.use);
+  replace_values(values, uses, results,
+                 [&](int value, const Updated& updated) -> std::optional<Use> {
+                   const auto split = splits.find(value);
+                   if (split == splits.end()) return std::nullopt;
+                   const Value old = values[value];
+                   std::optional<Use> total;
+                   for (const Term& term : split->second) {
+                     const Use sum = values.reduce(Op::add, old.reduced, updated(term.use));
+                     const Op op = term.is_negated ? Op::subtract : Op::add;
+                     total = total ? values.apply(op, old.node.dtype, {*total, sum}) : sum;
+                   }
+                   return total;
+                 });
 }
 
 }  // namespace einsmith::planner::fusion

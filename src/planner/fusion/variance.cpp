@@ -55,20 +55,13 @@ class Blocker {
       if (uses[value] > 0 && values_[value].is_sum()) match(value);
     }
     if (squares_.empty()) return;
-    std::vector<Use> now(count);
-    const auto updated = [&](const Use& use) { return values_.seen_through(use, now[use.value]); };
-    for (int value = 0; value < count; ++value) {
-      if (uses[value] == 0) continue;
-      if (const auto sum = sums_.find(value); sum != sums_.end()) {
-        now[value] = sum->second;
-      } else if (const auto blocks = squares_.find(value); blocks != squares_.end()) {
-        now[value] = join(blocks->second, updated(blocks->second.mean));
-      } else {
-        now[value] = values_.remake(value, updated);
-      }
-      values_.set_name(now[value].value, values_[value].name);
-    }
-    for (Definition& result : results) result.use = updated(result.use);
+    replace_values(values_, uses, results,
+                   [this](int value, const Updated& updated) -> std::optional<Use> {
+                     if (const auto sum = sums_.find(value); sum != sums_.end()) return sum->second;
+                     const auto blocks = squares_.find(value);
+                     if (blocks == squares_.end()) return std::nullopt;
+                     return join(blocks->second, updated(blocks->second.mean));
+                   });
   }
 
  private:
