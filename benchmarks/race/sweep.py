@@ -80,12 +80,13 @@ def draw_case(rng: random.Random, number: int) -> dict[str, Any]:
         if elements * DTYPES[dtype] <= MOST_BYTES:
             break
     flops_per_point = (8 if dtype[0] == "c" else 2) if len(inputs) == 2 else 0
+    order = rng.choice(["C", "K"])
     return {
         "name": f"{number:03}_{kind}_{dtype}",
         "expr": f"{','.join(inputs)}->{output}",
         "sizes": sizes,
         "dtype": dtype,
-        "order": rng.choice(["C", "K"]),
+        "order": order if output else "K",  # a contiguous copy of a scalar gains an axis
         "path": [list(range(len(inputs)))],
         "flops": flops_per_point * math.prod(sizes.values()),
     }

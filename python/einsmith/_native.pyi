@@ -99,6 +99,7 @@ def plan(
     memory_limit: SupportsIndex | float | None = None,
     slices: _Labels = None,
     strip_exponent: bool = False,
+    tune: bool = False,
     **named: _Array,
 ) -> Plan: ...
 def compute(

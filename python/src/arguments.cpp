@@ -17,7 +17,7 @@ namespace {
 template <class Value>
 using Named = std::pair<std::string_view, Value>;
 
-constexpr std::array<Named<nb::handle Keywords::*>, 10> kKeywords{{
+constexpr std::array<Named<nb::handle Keywords::*>, 11> kKeywords{{
     {"out", &Keywords::out},
     {"dtype", &Keywords::dtype},
     {"order", &Keywords::order},
@@ -28,6 +28,7 @@ constexpr std::array<Named<nb::handle Keywords::*>, 10> kKeywords{{
     {"slices", &Keywords::slices},
     {"strip_exponent", &Keywords::strip_exponent},
     {"progress", &Keywords::progress},
+    {"tune", &Keywords::tune},
 }};
 
 constexpr std::array<Named<Order>, 8> kOrders{{
@@ -204,6 +205,7 @@ Options read_options(std::string_view call, const Keywords& keywords) {
     options.optimize = read_optimize(call, keywords.optimize);
   }
   if (is_given(keywords.strict)) options.strict = static_cast<bool>(nb::bool_(keywords.strict));
+  if (is_given(keywords.tune)) options.tune = static_cast<bool>(nb::bool_(keywords.tune));
   return options;
 }
 

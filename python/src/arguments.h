@@ -31,6 +31,7 @@ struct Keywords {
   nb::handle slices;
   nb::handle strip_exponent;
   nb::handle progress;
+  nb::handle tune;
 };
 
 /// From a vectorcall's keyword names, which may be null, and the values that follow its positional

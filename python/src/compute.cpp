@@ -26,6 +26,7 @@ constexpr Option kDType{"dtype", &Keywords::dtype};
 constexpr Option kStrict{"strict", &Keywords::strict};
 constexpr Option kMemoryLimit{"memory_limit", &Keywords::memory_limit};
 constexpr Option kProgress{"progress", &Keywords::progress};
+constexpr Option kTune{"tune", &Keywords::tune};
 
 std::size_t count_keywords(PyObject* names) {
   return names == nullptr ? 0 : PyTuple_GET_SIZE(names);
@@ -136,7 +137,7 @@ PlannedProgram plan_program(std::span<PyObject* const> positionals, PyObject* na
   };
   read_mapping("plan", positionals, note);
   const Keywords keywords =
-      sort_keywords(call, positionals, names, {kOut, kDType, kStrict, kMemoryLimit}, note);
+      sort_keywords(call, positionals, names, {kOut, kDType, kStrict, kMemoryLimit, kTune}, note);
   Options options = read_options("plan", keywords);
   const std::optional<DType> dtype = std::exchange(options.dtype, std::nullopt);
   if (dtype &&

@@ -47,6 +47,7 @@ PyObject* call_einsum(PyObject* /*module*/, PyObject* const* arguments, Py_ssize
     const Positionals given("einsum", std::span(arguments, count));
     const Keywords keywords = read_keywords("einsum", names, arguments + count);
     Options options = read_options("einsum", keywords);
+    if (options.tune) fail(PyExc_TypeError, "einsum", "only plan takes the option 'tune'");
     Call call("einsum", given.operand_count(), options.casting);
     for (std::size_t n = 0; n < given.operand_count(); ++n) call.add_operand(given.operand(n));
     if (is_optimizer(keywords.optimize)) {

@@ -210,7 +210,7 @@ an einsum with the same path. A program takes its arguments by name too.)";
 
 constexpr const char* kPlanFunctionDoc =
     R"(plan(*operands, out=None, dtype=None, order='K', casting='safe', optimize=True, strict=False,
-     memory_limit=None, slices=None, strip_exponent=False)
+     memory_limit=None, slices=None, strip_exponent=False, tune=False)
 --
 
 Plans an `einsum` for repeated use, and returns a `Plan`.
@@ -218,6 +218,8 @@ Plans an `einsum` for repeated use, and returns a `Plan`.
 The arguments are those of `einsum`, but a tuple of integers stands for a row-major operand of that
 shape, whose type is `dtype`, or float64 without one. Of `out` only the layout is used: pass the
 destination again with each call.
+
+tune: times a few ways to run each step, and keeps the fastest. That takes some dozens of runs.
 
 `plan(program, {"x": x, "w": (64, 8)})` plans an index program. It takes the arguments of `compute`,
 and shapes and `dtype` in the same way.)";

@@ -25,6 +25,9 @@ class CompiledSteps {
   /// What a step allocates for itself, on all the threads that run it.
   [[nodiscard]] std::int64_t own_bytes(std::size_t step) const { return entries_[step].own_bytes; }
 
+  /// Replaces a step's code by that which `other` has for the same plan.
+  void take(std::size_t step, const CompiledSteps& other) { entries_[step] = other.entries_[step]; }
+
  private:
   using Code = std::shared_ptr<const planner::CompiledStep>;
   struct Entry {

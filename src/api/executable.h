@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "api/call.h"
@@ -18,6 +19,8 @@ class Executable {
  public:
   /// Throws, before it makes any code, if the memory that a run needs could never be had.
   Executable(planner::Plan plan, const Engine& engine, std::optional<std::int64_t> memory_limit);
+  Executable(planner::Plan plan, CompiledSteps steps)
+      : plan_(std::move(plan)), steps_(std::move(steps)) {}
 
   /// `call` must have the layouts that were planned for.
   [[nodiscard]] Tensor run(const Call& call) const;

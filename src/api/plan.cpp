@@ -8,6 +8,7 @@
 #include "api/key.h"
 #include "api/plan_state.h"
 #include "api/report.h"
+#include "api/tune.h"
 #include "core/message.h"
 #include "runtime/lru_cache.h"
 
@@ -19,6 +20,7 @@ struct EinsumPlan final : PlanState {
   EinsumPlan(language::Subscripts labels, const Call& call, const Options& options)
       : subscripts(std::move(labels)), settings(call, options) {
     first = compile(subscripts, call, settings, first_engine);
+    if (options.tune) first = tune(*first, call.operands, first_engine, settings.memory_limit);
     settings.optimize = first->plan().path;
     for (const Tensor& operand : call.operands) {
       operands.push_back(Tensor::placeholder(operand.shape(), operand.dtype()));

@@ -6,6 +6,7 @@
 #include "api/bound_call.h"
 #include "api/compile.h"
 #include "api/key.h"
+#include "core/message.h"
 #include "language/checker.h"
 #include "language/parser.h"
 #include "language/subscripts.h"
@@ -68,6 +69,11 @@ std::size_t weight_of(const language::Syntax& syntax) {
   return std::clamp<std::size_t>(size / kNodesPerStep, 1, kPlanCacheCapacity / 4);
 }
 
+/// A cached plan may be dropped and made again, and the same call must still give the same bits.
+void refuse_tuning(const Options& options) {
+  if (options.tune) core::fail(ErrorCode::invalid_argument, "only plan takes the option 'tune'");
+}
+
 std::vector<Tensor> run_by_name(const language::Syntax& syntax, std::span<const Argument> arguments,
                                 const Options& options, const Engine& engine) {
   Key key;
@@ -77,6 +83,7 @@ std::vector<Tensor> run_by_name(const language::Syntax& syntax, std::span<const 
   auto checked = checked_programs().find(key.bytes());
   if (!checked) {
     check_program_options(options);
+    refuse_tuning(options);
     checked = std::make_shared<const language::CheckedProgram>(
         language::check_program(syntax, arguments, options.strict));
     checked_programs().insert(std::string(key.bytes()), checked, weight_of(syntax));
@@ -102,6 +109,7 @@ std::shared_ptr<const Executable> find_or_parse(const Subscripts& subscripts, co
   key.add(options);
   key.add(engine);
   if (auto found = cache().find(key.bytes())) return found;
+  refuse_tuning(options);
   auto made = compile(*parse(subscripts), call, Settings(call, options), engine);
   cache().insert(std::string(key.bytes()), made, weight_of(*made, key.bytes()));
   return made;

@@ -14,6 +14,7 @@
 #include "api/parameter.h"
 #include "api/plan_state.h"
 #include "api/report.h"
+#include "api/tune.h"
 #include "core/message.h"
 #include "runtime/lru_cache.h"
 
@@ -39,6 +40,7 @@ class ProgramPlan final : public PlanState {
     first_checked_ = check(all);
     const BoundCall bound(*first_checked_, all);
     first = compile_program(first_checked_->program, bound.call(), memory_limit_, first_engine);
+    if (options.tune) first = tune(*first, bound.call().arguments, first_engine, memory_limit_);
     Key key;
     key.add(all);
     first_types_ = key.bytes();

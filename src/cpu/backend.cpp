@@ -1,8 +1,8 @@
 #include "cpu/backend.h"
 
 #include <utility>
+#include <vector>
 
-#include "cpu/schedule/boxed_step.h"
 #include "cpu/schedule/problem.h"
 #include "cpu/schedule/schedule.h"
 #include "cpu/schedule/small_step.h"
@@ -35,8 +35,11 @@ std::unique_ptr<const planner::CompiledStep> Backend::compile(const planner::Ste
   if (problem.is_empty) return std::make_unique<EmptyStep>();
   if (!forced_ && is_small(problem)) return compile_small(std::move(problem), *target_);
   Schedule schedule = choose_schedule(problem, *target_, {threads_, forced_});
-  if (schedule.traversal.parts > 1) return compile_split(problem, std::move(schedule), *target_);
-  return std::make_unique<BoxedStep>(problem.formula, problem.origin, schedule, 0, *target_);
+  if (rival_ > 0) {
+    std::vector<Schedule> rivals = list_rivals(problem, *target_, schedule);
+    if (rival_ <= std::ssize(rivals)) schedule = std::move(rivals[rival_ - 1]);
+  }
+  return compile_schedule(problem, std::move(schedule), *target_);
 }
 
 }  // namespace einsmith::cpu

@@ -19,9 +19,11 @@ enum class Strategy : std::uint8_t {
 /// Runs steps on the CPU. It is cheap to make, and compiled steps do not refer to it.
 class Backend final : public planner::Backend {
  public:
-  /// `forced` overrides the cost model for the steps that the strategy can run.
-  Backend(const Target& target, int threads, std::optional<Strategy> forced = std::nullopt)
-      : target_(&target), threads_(threads), forced_(forced) {}
+  /// `forced` overrides the cost model for the steps that the strategy can run. A `rival` from
+  /// 1 up compiles each step by that one of the next best schedules, where there are so many.
+  Backend(const Target& target, int threads, std::optional<Strategy> forced = std::nullopt,
+          int rival = 0)
+      : target_(&target), threads_(threads), forced_(forced), rival_(rival) {}
 
   [[nodiscard]] double seconds(const planner::Step& step) const override;
   [[nodiscard]] std::unique_ptr<const planner::CompiledStep> compile(
@@ -31,6 +33,7 @@ class Backend final : public planner::Backend {
   const Target* target_;
   int threads_;
   std::optional<Strategy> forced_;
+  int rival_;
 };
 
 }  // namespace einsmith::cpu

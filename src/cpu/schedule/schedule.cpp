@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <tuple>
 #include <utility>
 
 #include "cpu/schedule/box_search.h"
@@ -17,6 +18,8 @@ constexpr double kFewestEstimates = 40;
 constexpr double kMostEstimates = 500;
 constexpr double kMostRoughEstimates = 100;
 constexpr double kGrowingShare = 0.7;  // the rest go to refining
+// The cost model is seldom further off than this.
+constexpr double kRivalMargin = 2;
 
 int useful_threads(const Problem& problem, const Target& target, int most) {
   const Formula& formula = problem.formula;
@@ -30,8 +33,8 @@ int useful_threads(const Problem& problem, const Target& target, int most) {
   return static_cast<int>(std::clamp(cycles / tuning::kCyclesPerThread, 1.0, 1.0 * most));
 }
 
-}  // namespace
-
+/// The best box of each layout that is expected to be within a factor `margin` of the best of all,
+/// which comes first.
 std::vector<Schedule> rank_schedules(const Problem& problem, const Target& target,
                                      const ScheduleOptions& options, double margin) {
   const std::vector<Layout> layouts = list_layouts(problem, target);
@@ -105,9 +108,31 @@ std::vector<Schedule> rank_schedules(const Problem& problem, const Target& targe
   return ranked;
 }
 
+}  // namespace
+
 Schedule choose_schedule(const Problem& problem, const Target& target,
                          const ScheduleOptions& options) {
   return std::move(rank_schedules(problem, target, options, 1).front());
+}
+
+std::vector<Schedule> list_rivals(const Problem& problem, const Target& target,
+                                  const Schedule& chosen) {
+  std::vector<Schedule> ranked = rank_schedules(problem, target, {chosen.threads}, kRivalMargin);
+  std::erase_if(ranked, [&](const Schedule& other) {
+    const auto key = [](const Schedule& one) {
+      const Layout& layout = one.layout;
+      return std::tie(layout.strategy, layout.swapped, layout.staged, layout.writing, one.box);
+    };
+    return key(other) == key(chosen);
+  });
+  std::vector<Strategy> seen = {chosen.layout.strategy};
+  auto front = ranked.begin();
+  for (auto other = ranked.begin(); other != ranked.end(); ++other) {
+    if (std::ranges::find(seen, other->layout.strategy) != seen.end()) continue;
+    seen.push_back(other->layout.strategy);
+    std::rotate(front++, other, other + 1);
+  }
+  return ranked;
 }
 
 }  // namespace einsmith::cpu

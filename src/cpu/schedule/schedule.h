@@ -24,13 +24,13 @@ struct ScheduleOptions {
   bool is_rough = false;  // a shorter search, for an estimate that will not be run
 };
 
-/// The best box of each layout that is expected to be within a factor `margin` of the best of all,
-/// which comes first.
-std::vector<Schedule> rank_schedules(const Problem& problem, const Target& target,
-                                     const ScheduleOptions& options, double margin);
-
 /// The layout and box that the cost model likes best. It depends on nothing but its arguments.
 Schedule choose_schedule(const Problem& problem, const Target& target,
                          const ScheduleOptions& options);
+
+/// Other schedules that are worth timing against the chosen one, the most promising first: the best
+/// of each strategy, and then of other layouts.
+std::vector<Schedule> list_rivals(const Problem& problem, const Target& target,
+                                  const Schedule& chosen);
 
 }  // namespace einsmith::cpu

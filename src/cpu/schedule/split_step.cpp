@@ -41,9 +41,12 @@ class SplitStep final : public planner::CompiledStep {
 
 }  // namespace
 
-std::unique_ptr<const planner::CompiledStep> compile_split(const Problem& problem,
+std::unique_ptr<const planner::CompiledStep> compile_schedule(const Problem& problem,
                                                            Schedule schedule,
                                                            const Target& target) {
+  if (schedule.traversal.parts == 1) {
+    return std::make_unique<BoxedStep>(problem.formula, problem.origin, schedule, 0, target);
+  }
   const DType compute = problem.formula.compute_type();
   const DType wide = core::in_double_precision(compute);
   const OperandList riders = problem.formula.hosted_by(kOutput);
