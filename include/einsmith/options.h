@@ -48,8 +48,8 @@ struct Options {
   std::vector<std::string> slices = {};
   /// For `plan`: keeps every intermediate in range, for `Plan::run_scaled`.
   bool strip_exponent = false;
-  /// For `plan`: times a few ways to run each step, and keeps the fastest. That takes some dozens of
-  /// runs, and which way wins, so how sums round, may differ from one such plan to the next.
+  /// For `plan`: times a few ways to run each step, and keeps the fastest. That takes some dozens
+  /// of runs, and which way wins, so how sums round, may differ from one such plan to the next.
   bool tune = false;
 };
 

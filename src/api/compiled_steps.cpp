@@ -37,8 +37,8 @@ class CompiledSteps::Compiler {
 
  private:
   Code code_for(const planner::Step& step, bool on_one_thread) {
-    const cpu::Backend backend(*engine_.target, on_one_thread ? 1 : engine_.threads,
-                               engine_.forced, engine_.rival);
+    const cpu::Backend backend(*engine_.target, on_one_thread ? 1 : engine_.threads, engine_.forced,
+                               engine_.rival);
     if (plan_.steps.size() < kManySteps) return backend.compile(step);
     Code& code = made_[planner::signature_of(step, on_one_thread)];
     if (!code) code = backend.compile(step);

@@ -9,6 +9,7 @@
 
 #include "api/exponents.h"
 #include "runtime/interrupt.h"
+#include "runtime/tasks.h"
 #include "runtime/team.h"
 
 namespace einsmith::api {
@@ -24,8 +25,6 @@ using Clock = std::chrono::steady_clock;
 // many.
 constexpr double kFlopsPerByte = 4;
 constexpr double kFlopsPerStep = 4000;
-
-constexpr std::int64_t kRunsPerThread = 8;
 
 /// Where one thread stands.
 struct Position {
@@ -113,6 +112,19 @@ class Runner {
     return data;
   }
 
+  /// How far a place moves from this round of the step to the next.
+  [[nodiscard]] std::int64_t distance_to_next(const PlannedStep& step, const Place& place,
+                                              const Position& position) const {
+    std::int64_t distance = 0;
+    for (auto cut = step.cuts.rbegin(); cut != step.cuts.rend(); ++cut) {
+      const auto shift = std::ranges::find(place.shifts, *cut, &Place::Shift::cut);
+      const std::int64_t bytes = shift == place.shifts.end() ? 0 : shift->bytes;
+      if (position.blocks[*cut] + 1 < plan_.cuts[*cut].count()) return distance + bytes;
+      distance -= position.blocks[*cut] * bytes;
+    }
+    return 0;
+  }
+
   void run(std::span<const Item> items, Position& position) {
     for (const Item& item : items) {
       if (item.is_loop) {
@@ -137,9 +149,13 @@ class Runner {
 
   void run_step(int number, const Position& position) {
     const PlannedStep& step = plan_.steps[number];
-    std::array<const void*, planner::kMostInputs> inputs{};
+    std::array<const void*, 2 * planner::kMostInputs> inputs;
     for (std::size_t n = 0; n < step.inputs.size(); ++n)
       inputs[n] = address(step.inputs[n], position);
+    for (const int n : step.fetched) {
+      inputs[planner::kMostInputs + n] = static_cast<const std::byte*>(inputs[n]) +
+                                         distance_to_next(step, step.inputs[n], position);
+    }
     unsigned edges = 0;
     for (std::size_t n = 0; n < step.edges.size(); ++n) {
       const int cut = step.edges[n].cut;
@@ -163,20 +179,13 @@ class Runner {
       return;
     }
     std::atomic<int> next_room = 0;
-    std::atomic<std::int64_t> next_task = 0;
+    runtime::Tasks shared(tasks, 1, loop.threads);
     runtime::run_team(loop.threads, [&](runtime::Member& member) {
       std::byte* tile = memory_.workspace + loop.tiles_offset + next_room++ * loop.tile_bytes;
       Position own{position.blocks, tile, loop.threads, &member};
-      for (std::int64_t task = 0, end = 0; !member.stopped(); ++task) {
-        if (task == end) {
-          // Tiles fetch their successors, so each thread takes a run of them, shorter near the end.
-          const std::int64_t length =
-              1 + std::max<std::int64_t>(tasks - next_task, 0) / (kRunsPerThread * loop.threads);
-          task = next_task.fetch_add(length);
-          end = task + length;
-        }
-        if (task >= tasks) break;
-        run_task(loop, task, own);
+      runtime::Tasks::Taker taker(shared);
+      for (auto task = taker.take(); task && !member.stopped(); task = taker.take()) {
+        run_task(loop, *task, own);
       }
     });
   }
@@ -194,7 +203,7 @@ class Runner {
   void add_up(const Loop& loop, std::int64_t share, Position& position) {
     const std::int64_t rounds = count_rounds(loop);
     const auto start_of = [&](std::int64_t n) {
-      return rounds / loop.threads * n + std::min(n, rounds % loop.threads);
+      return runtime::share_start(rounds, n, loop.threads);
     };
     const auto total_of = [&](const Loop::Sum& sum) -> Dense {
       return {address(sum.total, position) + share * sum.bytes_between_totals, sum.elements,

@@ -6,6 +6,7 @@
 
 #include "core/message.h"
 #include "cpu/cache_sizes.h"
+#include "cpu/costs.h"
 #include "cpu/portable/interpreter.h"
 #include "cpu/self_check.h"
 #ifdef EINSMITH_X86
@@ -32,10 +33,20 @@ struct Entry {
   bool (*runs_on_host)() = nullptr;  // null if it generates no code, and so runs anywhere
 };
 
+const Costs& host_costs() {
+#ifdef EINSMITH_X86
+  static constexpr Costs kXeon = {Family::xeon};
+  if (x86::host_is_intel() && x86::host_runs_avx512()) return kXeon;
+#endif
+  static constexpr Costs kZen = {Family::zen};
+  return kZen;
+}
+
 /// Fastest first. The portable targets have the registers of the real ones of their width, so that
 /// they run the same kernels.
 std::vector<Entry> make_entries() {
   const CacheSizes caches = read_cache_sizes();
+  const Costs* costs = &host_costs();
   const auto target = [&](std::string_view name, int vector_bytes, auto compile) {
     return Target{.name = name,
                   .vector_bytes = vector_bytes,
@@ -45,6 +56,7 @@ std::vector<Entry> make_entries() {
                   .l1_bytes = caches.l1,
                   .l2_bytes = caches.l2,
                   .l3_bytes = caches.l3,
+                  .costs = costs,
                   .compile = compile};
   };
   return {

@@ -10,6 +10,8 @@
 
 namespace einsmith::cpu {
 
+struct Costs;
+
 /// A function of the kernel IR, ready to run on any thread.
 class Kernel {
  public:
@@ -32,6 +34,7 @@ struct Target {
   std::int64_t l1_bytes = 0;  // data caches that one core can use
   std::int64_t l2_bytes = 0;
   std::int64_t l3_bytes = 0;
+  const Costs* costs = nullptr;  // of the host's CPU
   /// Works on any host, though the kernel runs only where the target is available.
   std::shared_ptr<const Kernel> (*compile)(ir::Function function) = nullptr;
 };

@@ -1,6 +1,5 @@
 #include "planner/cold.h"
 
-#include <algorithm>
 #include <map>
 #include <numeric>
 #include <set>
@@ -27,8 +26,8 @@ std::vector<Access*> reads_of(Step& step) {
 constexpr double kMostFetchedBytes = 200 << 10;
 /// A smaller array is likely in the last cache, from which the CPU fetches fast enough by itself.
 constexpr double kLeastFetchedArrayBytes = 4 << 20;
-/// With less arithmetic for each vector, a step only waits for memory in another place.
-constexpr double kLeastHidingInstructions = 15;
+/// Writing a vector to memory takes about as long as this many instructions.
+constexpr double kInstructionsPerColdStore = 8;
 
 double tile_bytes(const Step& step, const Access& access) {
   double bytes = size_of(access.dtype);
@@ -38,10 +37,28 @@ double tile_bytes(const Step& step, const Access& access) {
   return bytes;
 }
 
-/// How far the innermost cut moves a place; 0 if it does not.
-std::int64_t distance_to_next(const PlannedStep& planned, const Place& place) {
-  const auto shift = std::ranges::find(place.shifts, planned.cuts.back(), &Place::Shift::cut);
-  return shift == place.shifts.end() ? 0 : shift->bytes;
+/// Only ratios matter.
+double duration_of(const Step& step) {
+  const auto volume = [&](std::int64_t loops) {
+    return std::accumulate(
+        step.extents.begin(), step.extents.begin() + loops, 1.0,
+        [](double product, std::int64_t extent) { return product * static_cast<double>(extent); });
+  };
+  double term = 1 + step.combine.instructions();
+  for (const Access& input : step.inputs) term += input.expression.instructions();
+  const double store = step.output.cold_bytes > 0 ? kInstructionsPerColdStore : 1;
+  return volume(std::ssize(step.extents)) * term +
+         volume(step.kept) * (step.output.expression.instructions() + store);
+}
+
+/// Tells apart the tiles that steps read.
+using TileKey = std::tuple<Place::Kind, std::int64_t, std::vector<std::int64_t>>;
+
+TileKey key_of(const Place& place) {
+  std::vector<std::int64_t> shifts;
+  shifts.reserve(place.shifts.size());
+  for (const Place::Shift& shift : place.shifts) shifts.push_back(shift.bytes);
+  return {place.kind, place.position, std::move(shifts)};
 }
 
 }  // namespace
@@ -53,17 +70,14 @@ void mark_cold(Step& step, std::span<const double> reads, double written) {
 
 void keep_first_touches_cold(std::span<PlannedStep> steps) {
   std::map<std::pair<Place::Kind, std::int64_t>, Access*> writers;
-  std::set<std::tuple<Place::Kind, std::int64_t, std::vector<std::int64_t>>> touched;
+  std::set<TileKey> touched;
   for (PlannedStep& planned : steps) {
     const std::vector<Access*> reads = reads_of(planned.step);
     for (std::size_t n = 0; n < reads.size(); ++n) {
       const Place& place = planned.inputs[n];
-      std::vector<std::int64_t> shifts;
-      shifts.reserve(place.shifts.size());
-      for (const Place::Shift& shift : place.shifts) shifts.push_back(shift.bytes);
       const auto writer = writers.find({place.kind, place.position});
       if (writer != writers.end()) writer->second->cold_bytes = 0;
-      if (!touched.emplace(place.kind, place.position, shifts).second || writer != writers.end()) {
+      if (!touched.insert(key_of(place)).second || writer != writers.end()) {
         reads[n]->cold_bytes = 0;
       }
     }
@@ -74,36 +88,32 @@ void keep_first_touches_cold(std::span<PlannedStep> steps) {
 
 void fetch_next_tiles(std::span<PlannedStep> steps) {
   struct Reader {
-    Access* access = nullptr;
-    std::int64_t distance = 0;
-    double instructions = kLeastHidingInstructions;
+    PlannedStep* planned;
+    int input;
+    Access* access;
   };
-  std::map<std::pair<Place::Kind, std::int64_t>, Reader> busiest;
+  std::map<TileKey, std::vector<Reader>> readers;
   for (PlannedStep& planned : steps) {
-    Step& step = planned.step;
-    const double points = std::accumulate(
-        step.extents.begin(), step.extents.end(), 1.0,
-        [](double product, std::int64_t extent) { return product * static_cast<double>(extent); });
-    const std::vector<Access*> reads = reads_of(step);
-    for (std::size_t n = 0; n < reads.size() && !planned.cuts.empty(); ++n) {
-      Access& access = *reads[n];
-      const Place& place = planned.inputs[n];
-      const std::pair key = {place.kind, place.position};
-      const double bytes = tile_bytes(step, access);
-      if (access.cold_bytes > kLeastFetchedArrayBytes) busiest.try_emplace(key);
-      // A step that comes to each element many times would ask for its line as often.
-      if (access.cold_bytes > 0 || !busiest.contains(key) || bytes > kMostFetchedBytes ||
-          bytes < points * size_of(access.dtype)) {
-        continue;
-      }
-      const double instructions = step.combine.instructions() + access.expression.instructions();
-      if (Reader& reader = busiest[key]; instructions > reader.instructions) {
-        reader = {&access, distance_to_next(planned, place), instructions};
-      }
+    for (int n = 0; Access * access : reads_of(planned.step)) {
+      const TileKey key = key_of(planned.inputs[n]);
+      const bool is_wanted = access->cold_bytes > kLeastFetchedArrayBytes &&
+                             !std::get<2>(key).empty() &&
+                             tile_bytes(planned.step, *access) <= kMostFetchedBytes;
+      if (is_wanted || readers.contains(key)) readers[key].push_back({&planned, n, access});
+      ++n;
     }
   }
-  for (const auto& [place, reader] : busiest) {
-    if (reader.access != nullptr) reader.access->ahead_bytes = reader.distance;
+  for (const auto& [key, all] : readers) {
+    double total = 0;
+    for (const Reader& reader : all) total += duration_of(reader.planned->step);
+    double done = 0;
+    for (const auto& [planned, input, access] : all) {
+      access->cold_bytes = 0;
+      access->fetched.begin = static_cast<float>(done / total);
+      done += duration_of(planned->step);
+      access->fetched.end = static_cast<float>(done / total);
+      planned->fetched.push_back(input);
+    }
   }
 }
 

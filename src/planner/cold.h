@@ -13,8 +13,8 @@ void mark_cold(Step& step, std::span<const double> reads, double written);
 /// then read must stay in cache.
 void keep_first_touches_cold(std::span<PlannedStep> steps);
 
-/// Lets a later step of one tile ask for the next tile of each cold array, if it has enough
-/// arithmetic to hide the wait.
+/// Lets the steps that read a small tile of a cold array fetch its next tile, each in proportion to
+/// its own time, so that memory is never idle. They then find the array in cache.
 void fetch_next_tiles(std::span<PlannedStep> steps);
 
 }  // namespace einsmith::planner

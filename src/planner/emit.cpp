@@ -374,8 +374,8 @@ class Emitter {
   }
 
   void add_step(std::span<Stored* const> sources, Stored& destination, const Recipe* recipe) {
-    PlannedStep planned{.on_one_thread = tile_arena_.has_value(),
-                        .cuts = cuts_from(0),
+    PlannedStep planned{.cuts = cuts_from(0),
+                        .on_one_thread = tile_arena_.has_value(),
                         .workspace_bytes = arena_.used_bytes()};
     destination.source = graph_.operand_count + static_cast<int>(plan_.steps.size());
     const Array output = block_of(destination.array, destination.depth);

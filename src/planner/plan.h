@@ -114,6 +114,8 @@ struct PlannedStep {
   std::vector<Place> inputs;
   Place output;
   std::vector<Edge> edges;
+  std::vector<int> cuts;     // those that it runs within; the last varies fastest
+  std::vector<int> fetched;  // the inputs of whose next tile it fetches a portion
   bool on_one_thread = false;
   /// If not 0, the output is this many dense elements, whose exponent is to be stripped.
   std::int64_t stripped_elements = 0;
@@ -121,7 +123,6 @@ struct PlannedStep {
   // The rest is for people. Flops and bytes are summed over all runs.
   std::string formula;       // such as "t0[i,k] = sum[j](x0[i,j] * x1[j,k])"
   std::vector<int> sources;  // arguments, then steps, in one numbering
-  std::vector<int> cuts;     // those that it runs within
   std::int64_t runs = 1;
   double flops = 0;
   double bytes = 0;

@@ -1,5 +1,7 @@
 #include "planner/signature.h"
 
+#include <bit>
+
 namespace einsmith::planner {
 namespace {
 
@@ -16,8 +18,9 @@ void add_expression(Signature& signature, const core::Expression& expression) {
 }
 
 void add_access(Signature& signature, const Access& access) {
-  const auto& [dtype, strides, expression, riders, is_position, cold_bytes, ahead_bytes] = access;
-  add(signature, dtype, riders.size(), is_position, cold_bytes, ahead_bytes);
+  const auto& [dtype, strides, expression, riders, is_position, cold_bytes, fetched] = access;
+  add(signature, dtype, riders.size(), is_position, cold_bytes,
+      std::bit_cast<std::int64_t>(fetched));
   signature.insert(signature.end(), strides.begin(), strides.end());
   add_expression(signature, expression);
   for (const Access& rider : riders) add_access(signature, rider);

@@ -15,6 +15,14 @@ inline constexpr int kMostInputs = 7;
 /// Where an array of positions starts. It has no memory, and each of its elements takes one byte.
 inline constexpr std::uintptr_t kPositionOrigin = std::uintptr_t{1} << 62;
 
+/// Some of an array's memory, between two shares of the whole.
+struct Portion {
+  float begin = 0;
+  float end = 0;
+
+  [[nodiscard]] bool is_empty() const { return begin >= end; }
+};
+
 /// How a step sees one array.
 struct Access {
   DType dtype = DType::f64;           // in memory
@@ -31,8 +39,8 @@ struct Access {
   /// Where the step sees one tile of an array, and is the first to touch that tile: the size of
   /// the whole array. It tells how far from the core the tile lies.
   double cold_bytes = 0;
-  /// If not 0, the next tile of the array lies this many bytes on, and is best fetched meanwhile.
-  std::int64_t ahead_bytes = 0;
+  /// What the step is to fetch meanwhile of an input's next tile.
+  Portion fetched;
 };
 
 /// What a back end runs at once:
@@ -62,7 +70,8 @@ class CompiledStep {
   virtual ~CompiledStep() = default;
 
   /// `inputs` has the inputs, then the riders of each in turn, then those of the output. Each
-  /// pointer is to the element at index 0, and need not be aligned.
+  /// pointer is to the element at index 0, and need not be aligned. If a portion of input n is to
+  /// be fetched, then entry `kMostInputs + n` points to its next tile, which need not exist.
   virtual void run(const void* const* inputs, void* output) const = 0;
 
   /// The strategy and its blocks, in one line.

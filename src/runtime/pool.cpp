@@ -19,6 +19,7 @@ constexpr std::chrono::microseconds kSpinTime{200};
 constexpr std::uint64_t kOneSeated = std::uint64_t{1} << 32;
 constexpr std::uint64_t kFreeSeats = kOneSeated - 1;
 
+thread_local int own_number = 0;
 constinit std::atomic<Pool*> current_pool{nullptr};
 [[maybe_unused]] const int registered =
     pthread_atfork(nullptr, nullptr, [] { current_pool = nullptr; });
@@ -54,6 +55,8 @@ Pool& Pool::instance() {
   std::unique_ptr<Pool> fresh(new Pool);
   return current_pool.compare_exchange_strong(pool, fresh.get()) ? *fresh.release() : *pool;
 }
+
+int Pool::thread_number() { return own_number; }
 
 bool Pool::is_current() const { return current_pool == this; }
 
@@ -97,7 +100,7 @@ void Pool::grow(int threads) {
   for (int count = threads_; count < threads; count = threads_) {
     if (!threads_.compare_exchange_strong(count, count + 1)) continue;
     try {
-      std::thread([this] { serve(); }).detach();
+      std::thread([this, count] { serve(count + 1); }).detach();
     } catch (const std::exception&) {
       --threads_;  // those there are do the work, and a later call tries again
       return;
@@ -105,7 +108,8 @@ void Pool::grow(int threads) {
   }
 }
 
-void Pool::serve() {
+void Pool::serve(int number) {
+  own_number = number;
   pthread_setname_np(pthread_self(), "einsmith");
   // Only work renews this, so a thread that never gets a seat goes to sleep.
   Clock::time_point bedtime = Clock::now() + kSpinTime;

@@ -35,6 +35,9 @@ class Pool {
   /// hang. A forked child abandons its parent's pool and gets a new one.
   static Pool& instance();
 
+  /// From 1 up on the pool's threads, and 0 on any other.
+  static int thread_number();
+
   /// False in a child forked since this pool was made.
   [[nodiscard]] bool is_current() const;
 
@@ -49,7 +52,7 @@ class Pool {
   Pool() = default;
 
   void grow(int threads);
-  [[noreturn]] void serve();
+  [[noreturn]] void serve(int number);
   bool help_once();
   void sleep(std::uint64_t offers_seen);
 

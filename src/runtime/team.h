@@ -15,7 +15,7 @@ class Member {
 };
 
 /// Calls `work` on this thread, and on up to `threads - 1` pool threads as they come free, which
-/// may be never: each call must take tasks from a shared counter until none is left. Returns when
+/// may be never: each call must take tasks from shared `Tasks` until none is left. Returns when
 /// every call that began has ended. Rethrows a member's exception, and throws if interrupted.
 void run_team(int threads, const std::function<void(Member&)>& work);
 

@@ -373,3 +373,19 @@ def test_pairwise_work_takes_little_memory():
         """,
         env={"EINSMITH_NUM_THREADS": "2"},
     )
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", ["min", "max"])
+@pytest.mark.parametrize("place", [0, 1, 350, 699])
+def test_long_extremes_pass_on_every_nan(name, dtype, place):
+    rng = np.random.default_rng(place)
+    a, b = rng.random((90, 700)).astype(dtype), rng.random((700, 70)).astype(dtype)
+    a[3, place], b[place, 69] = np.nan, -np.nan
+    a[50, place], b[place, 10] = np.inf, -np.inf
+    with np.errstate(invalid="ignore"):
+        wanted = getattr(np, name)(a[:, :, None] + b, axis=1)
+    got = es.compute(f"y[i,j] = {name}[k](a[i,k] + b[k,j])", a=a, b=b)
+    np.testing.assert_array_equal(got, wanted)
+    np.testing.assert_array_equal(es.compute(f"y[i] = {name}[k](a[i,k])", a=a), getattr(a, name)(1))
+    np.testing.assert_array_equal(es.compute(f"y[j] = {name}[k](b[k,j])", b=b), getattr(b, name)(0))

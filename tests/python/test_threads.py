@@ -168,3 +168,18 @@ def test_exit_while_daemon_threads_are_in_calls():
         print("done")
     """
     assert run_with_ramp(source) == "done\n"
+
+
+def test_sixty_four_threads_give_the_same_values():
+    x, w = whole_numbers((1500, 700)), whole_numbers((700, 900), seed=1)
+    rows = "m[r] = max[c](x[r,c]); y[r,c] = x[r,c] - m[r] + sum[k](x[r,k])"
+    before = es.get_num_threads()
+    try:
+        es.set_num_threads(64)
+        assert_same(es.einsum("ij,jk", x, w), x @ w)
+        assert_same(es.einsum("ij,jk,lk->", x, w, w), (x @ w @ w.T).sum())
+        assert_same(es.einsum("ij,ij->j", x, x), (x * x).sum(0))
+        assert_same(es.einsum("ij->ji", x, order="C"), x.T)
+        assert_same(es.compute(rows, x=x), x - x.max(1)[:, None] + x.sum(1)[:, None])
+    finally:
+        es.set_num_threads(before)

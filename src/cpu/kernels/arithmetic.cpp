@@ -42,9 +42,22 @@ ir::Vector Arithmetic::pick(int element_bytes, ir::Vector a, ir::Vector b, Sourc
 
 Value Arithmetic::evaluate(const core::Expression& expression, std::span<const Value> arguments) {
   if (expression.is_identity()) return arguments[expression.nodes.front().argument];
+  return evaluate_nodes(expression, arguments, expression.nodes.size()).back();
+}
+
+void Arithmetic::add_product_to(Value sum, const core::Expression& product,
+                                std::span<const Value> arguments) {
+  const std::vector<Value> values = evaluate_nodes(product, arguments, product.nodes.size() - 1);
+  const std::array<int, 3>& factors = product.nodes.back().operands;
+  builder_.multiply_add(sum.dtype, sum.vector, values[factors[0]].vector,
+                        values[factors[1]].vector);
+}
+
+std::vector<Value> Arithmetic::evaluate_nodes(const core::Expression& expression,
+                                              std::span<const Value> arguments, std::size_t count) {
   std::vector<Value> values;
-  values.reserve(expression.nodes.size());
-  for (const core::Node& node : expression.nodes) {
+  values.reserve(count);
+  for (const core::Node& node : std::span(expression.nodes).first(count)) {
     if (node.op == Op::argument) {
       values.push_back(arguments[node.argument]);
     } else {
@@ -52,7 +65,7 @@ Value Arithmetic::evaluate(const core::Expression& expression, std::span<const V
                                               : evaluate_node(expression, node, values));
     }
   }
-  return values.back();
+  return values;
 }
 
 Value Arithmetic::evaluate_node(const core::Expression& expression, const core::Node& node,

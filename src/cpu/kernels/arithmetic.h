@@ -26,6 +26,9 @@ class Arithmetic {
 
   Value evaluate(const core::Expression& expression, std::span<const Value> arguments);
 
+  /// Adds, in place and with one rounding, an expression whose last node multiplies real floats.
+  void add_product_to(Value sum, const core::Expression& product, std::span<const Value> arguments);
+
   Value zero(DType dtype);
   Value literal(const core::Node& node);
 
@@ -57,6 +60,9 @@ class Arithmetic {
     int bytes = 0;
   };
 
+  /// The values of the first `count` nodes.
+  std::vector<Value> evaluate_nodes(const core::Expression& expression,
+                                    std::span<const Value> arguments, std::size_t count);
   Value evaluate_node(const core::Expression& expression, const core::Node& node,
                       std::span<const Value> values);
   Value unary(core::Op op, Value value, DType result);

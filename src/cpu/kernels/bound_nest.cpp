@@ -1,5 +1,7 @@
 #include "cpu/kernels/bound_nest.h"
 
+#include <algorithm>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -28,6 +30,35 @@ std::vector<Level> levels_of(const Nest& nest) {
   return levels;
 }
 
+/// Deals the lines of a tile's output out over the first half of its bodies, since a burst of
+/// requests would hold up the loads behind it. Empty if the bodies are too few, or too many to
+/// list.
+std::vector<std::int32_t> spread_output_lines(Nest& nest) {
+  const std::int64_t bodies = nest.count(true) / nest.count(false);
+  if (!nest.prefetches_output || bodies > tuning::kMostPrefetchEntries) return {};
+  std::vector<std::int64_t> lines;
+  const std::int64_t last = (nest.loops[0].tile - 1) * nest.loops[0].strides[kOutput];
+  for (std::int64_t line = 0; line < last; line += tuning::kLineBytes) lines.push_back(line);
+  lines.push_back(last);
+  for (const Loop& loop : std::span(nest.loops).subspan(1)) {
+    const std::size_t inner = lines.size();
+    for (std::size_t n = inner; !loop.reduced && n < inner * loop.tile; ++n) {
+      lines.push_back(lines[n - inner] + loop.strides[kOutput]);
+    }
+  }
+  const std::int64_t count = std::ssize(lines);
+  const std::int64_t per_body = (count + bodies - 1) / bodies;
+  const auto is_near = [](std::int64_t offset) { return std::in_range<std::int32_t>(offset); };
+  if (per_body > tuning::kMostOutputLinesInBody || !std::ranges::all_of(lines, is_near)) return {};
+  nest.output_lines_per_body = static_cast<int>(per_body);
+  const std::int64_t slots = std::max(count, per_body * bodies / 2);
+  std::vector<std::int32_t> spread(per_body * bodies);
+  for (std::int64_t n = 0; n < std::ssize(spread); ++n) {
+    spread[n] = static_cast<std::int32_t>(lines[std::min(n * count / slots, count - 1)]);
+  }
+  return spread;
+}
+
 /// Removes what the kernel learns only at run time.
 void generalise(Nest& nest) {
   for (Loop& loop : nest.loops) {
@@ -50,6 +81,7 @@ class Key {
     add(nest.formula.write);
     add(nest.formula.reduction ? static_cast<int>(*nest.formula.reduction) : -1);
     add(nest.lane_loops, nest.innermost, nest.accumulates, nest.prefetches_output, nest.streams,
+        nest.output_lines_per_body, nest.announces_stores, nest.skips_nan_tests,
         nest.prefetching.in_bodies);
     for (const int operand : nest.formula.operands()) {
       add(nest.prefetching.entries[operand]);
@@ -83,6 +115,7 @@ BoundNest::BoundNest(Nest nest, const Target& target) : levels_(levels_of(nest))
   // Never destroyed: other threads may still compile while the process exits.
   static auto& cache = *new runtime::LruCache<Kernel>(tuning::kCachedInstructions);
 
+  output_lines_ = spread_output_lines(nest);
   generalise(nest);
   std::string key = Key(nest, target).take();
   kernel_ = cache.find(key);

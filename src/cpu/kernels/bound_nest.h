@@ -14,9 +14,10 @@ class BoundNest {
   BoundNest() = default;
   BoundNest(Nest nest, const Target& target);
 
-  /// Fills in `arguments.levels`.
+  /// Fills in `arguments.levels` and `arguments.output_lines`.
   void run(NestArguments& arguments) const {
     arguments.levels = levels_.data();
+    arguments.output_lines = output_lines_.data();
     kernel_->run(reinterpret_cast<const std::int64_t*>(&arguments));
   }
 
@@ -24,6 +25,7 @@ class BoundNest {
 
  private:
   std::vector<Level> levels_;
+  std::vector<std::int32_t> output_lines_;
   std::shared_ptr<const Kernel> kernel_;
 };
 

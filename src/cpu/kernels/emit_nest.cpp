@@ -77,24 +77,32 @@ class NestEmitter {
     }
     if (!nest_.prefetching.in_bodies) emit_prefetches();
     tile.begin();
+    const ir::Scalar lines = nest_.output_lines_per_body > 0
+                                 ? load_argument(offsetof(NestArguments, output_lines))
+                                 : ir::Scalar{};
     emit_loops(reduced, [&] {
       if (nest_.prefetching.in_bodies) emit_prefetches();
+      if (lines.valid())
+        prefetch_listed(lines, frame_.pointers[kOutput], nest_.output_lines_per_body, 1);
       tile.add_terms();
     });
     tile.end();
   }
 
-  void emit_prefetches() {
-    if (!table_.valid()) return;
-    constexpr int kEntryBytes = sizeof(*NestArguments::prefetch_table);
-    std::int64_t position = 0;
-    for (int operand = 0; operand < kOperands; ++operand) {
-      for (int n = 0; n < nest_.prefetching.entries[operand]; ++n, position += kEntryBytes) {
-        const ir::Scalar offset = builder_.load_word({table_, {}, position}, kEntryBytes);
-        builder_.prefetch({upcoming_[operand], offset, 0}, 2);
-      }
+  /// Asks for the lines at a list's next offsets from `base`, and moves on in the list.
+  void prefetch_listed(ir::Scalar list, ir::Scalar base, int count, int level) {
+    constexpr int kEntryBytes = sizeof(std::int32_t);
+    for (int n = 0; n < count; ++n) {
+      const ir::Scalar offset = builder_.load_word({list, {}, n * kEntryBytes}, kEntryBytes);
+      builder_.prefetch({base, offset, 0}, level);
     }
-    builder_.advance(table_, position);
+    if (count > 0) builder_.advance(list, count * kEntryBytes);
+  }
+
+  void emit_prefetches() {
+    for (int operand = 0; operand < kOperands; ++operand) {
+      prefetch_listed(table_, upcoming_[operand], nest_.prefetching.entries[operand], 2);
+    }
   }
 
   const Nest& nest_;

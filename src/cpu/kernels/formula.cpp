@@ -61,6 +61,11 @@ bool Formula::is_multiply_add() const {
          core::is_float(core::real_part(compute_type())) && is_pairwise();
 }
 
+bool Formula::sums_real_products() const {
+  return reduction == Op::add && combine.nodes.back().op == Op::multiply &&
+         core::is_float(compute_type());
+}
+
 int Formula::lanes(int vector_bytes) const {
   int widest = reduction ? kNarrowestArithmetic : 1;
   const auto include = [&](const Expression& expression) {
@@ -79,6 +84,7 @@ int Formula::lanes(int vector_bytes) const {
 
 double Formula::combining_instructions() const {
   if (is_multiply_add()) return core::is_complex(compute_type()) ? 2 : 1;
+  if (sums_real_products()) return combine.instructions();
   return combine.instructions() +
          (reduction ? Expression::binary(*reduction, compute_type()).instructions() : 0);
 }

@@ -38,7 +38,7 @@ struct Input {
   int host = kCombined;
   bool is_position = false;      // as in `planner::Access`
   bool is_constant = false;      // it varies in no loop
-  std::int64_t ahead_bytes = 0;  // as in `planner::Access`
+  std::int64_t ahead_bytes = 0;  // if not 0, each load asks for the line this far on
 };
 
 /// What a kernel computes: `write(reduce(combine(read(input 0), ...)))`.
@@ -81,6 +81,9 @@ struct Formula {
 
   /// Whether it sums products of floats or complex numbers, as multiply-add instructions do.
   [[nodiscard]] bool is_multiply_add() const;
+
+  /// Whether its terms are products of any two real floats, such as squares of differences.
+  [[nodiscard]] bool sums_real_products() const;
 
   /// How many elements go through it at once: as many as a vector holds of its widest value.
   [[nodiscard]] int lanes(int vector_bytes) const;

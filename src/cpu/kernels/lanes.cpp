@@ -113,12 +113,12 @@ ir::Vector Gatherer::load(LaneOffsets offsets) {
   return vector;
 }
 
-void Gatherer::prefetch(LaneOffsets offsets, std::int64_t distance) {
+void Gatherer::prefetch(LaneOffsets offsets, std::int64_t distance, int level) {
   for (const std::int64_t offset : offsets) {
     const std::int64_t line = offset & -std::int64_t{tuning::kLineBytes};
     if (std::ranges::find(prefetched_, line) != prefetched_.end()) continue;
     prefetched_.push_back(line);
-    builder_.prefetch(at(line + distance), 2);
+    builder_.prefetch(at(line + distance), level);
   }
 }
 

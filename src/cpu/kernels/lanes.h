@@ -35,7 +35,7 @@ class Gatherer {
   ir::Vector load(LaneOffsets offsets);
 
   /// Asks for the lines that lie `distance` past these offsets, each once.
-  void prefetch(LaneOffsets offsets, std::int64_t distance);
+  void prefetch(LaneOffsets offsets, std::int64_t distance, int level);
 
   /// The first (0) or second (1) half of one element, repeated.
   ir::Vector broadcast_half(std::int64_t offset, int half);

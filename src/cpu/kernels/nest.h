@@ -55,10 +55,15 @@ struct Nest {
   int innermost = 0;
   /// Whether a call may ask to add to the output, which must then be plain.
   bool accumulates = false;
-  /// Whether to ask for a tile's output before its sums begin.
+  /// Whether to ask for a tile's output while its sums are made.
   bool prefetches_output = false;
+  int output_lines_per_body = 0;  // of the call's list; with 0 all are asked for at the start
+  /// Whether each store asks for its line first. Requests overlap, where stores would miss in turn.
+  bool announces_stores = false;
   /// Whether stores go past the caches. Each must then be a whole vector, and aligned.
   bool streams = false;
+  /// Whether a maximum or minimum of floats may lose a NaN among its terms.
+  bool skips_nan_tests = false;
   Prefetching prefetching;
 
   /// The loops that repeat, from the innermost out.
@@ -82,13 +87,15 @@ struct Nest {
   }
 };
 
-/// What a nest's kernel is called with. Every field is 8 bytes.
+/// What a nest's kernel is called with. Every field is 8 bytes. None has a default, since clearing
+/// them all takes as long as a small kernel does.
 struct NestArguments {
-  std::array<const std::byte*, kOperands> operands = {};
-  std::int64_t accumulate = 0;
-  const std::int32_t* prefetch_table = nullptr;  // offsets from `upcoming`
-  std::array<const std::byte*, kOperands> upcoming = {};
-  const struct Level* levels = nullptr;  // one for each loop
+  std::array<const std::byte*, kOperands> operands;
+  std::int64_t accumulate;
+  const std::int32_t* prefetch_table;  // offsets from `upcoming`
+  std::array<const std::byte*, kOperands> upcoming;
+  const struct Level* levels;  // one for each loop
+  const std::int32_t* output_lines;
 };
 
 /// The part of a loop that is known only at run time, so that many shapes share one kernel.

@@ -94,7 +94,7 @@ Value TileEmitter::load(int input, const Offsets& base, Chunk chunk) {
   const LaneOffsets offsets = lane_offsets(input, base[input], chunk);
   if (formula_.inputs[input].is_position) return load_positions(input, offsets);
   if (const std::int64_t ahead = formula_.inputs[input].ahead_bytes; ahead != 0) {
-    gatherers_[input]->prefetch(offsets, ahead);
+    gatherers_[input]->prefetch(offsets, ahead, formula_.inputs[input].host == kOutput ? 2 : 1);
   }
   return {gatherers_[input]->load(offsets), formula_.inputs[input].dtype};
 }
@@ -129,13 +129,13 @@ TileEmitter::Derived& TileEmitter::read(int input, const Offsets& base, Chunk ch
   return derived.back();
 }
 
-Value TileEmitter::term(const Offsets& base, Chunk chunk) {
+std::array<Value, kOutput> TileEmitter::read_all(const Offsets& base, Chunk chunk) {
   std::array<Value, kOutput> values;
   for (auto input = std::ssize(formula_.inputs); input-- > 0;) {
     if (formula_.inputs[input].host != Input::kCombined) continue;
     values[input] = read(static_cast<int>(input), base, chunk).value;
   }
-  return arithmetic_.evaluate(formula_.combine, values);
+  return values;
 }
 
 TileEmitter::Sum TileEmitter::empty_sum() {
@@ -162,9 +162,19 @@ void TileEmitter::add_term(Sum& sum, const Offsets& base, Chunk chunk) {
   const int count = static_cast<int>(chunk.size());
   const bool has_idle_lanes = lanes_are_reduced_ && count < lanes_;
   if (!is_multiply_add_ || has_idle_lanes) {
-    Value value = term(base, chunk);
+    const std::array<Value, kOutput> inputs = read_all(base, chunk);
+    if (formula_.sums_real_products() && !has_idle_lanes) {
+      return arithmetic_.add_product_to(sum.value, formula_.combine, inputs);
+    }
+    Value value = arithmetic_.evaluate(formula_.combine, inputs);
     if (has_idle_lanes)
       value = arithmetic_.keep_lanes(arithmetic_.widen(value), count, *formula_.reduction);
+    if (nest_.skips_nan_tests) {
+      const ir::Opcode bare =
+          formula_.reduction == core::Op::max ? ir::Opcode::max : ir::Opcode::min;
+      builder_.binary(bare, value.dtype, sum.value.vector, value.vector, sum.value.vector);
+      return;
+    }
     sum.value = formula_.reduction
                     ? arithmetic_.binary(*formula_.reduction, sum.value, value, sum.value.vector)
                     : value;
@@ -235,7 +245,7 @@ void TileEmitter::begin() {
         tuning::kSumsInFlight / (static_cast<int>(kept_.size()) * registers_per_sum());
     per_point = copies_ = std::max(1, std::min(wanted, terms / lanes_));
   }
-  if (nest_.prefetches_output) prefetch_output();
+  if (nest_.prefetches_output && nest_.output_lines_per_body == 0) prefetch_output();
   sums_.resize(kept_.size() * per_point);
   for (Sum& sum : sums_) sum = empty_sum();
 }
@@ -341,6 +351,7 @@ void TileEmitter::store(std::span<Value> values, std::span<const Place> places) 
     if (nest_.streams) {
       builder_.stream({pointer, {}, offsets.front()}, vector);
     } else {
+      if (nest_.announces_stores) builder_.prefetch({pointer, {}, offsets.back()}, 1);
       scatter(builder_, pointer, bytes, offsets, vector);
     }
   }

@@ -68,7 +68,8 @@ class TileEmitter {
   Value load(int input, const Offsets& base, Chunk chunk);
   Value load_positions(int input, LaneOffsets offsets);
   Derived& read(int input, const Offsets& base, Chunk chunk);
-  Value term(const Offsets& base, Chunk chunk);
+  /// The arguments of `combine`.
+  std::array<Value, kOutput> read_all(const Offsets& base, Chunk chunk);
   void add_term(Sum& sum, const Offsets& base, Chunk chunk);
   Sum empty_sum();
   void add_product(Value sum, ir::Vector a, ir::Vector b);

@@ -29,22 +29,16 @@ BoxPlace BoxAxis::at(std::int64_t index) const {
 BoxGrid::BoxGrid(const Schedule& schedule) {
   const std::vector<Loop>& loops = schedule.layout.loops;
   const int resident = schedule.traversal.resident;
-  // Loops along which an input is reused come first, so that it is still in cache.
-  const auto rank = [](const Loop& loop) {
-    return loop.strides[1] == 0 ? 1 : loop.strides[0] == 0 ? 0 : 2;
-  };
-  for (int turn = 0; turn < 3; ++turn) {
-    for (int n = 0; n < std::ssize(loops); ++n) {
-      const Loop& loop = loops[n];
-      if (schedule.box[n] == loop.extent || (loop.reduced ? 0 : rank(loop)) != turn) continue;
-      unsigned edge = 0;
-      if (loop.extent % schedule.box[n] != 0) {
-        edge = 1U << ragged_loops.size();
-        ragged_loops.push_back(n);
-      }
-      BoxAxis& axis = loop.reduced ? reduced : loop.strides[resident] == 0 ? inner : outer;
-      axis.add(loop, schedule.box[n], edge);
+  for (const int n : traversal_order(loops)) {
+    const Loop& loop = loops[n];
+    if (schedule.box[n] == loop.extent) continue;
+    unsigned edge = 0;
+    if (loop.extent % schedule.box[n] != 0) {
+      edge = 1U << ragged_loops.size();
+      ragged_loops.push_back(n);
     }
+    BoxAxis& axis = loop.reduced ? reduced : loop.strides[resident] == 0 ? inner : outer;
+    axis.add(loop, schedule.box[n], edge);
   }
 }
 

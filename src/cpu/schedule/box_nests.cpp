@@ -1,6 +1,7 @@
 #include "cpu/schedule/box_nests.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <utility>
 
 #include "cpu/schedule/loop_tile.h"
@@ -10,10 +11,36 @@
 namespace einsmith::cpu {
 namespace {
 
-Nest loop_nest(Formula formula, std::vector<Loop> loops, const Target& target) {
+Nest loop_nest(Formula formula, std::vector<Loop> loops, const Target& target,
+               std::optional<int> guide = std::nullopt) {
   merge_loops(loops, formula.keeps_order);
-  LoopTile tile = tile_loops(formula, loops, target);
+  LoopTile tile = tile_loops(formula, loops, target, guide);
   return {std::move(formula), std::move(tile.loops), tile.lane_loops};
+}
+
+/// Memory serves one long stream more slowly than several, so this reads a sum's parts together.
+void braid_sum(Nest& nest) {
+  const std::vector<int> summed = nest.nesting(true);
+  if (summed.size() != 1 || !nest.nesting(false).empty() || nest.formula.keeps_order) return;
+  Loop& loop = nest.loops[summed.front()];
+  const int streams = tuning::kFetchedStreams;
+  const std::int64_t length = loop.extent / streams;
+  const int largest = largest_input_of(nest.loops);
+  const std::int64_t stride = std::abs(loop.strides[largest]);
+  const bool is_in_lanes = summed.front() < nest.lane_loops;
+  const bool is_one_stream =
+      stride > 0 && memory_order(nest.loops, largest).back() == summed.front();
+  if (!is_one_stream || loop.extent % streams != 0 ||
+      length * stride < tuning::kLeastStreamLines * tuning::kLineBytes ||
+      (is_in_lanes &&
+       (loop.tile % streams != 0 || loop.tile / streams * stride < tuning::kLineBytes))) {
+    return;
+  }
+  Loop parts = {streams, loop.strides, true, streams};
+  for (std::int64_t& distance : parts.strides) distance *= length;
+  loop.extent = length;
+  loop.tile = static_cast<int>(divide_up(loop.tile, streams));
+  nest.loops.push_back(parts);
 }
 
 Nest register_nest(Formula formula, std::vector<Loop> loops, const Layout& layout,
@@ -59,13 +86,13 @@ Nest register_nest(Formula formula, std::vector<Loop> loops, const Layout& layou
 
 }  // namespace
 
-bool stores_whole_lines(const Nest& nest, const Target& target) {
+bool stores_whole_units(const Nest& nest, int unit, const Target& target) {
   const int bytes = nest.formula.element_bytes(kOutput);
   if (nest.lane_loops == 0 || nest.accumulates ||
       nest.formula.lanes(target.vector_bytes) * bytes != target.vector_bytes) {
     return false;
   }
-  const auto is_whole = [](std::int64_t length) { return length % tuning::kLineBytes == 0; };
+  const auto is_whole = [unit](std::int64_t length) { return length % unit == 0; };
   std::int64_t run = bytes;
   for (int n = 0; n < std::ssize(nest.loops); ++n) {
     const Loop& loop = nest.loops[n];
@@ -87,6 +114,9 @@ BoxNests make_box_nests(const Formula& formula, const Schedule& schedule,
   Formula computed = formula;
   std::vector<Loop> loops = layout.loops;
   bool accumulates = false;
+  // At an edge, the lanes may do better along another loop.
+  const bool keeps_guide =
+      loops.empty() || box[0] >= std::min<std::int64_t>(loops[0].tile, loops[0].extent);
   for (std::size_t n = 0; n < loops.size(); ++n) {
     accumulates |= loops[n].reduced && schedule.box[n] < loops[n].extent;
     loops[n].extent = box[n];
@@ -127,10 +157,12 @@ BoxNests make_box_nests(const Formula& formula, const Schedule& schedule,
   }
 
   if (layout.strategy == Strategy::loops) {
-    nests.compute = loop_nest(std::move(computed), std::move(loops), target);
+    nests.compute = loop_nest(std::move(computed), std::move(loops), target,
+                              keeps_guide ? std::optional(layout.guide) : std::nullopt);
   } else {
     nests.compute = register_nest(std::move(computed), std::move(loops), layout, target);
   }
+  if (!layout.staged[0] && !layout.staged[1]) braid_sum(nests.compute);
   nests.compute.accumulates = accumulates;
   return nests;
 }

@@ -22,8 +22,9 @@ struct BoxNests {
   [[nodiscard]] const Nest& last() const { return copies[kOutput] ? *copies[kOutput] : compute; }
 };
 
-/// Whether each tile of the nest stores whole, aligned lines, if its output starts on one.
-bool stores_whole_lines(const Nest& nest, const Target& target);
+/// Whether each tile of the nest stores whole, aligned units of so many bytes, if its output starts
+/// on one.
+bool stores_whole_units(const Nest& nest, int unit, const Target& target);
 
 /// `box` is the schedule's, or one at an edge, which is smaller.
 BoxNests make_box_nests(const Formula& formula, const Schedule& schedule,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cpu/costs.h"
 #include "cpu/tuning.h"
 
 namespace einsmith::cpu {
@@ -55,8 +56,8 @@ void BoxSearch::try_panels(const Layout& layout, double element_bytes, double l2
       }
       return volume;
     };
-    const double term_bytes = element_bytes * fill(reduced, count, tuning::kPanelTerms);
-    fill(0, layout.columns_end, tuning::kL2ShareOfBuffer * l2_bytes / term_bytes);
+    const double term_bytes = element_bytes * fill(reduced, count, costs_.table().panel_terms);
+    fill(0, layout.columns_end, costs_.table().l2_share_of_buffer * l2_bytes / term_bytes);
     double rows = 1;
     for (int n = layout.columns_end; n < layout.rows_end; ++n)
       rows *= static_cast<double>(loops_[n].extent);
@@ -74,9 +75,22 @@ void BoxSearch::try_long_rows(const Layout& layout, const Formula& formula) {
     const auto wanted = static_cast<std::int64_t>(bytes) / formula.element_bytes(operand);
     box[n] = size_for(n, std::max<std::int64_t>(1, loops_[n].extent / wanted));
   };
-  lengthen(kOutput, 2 * tuning::kFollowedBytes);
+  lengthen(kOutput, 2 * costs_.table().followed_bytes);
   for (const int input : formula.read_inputs()) {
     if (layout.staged[input]) lengthen(input, tuning::kCrossedRunBytes);
+  }
+  offer(box, estimate(box));
+}
+
+void BoxSearch::try_streams(int operand, int element_bytes) {
+  std::vector<std::int64_t> box;
+  box.reserve(loops_.size());
+  for (const Loop& loop : loops_) box.push_back(std::min<std::int64_t>(loop.tile, loop.extent));
+  std::int64_t wanted = tuning::kStreamBytes / element_bytes;
+  for (const int n : memory_order(loops_, operand)) {
+    if (wanted < 2) break;
+    box[n] = size_for(n, std::max<std::int64_t>(1, loops_[n].extent / wanted));
+    wanted /= box[n];
   }
   offer(box, estimate(box));
 }

@@ -29,6 +29,9 @@ class BoxSearch {
   /// runs of several lines. Growth stops short of that, since all rows below a page are alike.
   void try_long_rows(const Layout& layout, const Formula& formula);
 
+  /// Tries a box that takes an operand in long runs, and is otherwise one tile.
+  void try_streams(int operand, int element_bytes);
+
   /// Trades room between pairs of loops.
   void refine(int most_estimates);
 

@@ -3,71 +3,63 @@
 #include <algorithm>
 #include <atomic>
 #include <optional>
+#include <thread>
 #include <utility>
 
 #include "cpu/schedule/describe.h"
+#include "cpu/schedule/nan_watch.h"
 #include "cpu/tuning.h"
 #include "runtime/memory.h"
 #include "runtime/progress.h"
+#include "runtime/tasks.h"
 #include "runtime/team.h"
 
 namespace einsmith::cpu {
-namespace {
-
-/// Where share `n` of `count` near-equal shares of `total` begins.
-std::int64_t share_start(std::int64_t total, std::int64_t n, std::int64_t count) {
-  return total / count * n + std::min(n, total % count);
-}
-
-}  // namespace
 
 /// One thread's state in one call.
 class BoxedStep::Worker {
  public:
-  Worker(const BoxedStep& step, const Pointers& operands, runtime::Member* member)
-      : step_(step), operands_(operands), member_(member) {
+  Worker(const BoxedStep& step, const Call& call, runtime::Member* member)
+      : step_(step), call_(call), member_(member) {
     if (step.buffer_bytes_ > 0) buffers_ = runtime::thread_scratch(step.buffer_bytes_);
   }
 
   /// False if the call was stopped.
-  bool run_task(std::int64_t task) {
+  bool run_task(std::int64_t number, const BoxTask& task) {
     const BoxGrid& grid = step_.grid_;
-    const std::int64_t part = task / step_.ranges_;
-    const std::int64_t range = task % step_.ranges_;
-    const std::int64_t first_term = share_start(grid.reduced.size(), part, step_.parts_);
-    const std::int64_t end_term = share_start(grid.reduced.size(), part + 1, step_.parts_);
+    const BoxTasks& tasks = step_.tasks_;
     const std::int64_t width = grid.inner.size();
-    const std::int64_t boxes = grid.outer.size() * width;
-    const std::int64_t begin = share_start(boxes, range, step_.ranges_);
-    const std::int64_t end = share_start(boxes, range + 1, step_.ranges_);
-
-    const auto tasks = static_cast<double>(step_.ranges_ * step_.parts_);
+    // Each thread does about as much, and only the caller is heard.
     const double share_of_box =
-        1 / (tasks * static_cast<double>(end - begin) * static_cast<double>(end_term - first_term));
-    double share_done = static_cast<double>(task) / tasks - share_of_box;
+        tasks.threads() /
+        (static_cast<double>(tasks.count()) * static_cast<double>(task.end - task.begin) *
+         static_cast<double>(task.end_term - task.first_term));
 
     // Each box waits until the next is known, so that it can prefetch that one.
     std::optional<Visit> waiting;
-    for (std::int64_t row = begin / width; row * width < end; ++row) {
-      BoxPlace outer = grid.outer.at(row);
-      outer.offsets[kOutput] += part * step_.part_bytes_;
-      const std::int64_t first = std::max<std::int64_t>(begin - row * width, 0);
-      const std::int64_t last = std::min(end - row * width, width);
-      for (std::int64_t term = first_term; term < end_term; ++term) {
+    for (std::int64_t row = task.begin / width; row * width < task.end; ++row) {
+      const BoxPlace outer = place_of_row(row, task.part);
+      const std::int64_t first = std::max<std::int64_t>(task.begin - row * width, 0);
+      const std::int64_t last = std::min(task.end - row * width, width);
+      for (std::int64_t term = task.first_term; term < task.end_term; ++term) {
         const BoxPlace middle = outer + grid.reduced.at(term);
         for (std::int64_t column = first; column < last; ++column) {
-          const Visit visit = {middle + grid.inner.at(column), term == first_term,
-                               term == end_term - 1};
+          const Visit visit = {middle + grid.inner.at(column),
+                               term == task.first_term && task.stage == 0,
+                               term == task.end_term - 1 && task.stage == tasks.stages() - 1};
           if (member_ != nullptr) {
             if (member_->stopped()) return false;
-            runtime::report_progress(share_done += share_of_box);
+            runtime::report_progress(std::min(share_done_, 1.0));
+            share_done_ += share_of_box;
           }
           if (waiting) run_box(*waiting, visit.place);
           waiting = visit;
         }
       }
     }
-    if (waiting) run_box(*waiting, waiting->place);
+    if (!waiting) return true;
+    const bool fetches_on = !step_.prefetches_.entries.empty() && number + 1 < tasks.count();
+    run_box(*waiting, fetches_on ? first_place(tasks.at(number + 1)) : waiting->place);
     return true;
   }
 
@@ -81,8 +73,13 @@ class BoxedStep::Worker {
     const Variant& variant = step_.variants_[visit.place.edges];
     NestArguments arguments;
     for (int operand = 0; operand < kOperands; ++operand) {
-      arguments.operands[operand] = operands_[operand] + visit.place.offsets[operand];
-      arguments.upcoming[operand] = operands_[operand] + next.offsets[operand];
+      arguments.operands[operand] = call_.operands[operand] + visit.place.offsets[operand];
+      arguments.upcoming[operand] = call_.operands[operand] + next.offsets[operand];
+    }
+    arguments.accumulate = visit.begins_sum ? 0 : 1;
+    arguments.prefetch_table = step_.prefetches_.entries.data();
+    for (const int input : step_.fetched_) {
+      arguments.upcoming[input] = call_.next_tiles[input] + visit.place.offsets[input];
     }
     auto* const output = const_cast<std::byte*>(arguments.operands[kOutput]);
     const std::byte* const written = step_.drain_offset_ ? buffers_ + *step_.drain_offset_ : output;
@@ -93,13 +90,16 @@ class BoxedStep::Worker {
       const Source share = {visit.place.offsets, visit.place.edges & step_.input_edges_[input]};
       if (holds(input, share)) continue;
       in_buffers_[input] = share;
+      filled_ |= 1U << input;
       copy(variant.copies[input], arguments, source, buffer(input));
     }
-    arguments.accumulate = visit.begins_sum ? 0 : 1;
-    arguments.prefetch_table = step_.prefetches_.entries.data();
     const bool streams = variant.streaming.kernel() != nullptr &&
-                         reinterpret_cast<std::uintptr_t>(output) % tuning::kLineBytes == 0;
-    (streams && !step_.staged_[kOutput] ? variant.streaming : variant.compute).run(arguments);
+                         (reinterpret_cast<std::uintptr_t>(output) & step_.unaligned_bits_) == 0;
+    if (streams && !step_.staged_[kOutput]) {
+      variant.streaming.run(arguments);
+    } else if (variant.hasty.kernel() == nullptr || !run_and_see_no_nan(variant.hasty, arguments)) {
+      variant.compute.run(arguments);
+    }
     if (!visit.ends_sum) return;
     if (step_.staged_[kOutput]) {
       copy(streams ? variant.streaming : variant.copies[kOutput], arguments, buffer(kOutput),
@@ -110,7 +110,22 @@ class BoxedStep::Worker {
 
  private:
   /// The box that a buffer was filled for, with only the edges that bear on it.
-  using Source = BoxPlace;
+  struct Source {
+    Offsets offsets;
+    unsigned edges;
+  };
+
+  [[nodiscard]] BoxPlace place_of_row(std::int64_t row, std::int64_t part) const {
+    BoxPlace place = step_.grid_.outer.at(row);
+    place.offsets[kOutput] += part * step_.part_bytes_;
+    return place;
+  }
+
+  [[nodiscard]] BoxPlace first_place(const BoxTask& task) const {
+    const BoxGrid& grid = step_.grid_;
+    return place_of_row(task.begin / grid.inner.size(), task.part) +
+           grid.reduced.at(task.first_term) + grid.inner.at(task.begin % grid.inner.size());
+  }
 
   [[nodiscard]] std::byte* buffer(int operand) const {
     return buffers_ + step_.buffer_offsets_[operand];
@@ -118,26 +133,29 @@ class BoxedStep::Worker {
 
   /// Riders count too: an input whose elements overlap can have one offset in two boxes.
   [[nodiscard]] bool holds(int input, const Source& share) const {
-    const std::optional<Source>& held = in_buffers_[input];
-    const auto is_same = [&](int n) { return held->offsets[n] == share.offsets[n]; };
-    return held && held->edges == share.edges && is_same(input) &&
+    const Source& held = in_buffers_[input];
+    const auto is_same = [&](int n) { return held.offsets[n] == share.offsets[n]; };
+    return (filled_ >> input & 1U) != 0 && held.edges == share.edges && is_same(input) &&
            std::ranges::all_of(step_.riders_[input], is_same);
   }
 
   /// The riders' pointers are those of the box.
   static void copy(const BoundNest& nest, const NestArguments& box, const std::byte* from,
                    const std::byte* to) {
-    NestArguments arguments = {box.operands};
+    NestArguments arguments;
+    arguments.operands = box.operands;
     arguments.operands[0] = from;
     arguments.operands[kOutput] = to;
     nest.run(arguments);
   }
 
   const BoxedStep& step_;
-  const Pointers& operands_;
+  const Call& call_;
   runtime::Member* member_;
   std::byte* buffers_ = nullptr;
-  std::array<std::optional<Source>, kOutput> in_buffers_;
+  double share_done_ = 0;
+  unsigned filled_ = 0;
+  std::array<Source, kOutput> in_buffers_;  // left unset: clearing it would slow small calls
 };
 
 BoxedStep::BoxedStep(const Formula& formula, const Offsets& origin, const Schedule& schedule,
@@ -146,14 +164,18 @@ BoxedStep::BoxedStep(const Formula& formula, const Offsets& origin, const Schedu
       swapped_(schedule.layout.swapped),
       origin_(origin),
       staged_(schedule.layout.staged),
+      unaligned_bits_(schedule.layout.streamed_unit - 1),
       grid_(schedule),
-      parts_(std::min(schedule.traversal.parts, grid_.reduced.size())),
+      tasks_(schedule, grid_),
       part_bytes_(part_bytes),
-      has_one_box_(grid_.outer.size() == 1 && grid_.reduced.size() == 1 &&
-                   grid_.inner.size() == 1) {
+      has_one_box_(grid_.outer.size() == 1 && grid_.reduced.size() == 1 && grid_.inner.size() == 1),
+      is_brief_(has_one_box_ || (tasks_.threads() == 1 && schedule.traversal.cycles < 1e5)) {
   const Layout& layout = schedule.layout;
   const Formula ordered = swapped_ ? formula.swapped() : formula;
-  for (const int input : inputs_) riders_[input] = ordered.hosted_by(input);
+  for (const int input : inputs_) {
+    riders_[input] = ordered.hosted_by(input);
+    if (!layout.fetched[input].is_empty()) fetched_.add(input);
+  }
   BufferShapes buffers;
   place_buffers(ordered, schedule, buffers);
 
@@ -170,12 +192,11 @@ BoxedStep::BoxedStep(const Formula& formula, const Offsets& origin, const Schedu
     }
     BoxNests nests = make_box_nests(ordered, schedule, buffers, box, target);
     if (edges == 0) {
-      if (!has_one_box_) prefetches_ = plan_prefetches(schedule, ordered, target, nests.compute);
+      prefetches_ = plan_prefetches(schedule, ordered, nests.compute, !has_one_box_);
       description_ = describe_schedule(schedule, nests.compute);
     }
     variants_[edges] = bind(std::move(nests), layout, target);
   }
-  share_out(schedule);
 }
 
 void BoxedStep::place_buffers(const Formula& formula, const Schedule& schedule,
@@ -204,12 +225,25 @@ BoxedStep::Variant BoxedStep::bind(BoxNests nests, const Layout& layout,
       layout.writing == Writing::cached && compute.prefetching.entries[kOutput] == 0 &&
       compute.lane_loops == 1 &&
       compute.loops[0].strides[kOutput] == compute.formula.element_bytes(kOutput);
-  if (layout.strategy != Strategy::loops) fetch_riders_ahead(compute, layout, target);
+  if (layout.strategy != Strategy::loops) {
+    fetch_riders_ahead(compute, layout, target);
+    fetch_terms_ahead(compute, target);
+  }
+  announce_stores(compute, target);
+  for (std::optional<Nest>& copy : nests.copies) {
+    if (copy) announce_stores(*copy, target);
+  }
   Variant variant;
-  if (layout.writing == Writing::streamed && stores_whole_lines(nests.last(), target)) {
+  if (layout.writing == Writing::streamed &&
+      stores_whole_units(nests.last(), layout.streamed_unit, target)) {
     Nest streaming = nests.last();
     streaming.streams = true;
     variant.streaming = BoundNest(std::move(streaming), target);
+  }
+  if (may_skip_nan_tests(compute, target)) {
+    Nest hasty = compute;
+    hasty.skips_nan_tests = true;
+    variant.hasty = BoundNest(std::move(hasty), target);
   }
   variant.compute = BoundNest(std::move(compute), target);
   for (int operand = 0; operand < kOperands; ++operand) {
@@ -220,38 +254,43 @@ BoxedStep::Variant BoxedStep::bind(BoxNests nests, const Layout& layout,
   return variant;
 }
 
-void BoxedStep::share_out(const Schedule& schedule) {
-  // A task that begins in the middle of a row of boxes stages the resident input once more.
-  const std::int64_t threads = divide_up(schedule.threads, parts_);
-  std::int64_t per_thread = schedule.threads == 1 ? 1 : tuning::kTasksPerThread;
-  if (grid_.reduced.size() > 1 && grid_.inner.size() > 1) {
-    per_thread = std::clamp<std::int64_t>(grid_.outer.size() / threads, 1, per_thread);
-  }
-  ranges_ = std::min(grid_.outer.size() * grid_.inner.size(), threads * per_thread);
-  threads_ = static_cast<int>(std::min<std::int64_t>(schedule.threads, ranges_ * parts_));
-  is_brief_ = has_one_box_ || (threads_ == 1 && schedule.traversal.cycles < 1e5);
-}
-
 void BoxedStep::run(const void* const* inputs, void* output) const {
-  Pointers operands = {};
+  Call call;
+  Pointers& operands = call.operands = {};
+  const auto exchanged = [&](int input) { return swapped_ && input < 2 ? 1 - input : input; };
   for (const int input : inputs_) {
-    operands[swapped_ && input < 2 ? 1 - input : input] =
-        static_cast<const std::byte*>(inputs[input]) + origin_[input];
+    operands[exchanged(input)] = static_cast<const std::byte*>(inputs[input]) + origin_[input];
+  }
+  for (const int input : fetched_) {
+    const int given = exchanged(input);
+    call.next_tiles[input] =
+        static_cast<const std::byte*>(inputs[planner::kMostInputs + given]) + origin_[given];
   }
   operands[kOutput] = static_cast<const std::byte*>(output) + origin_[kOutput];
 
-  const std::int64_t tasks = ranges_ * parts_;
-  if (is_brief_) {
-    Worker worker(*this, operands, nullptr);
-    if (has_one_box_) return worker.run_box({}, {});
-    for (std::int64_t task = 0; task < tasks; ++task) worker.run_task(task);
-    return;
-  }
-  std::atomic<std::int64_t> next_task = 0;
-  runtime::run_team(threads_, [&](runtime::Member& member) {
-    Worker worker(*this, operands, &member);
-    for (std::int64_t task = next_task++; task < tasks && worker.run_task(task);)
-      task = next_task++;
+  if (!is_brief_) return run_on_team(call);
+  Worker worker(*this, call, nullptr);
+  static constexpr Worker::Visit kOnlyBox;
+  if (has_one_box_) return worker.run_box(kOnlyBox, kOnlyBox.place);
+  for (std::int64_t n = 0; n < tasks_.count(); ++n) worker.run_task(n, tasks_.at(n));
+}
+
+void BoxedStep::run_on_team(const Call& call) const {
+  runtime::Tasks shared(tasks_.groups(), tasks_.group_size(), tasks_.threads());
+  std::vector<std::atomic<std::int64_t>> stages_done(tasks_.stages() > 1 ? tasks_.chains() : 0);
+  runtime::run_team(tasks_.threads(), [&](runtime::Member& member) {
+    Worker worker(*this, call, &member);
+    runtime::Tasks::Taker taker(shared);
+    while (const std::optional<std::int64_t> number = taker.take()) {
+      const BoxTask task = tasks_.at(*number);
+      // The stage before was handed out earlier, so some thread is at work on it.
+      while (task.stage > 0 && stages_done[task.chain] < task.stage) {
+        if (member.stopped()) return;
+        std::this_thread::yield();
+      }
+      if (!worker.run_task(*number, task)) return;
+      if (!stages_done.empty()) ++stages_done[task.chain];
+    }
   });
 }
 

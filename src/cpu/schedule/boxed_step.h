@@ -9,6 +9,7 @@
 #include "cpu/kernels/bound_nest.h"
 #include "cpu/schedule/box_grid.h"
 #include "cpu/schedule/box_nests.h"
+#include "cpu/schedule/box_tasks.h"
 #include "cpu/schedule/prefetch.h"
 #include "cpu/schedule/schedule.h"
 #include "planner/step.h"
@@ -19,8 +20,7 @@ class Member;
 
 namespace einsmith::cpu {
 
-/// Runs a schedule, box by box. Threads share nothing but a counter of tasks, each of which is a
-/// range of the output's boxes in one part of the reduction.
+/// Runs a schedule, box by box. Threads share nothing but its tasks, and meet only at the end.
 class BoxedStep final : public planner::CompiledStep {
  public:
   /// `formula` and `origin` have their inputs in the problem's order. Each part of a split
@@ -38,20 +38,27 @@ class BoxedStep final : public planner::CompiledStep {
  private:
   using Pointers = std::array<const std::byte*, kOperands>;
 
+  struct Call {
+    Pointers operands;
+    Pointers next_tiles;  // set only for the inputs that are fetched there
+  };
+
   /// The kernels for boxes of one size.
   struct Variant {
     BoundNest compute;
     std::array<BoundNest, kOperands> copies;
     BoundNest streaming;  // stands in for the one that stores last, where the output is aligned
+    BoundNest hasty;      // `compute` without its tests for NaN
     Drain drain;
   };
   class Worker;
 
   void place_buffers(const Formula& formula, const Schedule& schedule, BufferShapes& shapes);
   [[nodiscard]] Variant bind(BoxNests nests, const Layout& layout, const Target& target) const;
-  void share_out(const Schedule& schedule);
+  void run_on_team(const Call& call) const;
 
   OperandList inputs_;
+  OperandList fetched_;  // in the next tile
   std::array<OperandList, kOutput> riders_;
   bool swapped_;
   Offsets origin_;
@@ -59,16 +66,15 @@ class BoxedStep final : public planner::CompiledStep {
   Offsets buffer_offsets_ = {};
   std::optional<std::int64_t> drain_offset_;
   std::int64_t buffer_bytes_ = 0;
+  std::uintptr_t unaligned_bits_;  // of an output that cannot be streamed
   BoxGrid grid_;
   std::vector<Variant> variants_;                   // by `BoxPlace::edges`
   std::array<unsigned, kOutput> input_edges_ = {};  // the bits that bear on each input
   PrefetchTable prefetches_;
-  std::int64_t parts_;
+  BoxTasks tasks_;
   std::int64_t part_bytes_;
-  std::int64_t ranges_ = 1;  // of output boxes
-  int threads_ = 1;
   bool has_one_box_;
-  bool is_brief_ = true;  // too short to need other threads, or checks for an interrupt
+  bool is_brief_;  // too short to need other threads, or checks for an interrupt
   std::string description_;
 };
 

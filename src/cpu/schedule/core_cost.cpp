@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "cpu/costs.h"
 #include "cpu/tuning.h"
 
 namespace einsmith::cpu {
@@ -12,6 +13,7 @@ namespace einsmith::cpu {
 CoreCosts::CoreCosts(const Formula& formula, const Layout& layout, const Target& target)
     : layout_(layout),
       target_(target),
+      costs_(*target.costs),
       footprints_(formula, layout),
       tiler_(tiler_for(layout, formula, target)),
       inputs_(formula.read_inputs()),
@@ -23,7 +25,7 @@ CoreCosts::CoreCosts(const Formula& formula, const Layout& layout, const Target&
   const auto note = [&](int operand) {
     staged_bytes_[operand] = formula.staged_bytes(operand);
     expression_cycles_[operand] =
-        formula.expression(operand).instructions() * tuning::kInstructionCycles;
+        formula.expression(operand).instructions() * costs_.instruction_cycles;
   };
   for (const int input : formula.hosted_by(Input::kCombined)) note(input);
   note(kOutput);
@@ -74,17 +76,17 @@ double CoreCosts::register_tile_cycles(Box box, double outputs) {
   if (outer_row >= 0) sliver_[outer_row] = tile.outer_rows;
 
   const double count = terms(box);
-  double start = count <= tuning::kShortSum ? tuning::kShortTileCycles : tuning::kTileCycles;
+  double start = count <= tuning::kShortSum ? costs_.short_tile_cycles : costs_.tile_cycles;
   if (count > tuning::kShortSum && !(layout_.staged[0] && layout_.staged[1])) {
-    start += tuning::kLoopCycles * (count / static_cast<double>(box[first_reduced_]) - 1);
+    start += costs_.loop_cycles * (count / static_cast<double>(box[first_reduced_]) - 1);
   }
   const double planes =
       outputs / (static_cast<double>(plane.run) * static_cast<double>(plane.columns) *
                  static_cast<double>(plane.rows) * static_cast<double>(plane.outer_rows));
   const double writing = layout_.staged[kOutput] ? 0 : expression_cycles_[kOutput];
-  const double slowdown = layout_.staged[1] ? 1 : 1 + tuning::kUnalignedShare;
+  const double slowdown = layout_.staged[1] ? 1 : 1 + costs_.unaligned_share;
   return planes * (count * tile.term_cycles * slowdown + tile.tiles * start +
-                   tile.sums * (tuning::kSumCycles + writing));
+                   tile.sums * (costs_.sum_cycles + writing));
 }
 
 double CoreCosts::arithmetic_cycles(Box box, double outputs) {
@@ -94,8 +96,7 @@ double CoreCosts::arithmetic_cycles(Box box, double outputs) {
     sliver_[n] = loop.reduced ? box[n] : std::min<std::int64_t>(box[n], loop.tile);
   }
   if (!is_plain) return register_tile_cycles(box, outputs);
-  return outputs * (terms(box) * layout_.term_cycles + layout_.output_cycles) *
-         tuning::kLoopsFactor;
+  return outputs * (terms(box) * layout_.term_cycles + layout_.output_cycles) * costs_.loops_factor;
 }
 
 /// What it costs to bring an operand's lines into the first cache, as often as the kernel must.
@@ -131,30 +132,30 @@ double CoreCosts::reload_cycles(int operand, Box box, const Share& in_memory) co
       sharing *= count * sliver.run_bytes / (sliver.run_bytes + (count - 1) * step);
     }
   }
-  const double sliver_missing = sliver.missing_from(l1, tuning::kL1Share);
+  const double sliver_missing = sliver.missing_from(l1, costs_.l1_share);
   const double reread = tiles * sliver.lines() * (sliver_missing + (1 - sliver_missing) / sharing);
   const double once = std::min(reread, whole.lines());
-  const double lines = once + (reread - once) * whole.missing_from(l1, tuning::kL1Share);
+  const double lines = once + (reread - once) * whole.missing_from(l1, costs_.l1_share);
   const bool rows_alias = sliver.runs >= 4 && sliver.spacing >= 2 * tuning::kAliasingBytes;
   if (operand == kOutput) {
     const bool accumulates = terms(box) < all_terms_;
-    return lines * (tuning::kStoredLineCycles + (rows_alias ? tuning::kAliasedStoreCycles : 0) +
-                    (accumulates && !is_buffered ? tuning::kAccumulatedLineCycles : 0));
+    return lines * (costs_.stored_line_cycles + (rows_alias ? costs_.aliased_store_cycles : 0) +
+                    (accumulates && !is_buffered ? costs_.accumulated_line_cycles : 0));
   }
 
-  double per_line = tuning::kLineCycles + (is_strided ? tuning::kStridedBufferCycles : 0);
+  double per_line = costs_.line_cycles + (is_strided ? costs_.strided_buffer_cycles : 0);
   // Prefetchers follow only a few streams, and none from page to page.
-  if (sliver.runs > tuning::kFollowedStreams) per_line += tuning::kUnfollowedLineCycles;
-  if (rows_alias) per_line += tuning::kAliasedRowCycles;
+  if (sliver.runs > tuning::kFollowedStreams) per_line += costs_.unfollowed_line_cycles;
+  if (rows_alias) per_line += costs_.aliased_row_cycles;
   if (sliver.spacing >= tuning::kAliasingBytes)
-    per_line += sliver_missing * tuning::kAliasedLineCycles;
-  const double far =
-      sweeps > 1 || is_buffered
-          ? whole.missing_from(static_cast<double>(target_.l2_bytes),
-                               is_buffered ? tuning::kL2ShareOfBuffer : tuning::kL2ShareOfOneInput)
-          : 0;
-  return lines * (per_line + far * (is_buffered && !is_strided ? tuning::kFarStreamCycles
-                                                               : tuning::kFarLineCycles));
+    per_line += sliver_missing * costs_.aliased_line_cycles;
+  const double far = sweeps > 1 || is_buffered
+                         ? whole.missing_from(static_cast<double>(target_.l2_bytes),
+                                              is_buffered ? costs_.l2_share_of_buffer
+                                                          : costs_.l2_share_of_one_input)
+                         : 0;
+  return lines * (per_line + far * (is_buffered && !is_strided ? costs_.far_stream_cycles
+                                                               : costs_.far_line_cycles));
 }
 
 double CoreCosts::kernel_cycles(Box box, const Shares& shares) {
@@ -164,59 +165,69 @@ double CoreCosts::kernel_cycles(Box box, const Shares& shares) {
   if (layout_.writing != Writing::streamed || layout_.staged[kOutput]) {
     reloads += reload_cycles(kOutput, box, shares[kOutput]);
   }
-  return overlap(arithmetic, reloads, tuning::kUnhiddenReloads) + tuning::kBoxCycles;
+  const double balance = std::min(arithmetic, reloads) / std::max(arithmetic, reloads);
+  const double unhidden = costs_.unhidden_reloads + balance * costs_.unhidden_in_balance;
+  return overlap(arithmetic, reloads, unhidden) + costs_.box_cycles;
 }
 
-bool CoreCosts::is_followed(int operand, Box box, const Share& share) const {
-  if (layout_.staged[operand] || share.run_bytes < tuning::kFollowedBytes) return false;
+double CoreCosts::followed_streams(int operand, Box box, const Share& share) const {
+  if (layout_.staged[operand] || share.run_bytes < costs_.followed_bytes) return 0;
   const Share sliver = footprints_.share(operand, sliver_);
-  if (sliver.runs > tuning::kFollowedStreams) return false;
-  // Rows of one tile that adjoin make one run, but are not read in order.
+  if (sliver.runs > tuning::kFollowedStreams) return 0;
+  // A box that is one tile reads a long sum in parts.
+  if (sliver.runs == 1 && std::ranges::equal(box, sliver_) &&
+      sliver.run_bytes >=
+          tuning::kFetchedStreams * tuning::kLeastStreamLines * tuning::kLineBytes &&
+      layout_.loops[footprints_.outermost(operand)].reduced) {
+    return tuning::kFetchedStreams;
+  }
   const int innermost = footprints_.innermost(operand);
   const auto row = static_cast<double>(sliver_[innermost] * footprints_.element_bytes(operand));
-  if (row < tuning::kFollowedBytes &&
-      sliver.run_bytes > std::max(2 * row, tuning::kUnorderedBytes) &&
+  if (row >= costs_.followed_bytes)
+    return sliver.elements / static_cast<double>(sliver_[innermost]);
+  // Rows of one tile that adjoin make one run, but are not read in order.
+  if (sliver.run_bytes > std::max(2 * row, costs_.unordered_bytes) &&
       layout_.loops[innermost].reduced) {
-    return false;
+    return 0;
   }
-  for (std::size_t n = 0; n < box.size() && sliver.run_bytes < tuning::kFollowedBytes; ++n) {
+  for (std::size_t n = 0; n < box.size() && sliver.run_bytes < costs_.followed_bytes; ++n) {
     if (box[n] == sliver_[n]) continue;
     const auto step = static_cast<double>(sliver_[n] * std::abs(layout_.loops[n].strides[operand]));
-    if (step > 0)
-      return step <= sliver.run_bytes &&
-             step * static_cast<double>(box[n]) >=
-                 tuning::kUnorderedBytes * static_cast<double>(sliver_[n]);
+    if (step == 0) continue;
+    const bool goes_on =
+        step <= sliver.run_bytes && step * static_cast<double>(box[n]) >=
+                                        costs_.least_swept_bytes * static_cast<double>(sliver_[n]);
+    return goes_on ? sliver.runs : 0;
   }
-  return true;
+  return sliver.runs;
 }
 
 Share CoreCosts::output_tile() const { return footprints_.share(kOutput, sliver_); }
 
 double CoreCosts::staging_cycles(int operand, Box box, const Share& share) const {
   if (!layout_.staged[operand]) return 0;
-  double per_vector = tuning::kCopyCycles;
+  double per_vector = costs_.copy_cycles;
   if (const int innermost = footprints_.innermost(operand); innermost >= 0) {
     // Short loops leave lanes idle, on either side of the copy.
     const auto shortness = [&](int n) {
-      return n < std::ssize(box) ? 1 + tuning::kIdleLanes * lanes_ / static_cast<double>(box[n])
-                                 : 1;
+      return n < std::ssize(box) ? 1 + costs_.idle_lanes * lanes_ / static_cast<double>(box[n]) : 1;
     };
     const int in_buffer = layout_.loops[0].strides[operand] == 0 ? first_reduced_ : 0;
     per_vector *= shortness(innermost);
     if (innermost != in_buffer ||
         layout_.loops[innermost].strides[operand] != footprints_.element_bytes(operand)) {
-      per_vector += tuning::kTransposingCopyCycles +
-                    (share.spacing >= tuning::kAliasingBytes ? tuning::kAliasedCopyCycles : 0);
+      per_vector += costs_.transposing_copy_cycles +
+                    (share.spacing >= tuning::kAliasingBytes ? costs_.aliased_copy_cycles : 0);
       per_vector *= shortness(in_buffer);
     }
   }
   per_vector = std::max(per_vector, expression_cycles_[operand]);
   const Share buffer = {share.elements, 1, share.elements * staged_bytes_[operand]};
   const double far =
-      buffer.missing_from(static_cast<double>(target_.l2_bytes), tuning::kL2ShareOfOneInput);
-  return tuning::kBoxCycles / 2 + share.elements / lanes_ * per_vector +
-         share.lines() * tuning::kCopiedLineCycles +
-         buffer.lines() * far * tuning::kFarCopiedLineCycles;
+      buffer.missing_from(static_cast<double>(target_.l2_bytes), costs_.l2_share_of_one_input);
+  return costs_.box_cycles / 2 + share.elements / lanes_ * per_vector +
+         share.lines() * costs_.copied_line_cycles +
+         buffer.lines() * far * costs_.far_copied_line_cycles;
 }
 
 }  // namespace einsmith::cpu

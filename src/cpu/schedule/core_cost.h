@@ -24,9 +24,9 @@ class CoreCosts {
   [[nodiscard]] double arithmetic_cycles(Box box, double outputs);
   [[nodiscard]] double kernel_cycles(Box box, const Shares& shares);
 
-  /// Whether the latest box's kernel walks an operand in a few long streams. The CPU's own
-  /// prefetchers then fetch it faster than instructions can.
-  [[nodiscard]] bool is_followed(int operand, Box box, const Share& share) const;
+  /// If the latest box's kernel walks an operand in a few long streams, which the CPU's own
+  /// prefetchers follow, how many those are; else 0.
+  [[nodiscard]] double followed_streams(int operand, Box box, const Share& share) const;
 
   /// The output's share of one tile of the latest box.
   [[nodiscard]] Share output_tile() const;
@@ -45,6 +45,7 @@ class CoreCosts {
 
   const Layout& layout_;
   const Target& target_;
+  const Costs& costs_;
   Footprints footprints_;
   RegisterTiler tiler_;
   OperandList inputs_;

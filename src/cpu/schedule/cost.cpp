@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/dtype_traits.h"
+#include "cpu/costs.h"
 #include "cpu/tuning.h"
 
 namespace einsmith::cpu {
@@ -19,14 +20,17 @@ constexpr double kMostSingleTermsInLane = 1 << 12;
 constexpr double kMostSingleTermsInPart = 1 << 22;
 
 /// The share of `tasks` equal tasks that the busiest thread gets.
-double busiest_share(double tasks, double threads) {
+double busiest_share(double tasks, double threads, const Costs& costs) {
   if (threads == 1) return 1;
   // With few tasks, a thread that starts late or runs slowly holds up the rest.
-  return (std::ceil(tasks / threads) + tuning::kLateTasks) / tasks;
+  return (std::ceil(tasks / threads) + costs.late_tasks) / tasks;
 }
 
-double moving_cycles(double runs, double run_bytes, const tuning::Supply& supply) {
-  return runs * (run_bytes + supply.ramp * std::sqrt(run_bytes)) / supply.bytes_per_cycle;
+double moving_cycles(const Share& share, const Supply& supply) {
+  const double bytes = share.run_bytes + supply.ramp * std::sqrt(share.run_bytes);
+  const double spread = std::min(share.spacing, tuning::kBanksSpanBytes) / tuning::kBanksSpanBytes;
+  const double slowdown = 1 + supply.aliasing * spread * tuning::kLineBytes / share.run_bytes;
+  return share.runs * (bytes / supply.bytes_per_cycle + supply.run_cycles) * slowdown;
 }
 
 }  // namespace
@@ -71,13 +75,17 @@ struct BoxCosts::Split {
 
 /// What it takes to go once through all of an operand.
 struct BoxCosts::Sweep {
-  enum class Fetching : std::uint8_t { streamed, followed, by_table, on_demand };
+  enum class Fetching : std::uint8_t { streamed, by_table, on_demand };
 
   double staging = 0;
   double first_fetch = 0;
   double later_fetch = 0;
   double lost = 0;  // the share of a box's data that is gone from the cache by the next box
   double felt = 1;  // the share of a wait that holds up the kernel, without a table
+  double lines = 0;
+  double evicted = 0;  // the share of them that would leave the second cache before their use
+  double far = 0;      // the share that comes from memory
+  double streams = 0;  // if it is followed
   Fetching fetching = Fetching::on_demand;  // at best
 };
 
@@ -86,12 +94,15 @@ BoxCosts::BoxCosts(const Formula& formula, const Layout& layout, const Target& t
     : formula_(formula),
       layout_(layout),
       target_(target),
+      costs_(*target.costs),
       threads_(threads),
       may_split_(may_split),
       compute_bytes_(size_of(formula.compute_type())),
       operands_(formula.operands()),
       is_pairwise_(formula.is_pairwise()),
-      core_(formula, layout, target) {
+      core_(formula, layout, target),
+      order_(traversal_order(layout.loops)),
+      own_(layout.loops.size()) {
   for (const int operand : operands_) all_bytes_ += core_.footprints().total_bytes(operand);
   most_terms_ = kMostTermsInBox;
   if (!may_split || core::real_part(formula.compute_type()) != DType::f32) return;
@@ -109,7 +120,7 @@ BoxCosts::Counts BoxCosts::count_boxes(Box box) const {
     const double exact = static_cast<double>(loop.extent) / static_cast<double>(box[n]);
     const auto count = static_cast<double>(divide_up(loop.extent, box[n]));
     counts.ragged += static_cast<int>(loop.extent % box[n] != 0);
-    counts.full *= exact + tuning::kRaggedShare * (count - exact);
+    counts.full *= exact + costs_.ragged_share * (count - exact);
     (loop.reduced ? counts.absent[kOutput] : counts.outputs) *= count;
     for (const int operand : operands_) {
       const bool is_in_pair = is_pairwise_ && operand < 2;
@@ -148,8 +159,8 @@ BoxCosts::Split BoxCosts::split_among_threads(const Counts& counts) const {
   const auto split_in = [&](double parts) {
     const double unevenness = std::ceil(counts.reduced() / parts) * parts / counts.reduced();
     return Split{
-        parts, busiest_share(counts.outputs * parts, threads) * unevenness,
-        parts > 1 ? tuning::kTeamCycles + 2 * parts * bytes / tuning::kFromL3.bytes_per_cycle : 0};
+        parts, busiest_share(counts.outputs * parts, threads, costs_) * unevenness,
+        parts > 1 ? tuning::kTeamCycles + 2 * parts * bytes / costs_.from_l3.bytes_per_cycle : 0};
   };
   const Split fewest = split_in(least_parts_);
   if (!may_split_ || threads_ == 1 || counts.reduced() == 1 || bytes > tuning::kMostPartialBytes)
@@ -160,13 +171,19 @@ BoxCosts::Split BoxCosts::split_among_threads(const Counts& counts) const {
   return more.share < 0.9 * fewest.share && more.parts >= least_parts_ ? more : fewest;
 }
 
+/// The share of so many bytes that comes from memory, and not from the last cache.
+double BoxCosts::farness(double working_bytes) const {
+  const double beyond =
+      working_bytes / (costs_.safe_l3_share * static_cast<double>(target_.l3_bytes));
+  return beyond <= 1 ? 0 : std::min(1.0, std::log2(beyond) / costs_.doublings_to_memory);
+}
+
 double BoxCosts::fetch_cycles(int operand, const Share& share, double working_bytes) const {
-  if (working_bytes <= tuning::kL2Share * static_cast<double>(target_.l2_bytes)) return 0;
-  const double far = std::clamp(
-      working_bytes / (tuning::kL3Share * static_cast<double>(target_.l3_bytes)) - 0.5, 0.0, 1.0);
-  const double factor = operand == kOutput ? tuning::kWriteFactor : 1;
-  return far * factor * moving_cycles(share.runs, share.run_bytes, tuning::kFromMemory) +
-         (1 - far) * moving_cycles(share.runs, share.run_bytes, tuning::kFromL3);
+  if (working_bytes <= costs_.l2_share * static_cast<double>(target_.l2_bytes)) return 0;
+  const double far = farness(working_bytes);
+  const double factor = operand == kOutput ? costs_.write_factor : 1;
+  return far * factor * moving_cycles(share, costs_.from_memory) +
+         (1 - far) * moving_cycles(share, costs_.from_l3);
 }
 
 /// Only the kernel that computes can, and it stalls if the rows of its tile alias.
@@ -177,19 +194,15 @@ bool BoxCosts::hides_streaming() const {
 }
 
 double BoxCosts::streaming_cycles(const Share& share) const {
-  double cycles = moving_cycles(share.runs, share.run_bytes, tuning::kStreamedOut);
-  if (!layout_.buffers_output() && !hides_streaming()) cycles *= tuning::kAliasedStreamFactor;
-  if (layout_.writing == Writing::drained) cycles += share.runs * tuning::kDrainedRunCycles;
-  return cycles + tuning::kFenceCycles;
+  double cycles = moving_cycles(share, costs_.streamed_out);
+  if (!layout_.buffers_output() && !hides_streaming()) cycles *= costs_.aliased_stream_factor;
+  if (layout_.writing == Writing::drained) cycles += share.runs * costs_.drained_run_cycles;
+  return cycles + costs_.fence_cycles;
 }
 
-/// What a box loses by outgrowing the second cache, in which the next box must fit too.
-double BoxCosts::eviction_cycles(const Shares& shares) const {
-  const auto l2 = static_cast<double>(target_.l2_bytes);
-  const Footprints& footprints = core_.footprints();
+/// How far a box outgrows the second cache, in which the next box must fit too: from 0 to 1.
+double BoxCosts::crowding(const Shares& shares) const {
   double bytes = 0;
-  double fetched = 0;
-  double conflicting = 0;
   for (const int operand : operands_) {
     const Share& share = shares[operand];
     if (layout_.staged[operand]) bytes += share.elements * formula_.staged_bytes(operand);
@@ -198,18 +211,35 @@ double BoxCosts::eviction_cycles(const Shares& shares) const {
       continue;
     }
     if (!layout_.staged[operand]) bytes += share.bytes();
-    if (share.elements * footprints.element_bytes(operand) >= footprints.total_bytes(operand))
-      continue;
-    bytes += share.bytes();
-    fetched += share.lines();
-    conflicting += share.lines() * share.missing_from(l2, tuning::kL2ShareOfOneInput);
+    if (!core_.footprints().is_whole(operand, share)) bytes += share.bytes();
   }
-  const double crowded = std::clamp(bytes / (tuning::kL2Share * l2) - 1, 0.0, 1.0);
-  return std::max(conflicting, crowded * fetched) * tuning::kEvictedLineCycles;
+  return std::clamp(bytes / (costs_.l2_share * static_cast<double>(target_.l2_bytes)) - 1, 0.0,
+                    1.0);
 }
 
-BoxCosts::Sweep BoxCosts::sweep(int operand, Box box, const Counts& counts,
-                                const Share& share) const {
+/// For all threads. Where their shares of the output meet, lines go back and forth between cores.
+double BoxCosts::contention_cycles(int resident, Box box, double threads) {
+  if (threads <= 1 || layout_.writing != Writing::cached) return 0;
+  const std::vector<Loop>& loops = layout_.loops;
+  std::ranges::transform(loops, own_.begin(), &Loop::extent);
+  double sharing = threads;
+  for (const bool is_outer : {true, false}) {
+    for (auto n = order_.rbegin(); n != order_.rend() && sharing > 1; ++n) {
+      const Loop& loop = loops[*n];
+      if (loop.reduced || (loop.strides[resident] != 0) != is_outer) continue;
+      const auto extent = static_cast<double>(loop.extent);
+      own_[*n] = std::max(box[*n], static_cast<std::int64_t>(std::ceil(extent / sharing)));
+      sharing /= static_cast<double>(divide_up(loop.extent, box[*n]));
+    }
+  }
+  const Share own = core_.footprints().share(kOutput, own_);
+  // Threads that are further apart in time than their caches reach do not meet.
+  const double near = std::min(1.0, static_cast<double>(target_.l2_bytes) / own.bytes());
+  return threads * own.runs * (costs_.shared_run_cycles + near * costs_.contended_run_cycles);
+}
+
+BoxCosts::Sweep BoxCosts::sweep(int operand, Box box, const Counts& counts, const Share& share,
+                                double crowding) const {
   const double boxes = counts.full / counts.absent[operand];
   Sweep result = {boxes * core_.staging_cycles(operand, box, share)};
   if (operand == kOutput && layout_.writing != Writing::cached) {
@@ -218,61 +248,110 @@ BoxCosts::Sweep BoxCosts::sweep(int operand, Box box, const Counts& counts,
     return result;
   }
   const double bytes_in_batch = core_.footprints().total_bytes(operand) / counts.batch;
-  result.first_fetch =
-      boxes * fetch_cycles(operand, share, std::max(all_bytes_, layout_.cold_bytes[operand]));
+  const double working_bytes = std::max(all_bytes_, layout_.cold_bytes[operand]);
+  result.lines = boxes * share.lines();
+  result.evicted = std::max(crowding, share.missing_from(static_cast<double>(target_.l2_bytes),
+                                                         costs_.l2_share_of_one_input));
+  result.first_fetch = boxes * fetch_cycles(operand, share, working_bytes);
   result.later_fetch = boxes * fetch_cycles(operand, share, 2 * bytes_in_batch);
-  if (!layout_.staged[operand]) {
-    result.lost = share.missing_from(static_cast<double>(target_.l2_bytes), tuning::kL2Share);
-    // A long sum hides most of the wait for the output that its tile asks for as it begins.
-    if (operand == kOutput && core_.terms(box) >= 64) result.felt = tuning::kAskedForShare;
+  const double far = result.far = farness(working_bytes);
+  if (layout_.staged[operand]) {
+    result.felt = far * costs_.felt_by_copy.from_memory + (1 - far) * costs_.felt_by_copy.from_l3;
+  } else {
+    result.lost = share.missing_from(static_cast<double>(target_.l2_bytes), costs_.l2_share);
+    result.felt =
+        far * costs_.felt_by_kernel.from_memory + (1 - far) * costs_.felt_by_kernel.from_l3;
+    // A register tile asks for its output as it begins, and a long sum hides most of the wait.
+    if (operand == kOutput && layout_.strategy != Strategy::loops) {
+      result.felt *= costs_.asked_for_share +
+                     (1 - costs_.asked_for_share) / (1 + core_.terms(box) / costs_.hiding_terms);
+    }
   }
-  if (core_.is_followed(operand, box, share)) {
-    result.fetching = Sweep::Fetching::followed;
-  } else if (share.lines() < 0.7 * tuning::kMostPrefetchEntries) {
+  result.streams = core_.followed_streams(operand, box, share);
+  if (operand == kOutput && result.streams > 0)
+    result.first_fetch *= 1 + far * costs_.followed_write_share;
+  if (share.lines() < 0.7 * tuning::kMostPrefetchEntries && result.first_fetch > 0)
     result.fetching = Sweep::Fetching::by_table;
-  }
   return result;
 }
 
 Traversal BoxCosts::traverse(int resident, const Counts& counts, const Sweeps& sweeps,
-                             double threads, double computing, double evictions) const {
+                             double threads, double computing, std::optional<Listing> only) const {
   using enum Sweep::Fetching;
+  /// The traffic of some operands.
+  struct Flow {
+    double cycles = 0;
+    double listing = 0;  // what a table adds to the kernel's time
+    std::array<bool, kOperands> has = {};
+  };
   const std::array<double, kOperands> times = counts.sweeps(is_pairwise_, resident, threads);
-  Traversal traversal = {resident};
+  Flow followed;
+  Flow unfollowed;
+  double streams = 0;
+  double far = 0;
+  double unlisted = 0;   // what the kernels wait for the unfollowed, without a table
   double streaming = 0;  // traffic that goes on during the computing by itself
-  double listed = 0;     // and that which does so with a prefetch table
-  double unlisted = 0;   // what the kernel waits for that, without one
   double apart = 0;
   for (const int operand : operands_) {
     const Sweep& sweep = sweeps[operand];
     const double fetches = times[operand] + sweep.lost * (counts.absent[operand] - times[operand]);
     const double traffic = sweep.first_fetch + (fetches - 1) * sweep.later_fetch;
     const bool moves_each_time = times[operand] > 0.6 * counts.absent[operand];
+    // A line that an input in place lacks would queue behind all that the table asks for.
+    const bool stalls = operand != kOutput && !layout_.staged[operand];
+    const bool is_listable = moves_each_time && sweep.fetching == by_table &&
+                             (stalls || traffic > tuning::kLeastPrefetchedShare * computing);
     apart += times[operand] * sweep.staging;
     if (sweep.fetching == streamed) {
       streaming += traffic;
-    } else if (!moves_each_time || sweep.fetching == on_demand) {
-      apart += traffic * sweep.felt * (layout_.staged[operand] ? 1 : tuning::kStalledKernelFactor);
-    } else if (sweep.fetching == followed && traffic > tuning::kMemoryBoundShare * computing) {
-      streaming += tuning::kFollowedFactor * traffic;
+    } else if (is_listable) {
+      Flow& flow = sweep.streams > 0 ? followed : unfollowed;
+      flow.cycles += traffic;
+      flow.listing += counts.absent[operand] * sweep.lines *
+                      (costs_.prefetch_cycles + sweep.evicted * costs_.evicted_line_cycles);
+      flow.has[operand] = true;
+      streams += sweep.streams;
+      far = std::max(far, sweep.far);
+      if (sweep.streams == 0) unlisted += traffic * sweep.felt;
+    } else if (sweep.streams > 0) {
+      streaming += costs_.followed_factor * traffic;
     } else {
-      listed += traffic * (is_pairwise_ || operands_.size() <= 2 ? 1 : tuning::kSharedTableFactor);
-      unlisted += traffic * sweep.felt;
-      traversal.prefetched[operand] = traffic > tuning::kLeastPrefetchedShare * computing;
+      apart += traffic * sweep.felt;
     }
   }
-  traversal.cycles =
-      overlap(computing + evictions, listed + streaming, tuning::kUnhiddenShare) + apart;
-  // A kernel that reads in place cannot do without: it waits far longer than a copy does.
-  const double without_table =
-      overlap(computing, streaming, tuning::kUnhiddenShare) + unlisted + apart;
-  if (layout_.staged[0] && layout_.staged[1] && without_table < traversal.cycles) {
-    return {.resident = resident, .cycles = without_table};
+
+  const double queueing =
+      layout_.writing == Writing::streamed ? costs_.lag_beside_streaming_share : 0;
+  const double by_itself = followed.cycles * costs_.followed_factor *
+                           (1 + far * costs_.lone_stream_share / std::max(streams, 1.0));
+  const double competition = is_pairwise_ || operands_.size() <= 2 ? 1 : costs_.shared_table_factor;
+  Traversal best = {.resident = resident, .cycles = std::numeric_limits<double>::infinity()};
+  for (const Listing listing : {Listing::none, Listing::unfollowed, Listing::all}) {
+    if (only && listing != only) continue;
+    const bool lists_any = listing != Listing::none;
+    const bool lists_all = listing == Listing::all;
+    const double listed = (lists_any ? unfollowed.cycles : 0) + (lists_all ? followed.cycles : 0);
+    const double unasked = lists_all ? 0 : by_itself;
+    const double busy =
+        computing + (lists_any ? unfollowed.listing : 0) + (lists_all ? followed.listing : 0);
+    const double cycles =
+        overlap(busy,
+                overlap(competition * listed, unasked + streaming, costs_.shared_supply_share),
+                costs_.unhidden_share) +
+        costs_.followed_lag_share * std::min(busy, unasked) +
+        queueing * std::sqrt(unasked * streaming) + (lists_any ? 0 : unlisted) + apart;
+    if (!(cycles < best.cycles)) continue;
+    best.cycles = cycles;
+    best.listing = listing;
   }
-  return traversal;
+  for (const int operand : operands_) {
+    best.prefetched[operand] = (best.listing != Listing::none && unfollowed.has[operand]) ||
+                               (best.listing == Listing::all && followed.has[operand]);
+  }
+  return best;
 }
 
-Traversal BoxCosts::estimate(Box box) {
+Traversal BoxCosts::estimate(Box box, std::optional<Listing> only) {
   Traversal best = {.cycles = std::numeric_limits<double>::infinity()};
   const Counts counts = count_boxes(box);
   Shares shares;
@@ -282,16 +361,19 @@ Traversal BoxCosts::estimate(Box box) {
   if (kernel > tuning::kMostBoxCycles) return best;
 
   Sweeps sweeps;
+  const double crowded = crowding(shares);
   for (const int operand : operands_)
-    sweeps[operand] = sweep(operand, box, counts, shares[operand]);
+    sweeps[operand] = sweep(operand, box, counts, shares[operand], crowded);
   const Split split = split_among_threads(counts);
-  const double evictions = counts.full * eviction_cycles(shares);
   const bool output_must_stay = layout_.buffers_output() && counts.reduced() > 1;
   for (const int resident : {kOutput, 0, 1}) {
     if (resident != kOutput && (!is_pairwise_ || counts.absent[resident] == 1 || output_must_stay))
       continue;
-    const Traversal traversal =
-        traverse(resident, counts, sweeps, threads_ / split.parts, counts.full * kernel, evictions);
+    Traversal traversal =
+        traverse(resident, counts, sweeps, threads_ / split.parts, counts.full * kernel, only);
+    if (!(traversal.cycles < best.cycles)) continue;
+    const double passes = layout_.buffers_output() ? 1 : counts.reduced();
+    traversal.cycles += passes * contention_cycles(resident, box, threads_ / split.parts);
     if (traversal.cycles < best.cycles) best = traversal;
   }
   best.parts = static_cast<std::int64_t>(split.parts);
@@ -320,10 +402,10 @@ double BoxCosts::least_cycles() {
       traffic += fetch_cycles(operand, all, std::max(all_bytes_, layout_.cold_bytes[operand]));
     } else {
       (layout_.buffers_output() ? staging : traffic) +=
-          all.run_bytes / tuning::kStreamedOut.bytes_per_cycle;
+          all.run_bytes / costs_.streamed_out.bytes_per_cycle;
     }
   }
-  return (overlap(cycles, traffic, tuning::kUnhiddenShare) + staging) / threads_;
+  return (overlap(cycles, traffic, costs_.unhidden_share) + staging) / threads_;
 }
 
 }  // namespace einsmith::cpu

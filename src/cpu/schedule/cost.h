@@ -2,11 +2,19 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 
 #include "cpu/schedule/core_cost.h"
 #include "cpu/schedule/layout.h"
 
 namespace einsmith::cpu {
+
+/// The operands whose next share a table fetches, of those whose share changes from box to box.
+enum class Listing : std::uint8_t {
+  none,
+  unfollowed,  // those that the CPU's prefetchers do not follow
+  all,
+};
 
 /// How boxes follow each other, and what that is expected to take.
 struct Traversal {
@@ -18,6 +26,7 @@ struct Traversal {
   double cycles = 0;  // infinite if the box breaks a limit
   /// The operands whose next share is worth fetching while a box is computed.
   std::array<bool, kOperands> prefetched = {};
+  Listing listing = Listing::none;
 };
 
 /// The cost model, for the boxes of one layout.
@@ -28,10 +37,12 @@ class BoxCosts {
            bool may_split);
 
   /// The best traversal.
-  [[nodiscard]] Traversal estimate(Box box);
+  [[nodiscard]] Traversal estimate(Box box, std::optional<Listing> only = std::nullopt);
 
   /// No box does better than this.
   [[nodiscard]] double least_cycles();
+
+  [[nodiscard]] const Costs& table() const { return costs_; }
 
  private:
   struct Counts;
@@ -42,18 +53,23 @@ class BoxCosts {
   [[nodiscard]] Counts count_boxes(Box box) const;
   [[nodiscard]] bool is_allowed(Box box, const Counts& counts, const Shares& shares) const;
   [[nodiscard]] Split split_among_threads(const Counts& counts) const;
-  [[nodiscard]] Sweep sweep(int operand, Box box, const Counts& counts, const Share& share) const;
-  /// For all threads together. `computing` and `evictions` are for all boxes.
+  [[nodiscard]] Sweep sweep(int operand, Box box, const Counts& counts, const Share& share,
+                            double crowding) const;
+  /// For all threads together. `computing` is for all boxes.
   [[nodiscard]] Traversal traverse(int resident, const Counts& counts, const Sweeps& sweeps,
-                                   double threads, double computing, double evictions) const;
+                                   double threads, double computing,
+                                   std::optional<Listing> only) const;
+  [[nodiscard]] double farness(double working_bytes) const;
   [[nodiscard]] double fetch_cycles(int operand, const Share& share, double working_bytes) const;
   [[nodiscard]] double streaming_cycles(const Share& share) const;
   [[nodiscard]] bool hides_streaming() const;
-  [[nodiscard]] double eviction_cycles(const Shares& shares) const;
+  [[nodiscard]] double contention_cycles(int resident, Box box, double threads);
+  [[nodiscard]] double crowding(const Shares& shares) const;
 
   const Formula& formula_;
   const Layout& layout_;
   const Target& target_;
+  const Costs& costs_;
   int threads_;
   bool may_split_;
   int compute_bytes_;
@@ -63,6 +79,8 @@ class BoxCosts {
   double least_parts_ = 1;
   double all_bytes_ = 0;
   CoreCosts core_;
+  std::vector<int> order_;         // of the loops, as boxes take them
+  std::vector<std::int64_t> own_;  // room for the block that one thread covers
 };
 
 }  // namespace einsmith::cpu

@@ -46,10 +46,16 @@ class Footprints {
   [[nodiscard]] double total_bytes(int operand) const { return total_bytes_[operand]; }
   [[nodiscard]] int element_bytes(int operand) const { return element_bytes_[operand]; }
 
+  [[nodiscard]] bool is_whole(int operand, const Share& share) const {
+    return share.elements * element_bytes_[operand] >= total_bytes_[operand];
+  }
+
   /// The loop with the operand's smallest stride, or -1.
   [[nodiscard]] int innermost(int operand) const {
     return orders_[operand].empty() ? -1 : orders_[operand].front();
   }
+  /// That with the largest, of an operand that varies.
+  [[nodiscard]] int outermost(int operand) const { return orders_[operand].back(); }
 
  private:
   const std::vector<Loop>& loops_;

@@ -8,6 +8,7 @@
 
 #include "cpu/schedule/loop_tile.h"
 
+#include "cpu/costs.h"
 #include "cpu/tuning.h"
 
 namespace einsmith::cpu {
@@ -150,6 +151,20 @@ std::optional<Layout> register_layout(const Formula& formula, const std::vector<
   return layout;
 }
 
+/// Whether the output's rows are whole lines, whole vectors or (0) neither.
+int streamed_unit(const Problem& problem, const Target& target) {
+  const int bytes = problem.formula.element_bytes(kOutput);
+  if (problem.formula.lanes(target.vector_bytes) * bytes != target.vector_bytes) return 0;
+  for (const int unit : {tuning::kLineBytes, target.vector_bytes}) {
+    const bool fits = std::ranges::all_of(problem.loops, [&](const Loop& loop) {
+      const std::int64_t stride = loop.strides[kOutput];
+      return (stride == bytes ? stride * loop.extent : stride) % unit == 0;
+    });
+    if (fits) return unit;
+  }
+  return 0;
+}
+
 /// The ways of writing that are worth comparing.
 std::vector<Writing> list_writings(const Problem& problem, const Target& target) {
   const int bytes = problem.formula.element_bytes(kOutput);
@@ -157,20 +172,15 @@ std::vector<Writing> list_writings(const Problem& problem, const Target& target)
   // An output that the last cache can hold is better left there for whoever reads it next.
   const double size =
       std::max(elements_of(problem.loops, kOutput) * bytes, problem.cold_bytes[kOutput]);
-  if (size <= tuning::kL3Share * static_cast<double>(target.l3_bytes) ||
+  if (size <= target.costs->streamed_l3_share * static_cast<double>(target.l3_bytes) ||
       problem.formula.is_in_place || order.empty() ||
       problem.loops[order[0]].strides[kOutput] != bytes) {
     return {Writing::cached};
   }
-  const bool has_whole_lines = std::ranges::all_of(order, [&](int n) {
-    const Loop& loop = problem.loops[n];
-    return loop.strides[kOutput] * (n == order[0] ? loop.extent : 1) % tuning::kLineBytes == 0;
-  });
-  if (has_whole_lines &&
-      problem.formula.lanes(target.vector_bytes) * bytes == target.vector_bytes) {
-    return {Writing::cached, Writing::streamed};
-  }
-  return {Writing::cached, Writing::drained};
+  const int unit = streamed_unit(problem, target);
+  if (unit == tuning::kLineBytes) return {Writing::cached, Writing::streamed};
+  if (unit == 0) return {Writing::cached, Writing::drained};
+  return {Writing::cached, Writing::streamed, Writing::drained};
 }
 
 /// Lets a streamed output's boxes begin and end on lines.
@@ -201,7 +211,11 @@ void add_register_layouts(std::vector<Layout>& layouts, const Problem& problem, 
       layout->swapped = swapped;
       layout->writing = writing;
       layout->cold_bytes = problem.cold_bytes;
-      if (swapped) std::swap(layout->cold_bytes[0], layout->cold_bytes[1]);
+      layout->fetched = problem.fetched;
+      if (swapped) {
+        std::swap(layout->cold_bytes[0], layout->cold_bytes[1]);
+        std::swap(layout->fetched[0], layout->fetched[1]);
+      }
       set_grains(*layout, formula, target);
       align_grain(*layout, formula);
       layouts.push_back(*std::move(layout));
@@ -210,8 +224,15 @@ void add_register_layouts(std::vector<Layout>& layouts, const Problem& problem, 
 }
 
 Layout loop_layout(const Problem& problem, LoopTile tile) {
+  // A box's sum may be read as several streams.
+  const auto summed = std::ranges::find_if(tile.loops, &Loop::reduced);
+  if (std::ranges::count_if(tile.loops, &Loop::repeats) == 1 && summed != tile.loops.end()) {
+    summed->tile = std::lcm(summed->tile, summed->repeats() ? tuning::kFetchedStreams : 1);
+  }
   return {.cold_bytes = problem.cold_bytes,
+          .fetched = problem.fetched,
           .loops = std::move(tile.loops),
+          .guide = tile.guide,
           .term_cycles = tile.term_cycles,
           .output_cycles = tile.output_cycles};
 }
@@ -257,6 +278,14 @@ std::optional<Layout> aligned_layout(const Problem& problem, const Target& targe
   return layout;
 }
 
+bool writes_long_rows(const Layout& nest, const Formula& formula) {
+  const Loop& first = nest.loops.front();
+  const int bytes = formula.element_bytes(kOutput);
+  return first.strides[kOutput] == bytes && !nest.staged[kOutput] &&
+         first.tile * bytes >= 2 * tuning::kLineBytes &&
+         first.extent * bytes >= tuning::kLeastStreamedRowBytes;
+}
+
 /// Rows of a whole and even number of lines would compete for a part of the cache's sets.
 std::int64_t pad_row(std::int64_t bytes) {
   if (bytes <= 2 * tuning::kLineBytes) return bytes;
@@ -270,9 +299,11 @@ std::vector<Layout> list_layouts(const Problem& problem, const Target& target) {
   const bool suits_register_tiles =
       formula.is_pairwise() &&
       formula.combine.instructions() <= tuning::kMostTermInstructionsInTile;
-  std::vector<Layout> nests = {loop_layout(problem, tile_loops(formula, problem.loops, target))};
-  if (formula.reduction && !formula.is_plain(kOutput)) {
-    nests.push_back(nests.front());
+  std::vector<Layout> nests;
+  for (LoopTile& tile : list_loop_tiles(formula, problem.loops, target)) {
+    nests.push_back(loop_layout(problem, std::move(tile)));
+    if (!formula.reduction || formula.is_plain(kOutput)) continue;
+    nests.push_back(nests.back());
     nests.back().staged[kOutput] = true;
   }
   if (!formula.reduction && !suits_register_tiles) {
@@ -285,13 +316,18 @@ std::vector<Layout> list_layouts(const Problem& problem, const Target& target) {
   }
 
   std::vector<Layout> layouts;
+  const int unit = streamed_unit(problem, target);
   for (const Writing writing : list_writings(problem, target)) {
+    // Only a kernel that writes along rows fills a line before the CPU sends its first half away.
+    const bool splits_lines = writing == Writing::streamed && unit < tuning::kLineBytes;
     for (Layout nest : nests) {
+      if (splits_lines && !writes_long_rows(nest, formula)) continue;
       nest.writing = writing;
+      nest.streamed_unit = unit;
       align_grain(nest, formula);
       layouts.push_back(std::move(nest));
     }
-    if (!suits_register_tiles) continue;
+    if (!suits_register_tiles || splits_lines) continue;
     for (const bool swapped : {false, true})
       add_register_layouts(layouts, problem, swapped, writing, target);
   }
@@ -299,8 +335,13 @@ std::vector<Layout> list_layouts(const Problem& problem, const Target& target) {
 }
 
 RegisterTiler tiler_for(const Layout& layout, const Formula& formula, const Target& target) {
+  const auto aliases = [&](int operand) {
+    return !layout.staged[operand] && layout.columns_end < layout.rows_end &&
+           layout.loops[layout.columns_end].strides[operand] % (2 * tuning::kAliasingBytes) == 0;
+  };
   return {formula, target, layout.strategy == Strategy::lanes,
-          layout.writing == Writing::streamed && !layout.staged[kOutput]};
+          layout.writing == Writing::streamed && !layout.staged[kOutput],
+          aliases(0) || aliases(kOutput)};
 }
 
 BufferShape shape_buffer(const Layout& layout, std::span<const std::int64_t> box, int operand,

@@ -9,13 +9,14 @@
 #include "cpu/schedule/problem.h"
 #include "cpu/schedule/register_tile.h"
 #include "cpu/target.h"
+#include "cpu/tuning.h"
 
 namespace einsmith::cpu {
 
 /// How the output gets to memory.
 enum class Writing : std::uint8_t {
   cached,    // by ordinary stores
-  streamed,  // past the caches by the kernel that stores last, if the output starts on a line
+  streamed,  // past the caches by the kernel that stores last, if the output is aligned
   drained,   // past the caches from a buffer of its own, box by box
 };
 
@@ -26,7 +27,9 @@ struct Layout {
   bool swapped = false;  // whether the problem's inputs are exchanged, here and in `loops`
   std::array<bool, kOperands> staged = {};
   Writing writing = Writing::cached;
-  std::array<double, kOperands> cold_bytes = {};  // the problem's
+  int streamed_unit = tuning::kLineBytes;         // the bytes that streamed rows begin and end on
+  std::array<double, kOperands> cold_bytes = {};  // the problem's, as are these
+  std::array<planner::Portion, kOperands> fetched = {};
 
   /// In the kernel's order. Boxes are best cut at multiples of each loop's `tile`.
   std::vector<Loop> loops;
@@ -36,7 +39,8 @@ struct Layout {
   int columns_end = 0;
   int rows_end = 0;
 
-  // A plain loop nest's estimate, as in `LoopTile`.
+  // For a plain loop nest, as in `LoopTile`.
+  int guide = kOutput;
   double term_cycles = 0;
   double output_cycles = 0;
 

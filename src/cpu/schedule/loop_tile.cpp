@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "core/dtype_traits.h"
+#include "cpu/costs.h"
 #include "cpu/schedule/problem.h"
 #include "cpu/tuning.h"
 
@@ -84,11 +85,21 @@ class Tiler {
     return std::min(most_vectors_, (target_.vector_registers * 5 / 8 - spare) / registers_per_sum_);
   }
 
+  /// Whether an input's rows along this loop all fall in one set of the first cache.
+  [[nodiscard]] bool aliases(const Loop& loop) const {
+    return std::ranges::any_of(inputs_, [&](int input) {
+      const std::int64_t stride = loop.strides[input];
+      return stride != 0 && stride % (target_.l1_bytes / tuning::kCacheWays) == 0;
+    });
+  }
+
   /// Grows a loop's tile towards `wanted`, as far as the budgets allow.
   void grow(int n, std::int64_t wanted) {
     Loop& loop = loops_[n];
     int most = most_vectors_ * loop.tile / vectors(true);
     if (!loop.reduced) most = std::min(most, most_kept_vectors() * loop.tile / vectors(false));
+    if (!loop.reduced && aliases(loop) && run_is_reduced())
+      most = std::min(most, tuning::kMostAliasedRows);
     const auto tile = static_cast<int>(std::min<std::int64_t>({wanted, loop.extent, most}));
     if (tile <= loop.tile) return;
     loop.tile = tile;
@@ -265,7 +276,7 @@ class Tiler {
       moves += vector_cycles(input) / uses;
     }
     double arithmetic = std::max(tuning::kMultiplyAddCycles * registers_per_sum_,
-                                 tuning::kInstructionCycles * instructions_);
+                                 target_.costs->instruction_cycles * instructions_);
     if (terms() > tuning::kShortSum && !run_is_reduced()) {
       arithmetic = std::max(arithmetic, tuning::kMultiplyAddLatency / vectors(false));
     }
@@ -279,10 +290,10 @@ class Tiler {
       filled = static_cast<double>(inner) * static_cast<double>(last.extent) / used;
     }
 
-    LoopTile result;
+    LoopTile result = {.guide = guide_};
     result.term_cycles = (std::max(moves, arithmetic) + 1.0 / vectors(true)) / filled;
-    const double start = terms() > tuning::kShortSum ? tuning::kTileCycles : 1;
-    const double writing = formula_.write.instructions() * tuning::kInstructionCycles;
+    const double start = terms() > tuning::kShortSum ? tuning::kStartSumsCycles : 1;
+    const double writing = formula_.write.instructions() * target_.costs->instruction_cycles;
     if (run_is_reduced()) {
       result.output_cycles = tuning::kLaneReductionCycles + (start + writing) / vectors(false);
     } else {
@@ -319,22 +330,38 @@ class Tiler {
 
 }  // namespace
 
-LoopTile tile_loops(const Formula& formula, const std::vector<Loop>& loops, const Target& target) {
-  const double terms = terms_of(loops);
-  const auto cycles = [&](const LoopTile& tile) {
+std::vector<LoopTile> list_loop_tiles(const Formula& formula, const std::vector<Loop>& loops,
+                                      const Target& target) {
+  const auto cycles = [terms = terms_of(loops)](const LoopTile& tile) {
     return terms * tile.term_cycles + tile.output_cycles;
   };
-
-  LoopTile best = Tiler(formula, loops, target, kOutput).build();
+  std::vector<LoopTile> tiles;
+  tiles.push_back(Tiler(formula, loops, target, kOutput).build());
   // Without a reduction, stores are never rarer than loads.
+  if (!formula.reduction) return tiles;
   for (const int guide : formula.hosted_by(Input::kCombined)) {
-    if (!formula.reduction) break;
     if (formula.inputs[guide].is_constant) continue;
-    LoopTile other = Tiler(formula, loops, target, guide).build();
-    const bool reorders = other.lane_loops > 0 && other.loops[0].reduced;
-    if (cycles(other) < cycles(best) && !(reorders && formula.keeps_order)) best = std::move(other);
+    LoopTile tile = Tiler(formula, loops, target, guide).build();
+    if (tile.lane_loops == 0 || (tile.loops[0].reduced && formula.keeps_order)) continue;
+    const auto same = std::ranges::find_if(tiles, [&](const LoopTile& other) {
+      return other.loops[0].strides == tile.loops[0].strides;
+    });
+    if (same == tiles.end()) {
+      tiles.push_back(std::move(tile));
+    } else if (cycles(tile) < cycles(*same)) {
+      *same = std::move(tile);
+    }
   }
-  return best;
+  std::iter_swap(tiles.begin(), std::ranges::min_element(tiles, {}, cycles));
+  const double most = tuning::kDearerTileFactor * cycles(tiles.front());
+  std::erase_if(tiles, [&](const LoopTile& tile) { return cycles(tile) > most; });
+  return tiles;
+}
+
+LoopTile tile_loops(const Formula& formula, const std::vector<Loop>& loops, const Target& target,
+                    std::optional<int> guide) {
+  if (guide) return Tiler(formula, loops, target, *guide).build();
+  return std::move(list_loop_tiles(formula, loops, target).front());
 }
 
 }  // namespace einsmith::cpu

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "cpu/kernels/nest.h"
@@ -11,12 +12,20 @@ namespace einsmith::cpu {
 struct LoopTile {
   std::vector<Loop> loops;
   int lane_loops = 0;
+  int guide = kOutput;       // the operand whose memory the lanes follow
   double term_cycles = 0;    // for each point of the loops, with all data in the first cache
   double output_cycles = 0;  // for each element stored
 };
 
-/// Lets the lanes follow whichever operand's memory makes for the cheapest kernel, and unrolls
-/// along the others' so that they too are read by whole vectors. `loops` must be merged.
-LoopTile tile_loops(const Formula& formula, const std::vector<Loop>& loops, const Target& target);
+/// Lets the lanes follow the guide's memory, or without one whichever operand's makes for the
+/// cheapest kernel, and unrolls along the others' so that they too are read by whole vectors.
+/// `loops` must be merged.
+LoopTile tile_loops(const Formula& formula, const std::vector<Loop>& loops, const Target& target,
+                    std::optional<int> guide = std::nullopt);
+
+/// The cheapest first, and then those with other loops in the lanes that may suit the caches
+/// better.
+std::vector<LoopTile> list_loop_tiles(const Formula& formula, const std::vector<Loop>& loops,
+                                      const Target& target);
 
 }  // namespace einsmith::cpu

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cstdlib>
 #include <limits>
+#include <utility>
 
+#include "cpu/costs.h"
 #include "cpu/tuning.h"
 
 namespace einsmith::cpu {
@@ -46,26 +48,45 @@ std::vector<std::int32_t> lines_of(const Schedule& schedule, int operand, int el
   return lines;
 }
 
+/// Deals the lines out as several streams that advance together, which memory serves faster.
+void braid(std::vector<std::int32_t>& lines, std::int64_t most_streams) {
+  const std::int64_t count = std::ssize(lines);
+  const std::int64_t streams =
+      std::min<std::int64_t>(most_streams, count / tuning::kLeastStreamLines);
+  if (streams < 2) return;
+  const std::int64_t length = divide_up(count, streams);
+  std::vector<std::int32_t> braided;
+  braided.reserve(count);
+  for (std::int64_t first = 0; first < length; ++first) {
+    for (std::int64_t n = first; n < count; n += length) braided.push_back(lines[n]);
+  }
+  lines = std::move(braided);
+}
+
 }  // namespace
 
-PrefetchTable plan_prefetches(const Schedule& schedule, const Formula& formula,
-                              const Target& target, const Nest& compute) {
+PrefetchTable plan_prefetches(const Schedule& schedule, const Formula& formula, const Nest& compute,
+                              bool has_next_box) {
   PrefetchTable table;
 
   std::array<std::vector<std::int32_t>, kOperands> lines;
-  double all_bytes = 0;
-  for (const int operand : formula.operands()) {
-    all_bytes +=
-        std::max(schedule.layout.cold_bytes[operand],
-                 elements_of(schedule.layout.loops, operand) * formula.element_bytes(operand));
-  }
-  if (all_bytes <= static_cast<double>(target.l2_bytes) * schedule.threads) return table;
-
   std::int64_t all_lines = 0;
-  for (int operand = 0; operand < kOperands; ++operand) {
-    if (!schedule.traversal.prefetched[operand] || !formula.has(operand)) continue;
-    lines[operand] = lines_of(schedule, operand, formula.element_bytes(operand));
-    all_lines += std::ssize(lines[operand]);
+  for (const int operand : formula.operands()) {
+    const planner::Portion& portion = schedule.layout.fetched[operand];
+    if (portion.is_empty() && !(schedule.traversal.prefetched[operand] && has_next_box)) continue;
+    std::vector<std::int32_t>& own = lines[operand];
+    own = lines_of(schedule, operand, formula.element_bytes(operand));
+    if (!portion.is_empty()) {
+      const auto line_at = [count = static_cast<float>(own.size())](float share) {
+        return static_cast<std::ptrdiff_t>(share * count);
+      };
+      own.resize(line_at(portion.end));
+      own.erase(own.begin(), own.begin() + line_at(portion.begin));
+    }
+    all_lines += std::ssize(own);
+  }
+  for (std::vector<std::int32_t>& own : lines) {
+    if (!own.empty()) braid(own, divide_up(tuning::kFetchedStreams * std::ssize(own), all_lines));
   }
   table.prefetching.in_bodies = all_lines > tuning::kMostPrefetchesInTile * compute.count(false) &&
                                 compute.count(true) <= tuning::kMostPrefetchEntries;
@@ -114,6 +135,28 @@ void fetch_riders_ahead(Nest& compute, const Layout& layout, const Target& targe
       compute.formula.inputs[rider].ahead_bytes = tuning::kRiderAheadBytes;
     }
   }
+}
+
+void fetch_terms_ahead(Nest& compute, const Target& target) {
+  const std::vector<int> summed = compute.nesting(true);
+  if (summed.empty() || compute.lane_loops != 1 || compute.loops[0].reduced) return;
+  for (const int input : {0, 1}) {
+    const int bytes = compute.formula.element_bytes(input);
+    int uses = 1;
+    for (const Loop& loop : compute.loops) uses *= loop.strides[input] == 0 ? loop.tile : 1;
+    if (compute.loops[0].strides[input] != bytes || uses < tuning::kLeastUsesAhead ||
+        elements_of(compute.loops, input) * bytes < static_cast<double>(target.l1_bytes)) {
+      continue;
+    }
+    const Loop& loop = compute.loops[summed.front()];
+    compute.formula.inputs[input].ahead_bytes = target.costs->terms_ahead * loop.strides[input];
+  }
+}
+
+void announce_stores(Nest& nest, const Target& target) {
+  const double bytes = elements_of(nest.loops, kOutput) * nest.formula.element_bytes(kOutput);
+  nest.announces_stores = target.costs->stores_miss_in_turn && !nest.prefetches_output &&
+                          2 * bytes > static_cast<double>(target.l1_bytes);
 }
 
 }  // namespace einsmith::cpu

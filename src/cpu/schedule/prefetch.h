@@ -16,13 +16,20 @@ struct PrefetchTable {
   std::vector<std::int32_t> entries;  // for each turn, each operand's offsets
 };
 
-/// An empty table where the data is in cache already, or a table would be too large.
-PrefetchTable plan_prefetches(const Schedule& schedule, const Formula& formula,
-                              const Target& target, const Nest& compute);
+/// For an input with a fetched portion, it lists that much of the same box in the next tile. An
+/// empty table where the data is in cache already, or a table would be too large.
+PrefetchTable plan_prefetches(const Schedule& schedule, const Formula& formula, const Nest& compute,
+                              bool has_next_box);
 
 /// A register tile reads the output's riders in bursts, which the CPU's prefetchers do not foresee.
 /// Where no table covers one that lies far away, this lets each tile ask for later ones in its
 /// rows.
 void fetch_riders_ahead(Nest& compute, const Layout& layout, const Target& target);
+
+/// Lets a register tile ask for the vectors of later terms, where they come from the second cache.
+void fetch_terms_ahead(Nest& compute, const Target& target);
+
+/// Lets stores that will miss the first cache ask for their lines, on a CPU that gains by it.
+void announce_stores(Nest& nest, const Target& target);
 
 }  // namespace einsmith::cpu

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <numeric>
+#include <utility>
 
 #include "core/message.h"
 
@@ -37,8 +38,7 @@ Accesses list_operands(const planner::Step& step, Formula& formula) {
       core::fail(ErrorCode::unsupported, "a step reads more than ", kOutput, " arrays");
     }
     accesses[formula.inputs.size()] = &access;
-    formula.inputs.push_back(
-        {access.dtype, {}, host, access.is_position, false, access.ahead_bytes});
+    formula.inputs.push_back({access.dtype, {}, host, access.is_position});
     if (host == Input::kCombined) formula.inputs.back().read = access.expression;
   };
   for (const planner::Access& input : step.inputs) add(input, Input::kCombined);
@@ -127,7 +127,10 @@ Problem simplify(const planner::Step& step) {
   }
   merge_loops(problem.loops);
 
-  for (const int operand : operands) problem.cold_bytes[operand] = accesses[operand]->cold_bytes;
+  for (const int operand : operands) {
+    problem.cold_bytes[operand] = accesses[operand]->cold_bytes;
+    problem.fetched[operand] = accesses[operand]->fetched;
+  }
   for (const int input : formula.read_inputs()) {
     formula.inputs[input].is_constant = elements_of(problem.loops, input) == 1;
   }
@@ -170,6 +173,17 @@ std::vector<int> memory_order(const std::vector<Loop>& loops, int operand) {
   }
   std::ranges::sort(order, {},
                     [&](int n) { return std::pair(std::abs(loops[n].strides[operand]), n); });
+  return order;
+}
+
+std::vector<int> traversal_order(const std::vector<Loop>& loops) {
+  const auto rank = [&](int n) {
+    const Loop& loop = loops[n];
+    return loop.reduced ? 0 : loop.strides[1] == 0 ? 1 : loop.strides[0] == 0 ? 0 : 2;
+  };
+  std::vector<int> order(loops.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](int n) { return std::pair(rank(n), n); });
   return order;
 }
 

@@ -17,6 +17,7 @@ struct Problem {
   std::vector<Loop> loops;
   Offsets origin = {};  // where to start, since loops that ran backwards now run forwards
   std::array<double, kOperands> cold_bytes = {};  // as in `planner::Access`
+  std::array<planner::Portion, kOperands> fetched = {};
   bool is_empty = false;
 };
 
@@ -29,6 +30,10 @@ std::vector<int> merge_loops(std::vector<Loop>& loops, bool keeps_order = false)
 
 /// The indices of the loops in which an operand varies, from the smallest stride up.
 std::vector<int> memory_order(const std::vector<Loop>& loops, int operand);
+
+/// The indices of the loops in the order that boxes take them, the fastest first. Those along which
+/// an input is reused come first, so that it is still in cache.
+std::vector<int> traversal_order(const std::vector<Loop>& loops);
 
 /// How many distinct indices an operand has.
 double elements_of(const std::vector<Loop>& loops, int operand);

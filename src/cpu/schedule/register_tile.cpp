@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "core/dtype_traits.h"
+#include "cpu/costs.h"
 #include "cpu/schedule/problem.h"
 #include "cpu/tuning.h"
 
@@ -35,21 +36,23 @@ int even_tile(std::int64_t extent, int most) {
 }  // namespace
 
 RegisterTiler::RegisterTiler(const Formula& formula, const Target& target, bool both_in_lanes,
-                             bool whole_lines)
-    : lanes_(formula.lanes(target.vector_bytes)),
+                             bool whole_lines, bool rows_alias)
+    : costs_(*target.costs),
+      lanes_(formula.lanes(target.vector_bytes)),
       widest_(target.tile_vectors),
       narrowest_(whole_lines ? tuning::kLineBytes / target.vector_bytes : 1),
+      most_rows_(rows_alias ? tuning::kCacheWays : kMostRows),
       registers_(target.vector_registers - 1),
       parts_(formula.is_multiply_add() && core::is_complex(formula.compute_type()) ? 2 : 1),
       sum_cycles_(parts_ * tuning::kMultiplyAddCycles),
-      load_cycles_(formula.is_multiply_add() ? 0 : tuning::kInstructionCycles),
+      load_cycles_(formula.is_multiply_add() ? 0 : costs_.instruction_cycles),
       both_in_lanes_(both_in_lanes) {
   if (parts_ == 2) registers_ -= 1;
   if (both_in_lanes) registers_ -= parts_ == 2 ? 3 * narrowest_ - 2 : narrowest_ - 1;
   if (!formula.is_multiply_add()) {
     const bool is_real = core::is_float(formula.compute_type());
     registers_ -= is_real ? tuning::kFloatTemporaries : tuning::kIntegerTemporaries;
-    sum_cycles_ = formula.combining_instructions() * tuning::kInstructionCycles;
+    sum_cycles_ = formula.combining_instructions() * costs_.instruction_cycles;
     if (!is_real || !formula.reduction)
       sum_cycles_ = std::max(sum_cycles_, tuning::kIntegerTermCycles);
   }
@@ -77,13 +80,13 @@ void RegisterTiler::measure(const Plane& plane, RegisterTile& tile) const {
     for (const Piece& height : down) {
       const double count = width.count * height.count * repeats;
       const double sums = width.size * height.size;
-      const double loads = (width.size + height.size * parts_) * tuning::kSustainedLoadCycles;
+      const double loads = (width.size + height.size * parts_) * costs_.sustained_load_cycles;
 
       tile.term_cycles +=
           count * (std::max({sums * sum_cycles_ + (width.size + height.size) * load_cycles_, loads,
                              tuning::kMultiplyAddLatency + 0.3}) +
-                   width.size * tuning::kHiddenVectorCycles +
-                   height.size * parts_ * tuning::kHiddenScalarCycles);
+                   width.size * costs_.hidden_vector_cycles +
+                   height.size * parts_ * costs_.hidden_scalar_cycles);
       tile.tiles += count;
       tile.sums += count * sums;
     }
@@ -95,7 +98,8 @@ RegisterTile RegisterTiler::choose(const Plane& plane) const {
   RegisterTile best;
   const auto consider = [&](int vectors, int columns) {
     const int width = vectors * columns;
-    const int most = std::min(kMostRows, (registers_ - width) / (width * parts_));
+    const int most = std::min(width < 3 ? most_rows_ : std::min(most_rows_, tuning::kCacheWays),
+                              (registers_ - width) / (width * parts_));
     if (most < 1) return;
     RegisterTile tile = {vectors, columns, even_tile(plane.rows, most)};
     if (tile.rows == plane.rows) tile.outer_rows = even_tile(plane.outer_rows, most / tile.rows);

@@ -33,17 +33,21 @@ struct RegisterTile {
 class RegisterTiler {
  public:
   /// `both_in_lanes` says whether input 0 varies along the run too. With `whole_lines`, a tile's
-  /// run is a multiple of a cache line.
-  RegisterTiler(const Formula& formula, const Target& target, bool both_in_lanes, bool whole_lines);
+  /// run is a multiple of a cache line. `rows_alias` says that rows meet in a few sets of the
+  /// cache.
+  RegisterTiler(const Formula& formula, const Target& target, bool both_in_lanes, bool whole_lines,
+                bool rows_alias);
 
   [[nodiscard]] RegisterTile choose(const Plane& plane) const;
 
  private:
   void measure(const Plane& plane, RegisterTile& tile) const;
 
+  const Costs& costs_;
   int lanes_;
   int widest_;
   int narrowest_;
+  int most_rows_;
   int registers_;  // for sums and input 1
   int parts_;      // registers for each sum
   double sum_cycles_;

@@ -6,6 +6,7 @@
 #include <tuple>
 #include <utility>
 
+#include "cpu/costs.h"
 #include "cpu/schedule/box_search.h"
 #include "cpu/tuning.h"
 
@@ -15,11 +16,17 @@ namespace {
 // A search may take about a twentieth of one call, within these bounds.
 constexpr double kCyclesPerEstimate = 20'000;
 constexpr double kFewestEstimates = 40;
-constexpr double kMostEstimates = 500;
+constexpr double kMostEstimates = 1200;
 constexpr double kMostRoughEstimates = 100;
 constexpr double kGrowingShare = 0.7;  // the rest go to refining
-// The cost model is seldom further off than this.
-constexpr double kRivalMargin = 2;
+// The cost model is seldom further off than the first, and hardly ever than the second.
+constexpr double kRivalMargin = 1.5;
+constexpr double kHopelessFactor = 4;
+
+int largest_operand_of(const std::vector<Loop>& loops) {
+  const int input = largest_input_of(loops);
+  return elements_of(loops, kOutput) > elements_of(loops, input) ? kOutput : input;
+}
 
 int useful_threads(const Problem& problem, const Target& target, int most) {
   const Formula& formula = problem.formula;
@@ -28,7 +35,7 @@ int useful_threads(const Problem& problem, const Target& target, int most) {
                   tuning::kMultiplyAddCycles / formula.lanes(target.vector_bytes);
   for (const int operand : formula.operands()) {
     cycles += elements_of(problem.loops, operand) * formula.element_bytes(operand) /
-              tuning::kFromL3.bytes_per_cycle;
+              target.costs->from_l3.bytes_per_cycle;
   }
   return static_cast<int>(std::clamp(cycles / tuning::kCyclesPerThread, 1.0, 1.0 * most));
 }
@@ -89,6 +96,11 @@ std::vector<Schedule> rank_schedules(const Problem& problem, const Target& targe
                         static_cast<double>(target.l2_bytes), threads);
     }
     if (is_aligned) search.try_long_rows(layout, problem.formula);
+    if (const int largest = largest_operand_of(layout.loops);
+        !layout.staged[largest] && problem.formula.has(largest)) {
+      search.try_streams(largest,
+                         (layout.swapped ? swapped : problem.formula).element_bytes(largest));
+    }
     least = std::min(least, search.best().cycles);
     searches.emplace_back(std::move(search), candidate.index);
   }
@@ -117,22 +129,34 @@ Schedule choose_schedule(const Problem& problem, const Target& target,
 
 std::vector<Schedule> list_rivals(const Problem& problem, const Target& target,
                                   const Schedule& chosen) {
-  std::vector<Schedule> ranked = rank_schedules(problem, target, {chosen.threads}, kRivalMargin);
-  std::erase_if(ranked, [&](const Schedule& other) {
-    const auto key = [](const Schedule& one) {
-      const Layout& layout = one.layout;
-      return std::tie(layout.strategy, layout.swapped, layout.staged, layout.writing, one.box);
-    };
-    return key(other) == key(chosen);
-  });
-  std::vector<Strategy> seen = {chosen.layout.strategy};
-  auto front = ranked.begin();
-  for (auto other = ranked.begin(); other != ranked.end(); ++other) {
-    if (std::ranges::find(seen, other->layout.strategy) != seen.end()) continue;
-    seen.push_back(other->layout.strategy);
-    std::rotate(front++, other, other + 1);
+  const auto key = [](const Schedule& one) {
+    const Layout& layout = one.layout;
+    return std::tie(layout.strategy, layout.swapped, layout.staged, layout.writing, layout.guide,
+                    one.box, one.traversal.prefetched);
+  };
+  std::vector<Schedule> rivals;
+  const auto add = [&](Schedule rival) {
+    const auto is_same = [&](const Schedule& other) { return key(other) == key(rival); };
+    if (is_same(chosen) || std::ranges::any_of(rivals, is_same) ||
+        !(rival.traversal.cycles <= kHopelessFactor * chosen.traversal.cycles)) {
+      return;
+    }
+    rivals.push_back(std::move(rival));
+  };
+  for (const Strategy strategy :
+       {Strategy::packed, Strategy::in_place, Strategy::lanes, Strategy::loops}) {
+    if (strategy != chosen.layout.strategy)
+      add(choose_schedule(problem, target, {chosen.threads, strategy}));
   }
-  return ranked;
+  const Formula formula = chosen.layout.swapped ? problem.formula.swapped() : problem.formula;
+  BoxCosts costs(formula, chosen.layout, target, chosen.threads, true);
+  for (const Listing listing : {Listing::none, Listing::all}) {
+    add({chosen.layout, chosen.box, costs.estimate(chosen.box, listing), chosen.threads});
+  }
+  for (Schedule& other : rank_schedules(problem, target, {chosen.threads}, kRivalMargin)) {
+    add(std::move(other));
+  }
+  return rivals;
 }
 
 }  // namespace einsmith::cpu

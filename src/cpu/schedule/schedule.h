@@ -28,8 +28,8 @@ struct ScheduleOptions {
 Schedule choose_schedule(const Problem& problem, const Target& target,
                          const ScheduleOptions& options);
 
-/// Other schedules that are worth timing against the chosen one, the most promising first: the best
-/// of each strategy, and then of other layouts.
+/// Other schedules that are worth timing against the chosen one, the most telling first: the best
+/// of each strategy, the same with other prefetching, and the best of other layouts.
 std::vector<Schedule> list_rivals(const Problem& problem, const Target& target,
                                   const Schedule& chosen);
 

@@ -19,8 +19,8 @@ Nest scalar_nest(const Problem& problem) {
 
 double scalar_cycles(const Problem& problem) {
   const Formula& formula = problem.formula;
-  const double term = formula.term_instructions() * tuning::kInstructionCycles;
-  const double write = formula.write.instructions() * tuning::kInstructionCycles;
+  const double term = formula.term_instructions() * tuning::kScalarInstructionCycles;
+  const double write = formula.write.instructions() * tuning::kScalarInstructionCycles;
   return points_of(problem.loops) * std::max(term, tuning::kScalarTermCycles) +
          elements_of(problem.loops, kOutput) * write;
 }
@@ -32,7 +32,7 @@ class SmallStep final : public planner::CompiledStep {
         target_(target),
         shared_(scalar_nest(problem_), target),
         calls_left_(static_cast<int>(tuning::kCompileCycles /
-                                     (scalar_cycles(problem_) + tuning::kBoxCycles))) {}
+                                     (scalar_cycles(problem_) + tuning::kCallCycles))) {}
   ~SmallStep() override { delete own_.load(); }
   SmallStep(const SmallStep&) = delete;
   SmallStep& operator=(const SmallStep&) = delete;

@@ -42,8 +42,8 @@ class SplitStep final : public planner::CompiledStep {
 }  // namespace
 
 std::unique_ptr<const planner::CompiledStep> compile_schedule(const Problem& problem,
-                                                           Schedule schedule,
-                                                           const Target& target) {
+                                                              Schedule schedule,
+                                                              const Target& target) {
   if (schedule.traversal.parts == 1) {
     return std::make_unique<BoxedStep>(problem.formula, problem.origin, schedule, 0, target);
   }

@@ -22,6 +22,11 @@ bool host_runs_avx512() {
          __builtin_cpu_supports("avx512vl");
 }
 
+bool host_is_intel() {
+  __builtin_cpu_init();
+  return __builtin_cpu_is("intel");
+}
+
 std::shared_ptr<const Kernel> compile(ir::Function function) {
   auto kernel = make_executable(lower(fold_loads(function)));
   return kernel != nullptr ? kernel : portable::compile(std::move(function));

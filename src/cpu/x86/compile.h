@@ -12,6 +12,8 @@ namespace einsmith::cpu::x86 {
 bool host_runs_avx2();
 bool host_runs_avx512();
 
+bool host_is_intel();
+
 /// AVX2 and FMA for vectors of 32 bytes; AVX-512 F, BW, DQ and VL for vectors of 64. If the host
 /// refuses executable memory, the kernel is interpreted.
 std::shared_ptr<const Kernel> compile(ir::Function function);

@@ -28,7 +28,7 @@ class Sharing {
       if (numbers[head] >= 0) continue;
       numbers[head] = static_cast<IndexId>(indices.size());
       core::Index& index = indices.emplace_back(values_.indices()[loops_[loop].index]);
-      if (index.name.empty()) index.name = "i";
+      if (index.name.empty()) index.name += 'i';
       const auto is_taken = [&](int step) { return taken.contains({step, index.name}); };
       while (std::ranges::any_of(loops_[head].steps, is_taken)) index.name += '\'';
       for (const int step : loops_[head].steps) taken.emplace(step, index.name);

@@ -116,12 +116,14 @@ TEST(Fusion, NormsReadTheirInputFromMemoryOnce) {
                            plan_for(kLayerNorm, {{"x", {24576, 768}}, {"g", {768}}})}) {
     EXPECT_TRUE(is_one_group(plan)) << ::testing::PrintToString(formulas(plan));
     EXPECT_LE(plan.workspace_bytes, kAllL2Bytes);
+    double passes = 0;
     for (const PlannedStep& planned : plan.steps) {
-      const bool reads_cold = std::ranges::any_of(
-          planned.step.inputs, [](const Access& input) { return input.cold_bytes > 0; });
-      EXPECT_EQ(reads_cold, &planned == &plan.steps.front());
+      for (const Access& input : planned.step.inputs) {
+        passes += (input.cold_bytes > 0 ? 1 : 0) + input.fetched.end - input.fetched.begin;
+      }
       EXPECT_EQ(planned.step.output.cold_bytes > 0, &planned == &plan.steps.back());
     }
+    EXPECT_NEAR(passes, 1, 1e-6);
   }
 }
 

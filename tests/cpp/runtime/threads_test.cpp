@@ -17,6 +17,7 @@
 #include "runtime/interrupt.h"
 #include "runtime/lru_cache.h"
 #include "runtime/memory.h"
+#include "runtime/tasks.h"
 #include "runtime/team.h"
 #include "runtime/thread_count.h"
 
@@ -46,9 +47,10 @@ void wait_until_stopped(Member& member) {
 
 bool does_each_task_once(int threads, int tasks) {
   std::vector<int> runs(tasks);
-  std::atomic<int> next = 0;
+  Tasks shared(tasks, 1, threads);
   run_team(threads, [&](Member& /*member*/) {
-    for (int task = next++; task < tasks; task = next++) ++runs[task];
+    Tasks::Taker taker(shared);
+    while (const auto task = taker.take()) ++runs[*task];
   });
   return runs == std::vector(tasks, 1);
 }
@@ -59,6 +61,17 @@ TEST_F(Team, HasAsManyMembersAsAskedFor) {
     run_together(threads, [&](Member& /*member*/) { ++members; });
     EXPECT_EQ(members, threads);
   }
+}
+
+TEST(Tasks, GoByRunsAndAllToALoneThread) {
+  Tasks tasks(3, 2, 2);
+  Tasks::Taker first(tasks);
+  Tasks::Taker second(tasks);
+  EXPECT_EQ(first.take(), 0);
+  EXPECT_EQ(second.take(), 4);
+  for (const int task : {5, 1, 2, 3}) EXPECT_EQ(second.take(), task);
+  EXPECT_EQ(second.take(), std::nullopt);
+  EXPECT_EQ(first.take(), std::nullopt);
 }
 
 TEST_F(Team, ServesManyCallersAtOnce) {

@@ -74,7 +74,8 @@ INSTANTIATE_TEST_SUITE_P(Code, Products,
 
 TEST(Avx512Code, MasksItsEdges) {
   for (const DType dtype : {DType::f32, DType::f64, DType::c64, DType::c128}) {
-    const planner::Step step = dense_step("ik,kj->ij", {{'i', 20}, {'j', 47}, {'k', 30}}, dtype);
+    // Small enough for one box, whose kernel has the edge.
+    const planner::Step step = dense_step("ik,kj->ij", {{'i', 7}, {'j', 47}, {'k', 10}}, dtype);
     const Listing code = listings_of(step, "avx512", Strategy::in_place).front();
     const auto masked = [&](bool is_store) {
       return std::ranges::any_of(code, [&](const MachineInstruction& instruction) {

@@ -35,7 +35,8 @@ void compare_with_plain_loops(const cpu::Target& real_target,
     if (seed % 5 < 4) forced = static_cast<Strategy>(seed % 5);
     const int threads = seed % 4 == 0 ? 1 : seed % 7 == 0 ? 64 : 3;
     const planner::Step step = make_step(seed, seed % 11 == 0 ? 400'000 : 20'000);
-    const auto compiled = cpu::Backend(target, threads, forced).compile(step);
+    const auto compiled =
+        cpu::Backend(target, threads, forced, seed % 13 < 4 ? seed % 13 : 0).compile(step);
     ASSERT_EQ(find_difference(step, *compiled), "") << "seed " << seed;
 
     // This gives a small step its own code.

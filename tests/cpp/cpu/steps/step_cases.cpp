@@ -262,7 +262,7 @@ Step random_fused_step(std::uint64_t seed, std::int64_t most_points) {
     step.is_in_place = true;
   }
   if (dice.one_in(4)) step.output.cold_bytes = step.inputs[0].cold_bytes = 1e9;
-  if (dice.one_in(4)) step.inputs[0].ahead_bytes = 1 << 20;
+  if (dice.one_in(4)) step.inputs[0].fetched = {0.25, 1};
   return step;
 }
 
@@ -307,6 +307,7 @@ std::string find_difference(const Step& step, const planner::CompiledStep& compi
       expected.assign(output.data(), output.data() + span.bytes);
       run_reference(step, inputs.data(), expected.data() + span.origin);
     }
+    inputs.resize(2 * planner::kMostInputs);  // next tiles that do not exist
     compiled.run(inputs.data(), output.data() + span.origin);
 
     for (std::size_t place = 0; place < span.bytes; place += size_of(dtype)) {
@@ -338,6 +339,7 @@ std::string run_on_fractions(const Step& step, const planner::CompiledStep& comp
   }
   const Span span = span_of(step, step.output);
   const GuardedBuffer output(span.bytes + shift, false);
+  inputs.resize(2 * planner::kMostInputs);
   compiled.run(inputs.data(), output.data() + shift + span.origin);
   return {reinterpret_cast<const char*>(output.data() + shift), span.bytes};
 }

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace einsmith::runtime {
+
+/// Where share `n` of `count` near-equal shares of `total` begins.
+constexpr std::int64_t share_start(std::int64_t total, std::int64_t n, std::int64_t count) {
+  return total / count * n + (n < total % count ? n : total % count);
+}
+
+/// Hands out numbered tasks to a team. Each thread begins on a run of its own, the same in every
+/// call, so that it finds the data in its own caches. It then helps with the others' runs. Within
+/// a run, tasks are handed out in order.
+class Tasks {
+ public:
+  /// There are `groups * group_size` tasks, and a group lies in one run.
+  Tasks(std::int64_t groups, std::int64_t group_size, int threads);
+
+  /// One thread's place.
+  class Taker {
+   public:
+    explicit Taker(Tasks& tasks) : tasks_(tasks) {}
+
+    /// Nothing once all are taken.
+    std::optional<std::int64_t> take();
+
+   private:
+    Tasks& tasks_;
+    int run_ = -1;
+    int runs_finished_ = 0;
+  };
+
+ private:
+  struct alignas(64) Run {
+    std::atomic<std::int64_t> next;
+    std::int64_t begin;
+    std::int64_t end;
+  };
+
+  std::vector<Run> runs_;
+};
+
+}  // namespace einsmith::runtime
