@@ -77,13 +77,17 @@ def product_terms(rng):
     return terms, shuffled(rng, batch + m + n)
 
 
-def random_sizes(rng, labels, most_steps):
+def random_sizes(rng, terms, most_steps):
+    labels = sorted(set("".join(terms)))
+    # An operand with a diagonal is larger than the steps that read it.
+    powers = {label: max(term.count(label) for term in terms) for label in labels}
     sizes = {}
     for label in shuffled(rng, labels):
-        room = most_steps // math.prod(sizes.values())
+        room = most_steps // math.prod(size ** powers[known] for known, size in sizes.items())
         choices = pick(rng, [SMALL_SIZES, TILE_SIZES, TILE_SIZES, BLOCK_SIZES])
-        fitting = [size for size in choices if size <= room]
-        sizes[label] = pick(rng, fitting or [size for size in SMALL_SIZES if size <= room])
+        fitting = [size for size in choices if size ** powers[label] <= room]
+        small = [size for size in SMALL_SIZES if size ** powers[label] <= room]
+        sizes[label] = pick(rng, fitting or small)
     if labels and rng.random() < 0.04:
         sizes[pick(rng, labels)] = 0
     return sizes
@@ -157,7 +161,7 @@ def random_case(seed, most_steps):
     rng = np.random.default_rng(seed)
     terms, output = pick(rng, [any_terms, product_terms])(rng)
     limit = pick(rng, [most_steps // 100, most_steps // 10, most_steps])
-    sizes = random_sizes(rng, sorted(set("".join(terms))), limit)
+    sizes = random_sizes(rng, terms, limit)
     usual = pick(rng, pick(rng, [DTYPES, INEXACT_DTYPES]))
     mixed, exact = rng.random() < 0.15, rng.random() < 0.7
     operands = []

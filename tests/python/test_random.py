@@ -9,13 +9,15 @@ from support import HERE, run_process
 
 GENERATING = [name for name in es.info()["available_targets"] if not name.startswith("portable")]
 TARGETS = [*GENERATING, "portable4", "portable8", "portable16"]
+# A target gets the same seeds on every host.
+SEED_ORDER = ["avx2", "portable4", "portable8", "portable16", "avx512"]
 
 
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("target", TARGETS)
 def test_random_expressions_equal_numpy(target, threads):
     count = 1000 if target in GENERATING else 400
-    first_seed = 10_000 * TARGETS.index(target) + 1000 * threads
+    first_seed = 10_000 * SEED_ORDER.index(target) + 1000 * threads
     env = {"EINSMITH_TARGET": target, "EINSMITH_NUM_THREADS": str(threads)}
     done = run_process(sys.executable, HERE / "random_cases.py", first_seed, count, env=env)
     assert done.returncode == 0, f"{done.stdout[:5000]}\nthe last lines:\n{done.stderr[-40:]}"
@@ -26,7 +28,7 @@ def test_random_expressions_equal_numpy(target, threads):
 @pytest.mark.parametrize("target", TARGETS)
 def test_random_programs_equal_numpy(target, fusion, threads):
     count = 200 if target in GENERATING else 60
-    first_seed = 10_000 * TARGETS.index(target) + 1000 * threads
+    first_seed = 10_000 * SEED_ORDER.index(target) + 1000 * threads
     env = {
         "EINSMITH_TARGET": target,
         "EINSMITH_NUM_THREADS": str(threads),
