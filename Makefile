@@ -14,12 +14,12 @@ endif
 
 DEBIAN_PACKAGES := binutils ccache cmake g++ git libgmock-dev libgtest-dev libxbyak-dev \
                    ninja-build python3 python3-dev python3-venv
-CPP_FILES = $(shell find compat include src python tests examples -name '*.h' -o -name '*.cpp')
+CPP_FILES = $(shell find benchmarks compat include src python tests examples -name '*.h' -o -name '*.cpp')
 # Folders are listed too, so that removing a file counts as a change.
 PACKAGE_SOURCES := CMakeLists.txt pyproject.toml \
                    $(shell find cmake include src python -name __pycache__ -prune -o -print)
 
-.PHONY: setup demo test test-cpp test-python test-asan test-tsan lint format bench clean \
+.PHONY: setup demo test test-cpp test-python test-asan test-tsan lint format bench bench-call clean \
         debian-packages linters
 .NOTPARALLEL:
 
@@ -60,6 +60,13 @@ format: linters
 
 bench: setup .venv/bench.installed
 	$(BIN)/python benchmarks/race/race.py $(RACE)
+
+bench-call: setup
+	cmake --preset release --log-level=WARNING
+	cmake --build --preset release --target planned_call
+	build/release/tests/planned_call
+	for call in 'einsum("ij,jk->ik", a, a)' 'matmul(a, a)'; do printf 'numpy.%s: ' "$$call"; \
+	  $(BIN)/python -m timeit -s 'import numpy; a = numpy.ones((4, 4))' "numpy.$$call"; done
 
 clean:
 	rm -rf build

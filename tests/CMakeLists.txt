@@ -29,6 +29,18 @@ function(test_example folder program library)
   target_link_libraries(example_${program} PRIVATE ${library})
 endfunction()
 
+add_executable(planned_call EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/benchmarks/planned_call.cpp)
+target_link_libraries(planned_call PRIVATE einsmith)
+
+set(fit_folder ${PROJECT_SOURCE_DIR}/benchmarks/fit)
+add_library(fit_cases STATIC EXCLUDE_FROM_ALL ${fit_folder}/cases.cpp cpp/cpu/steps/step_cases.cpp)
+target_include_directories(fit_cases PRIVATE cpp)
+target_link_libraries(fit_cases PUBLIC einsmith einsmith_private)
+foreach(tool time_schedules fit_costs)
+  add_executable(${tool} EXCLUDE_FROM_ALL ${fit_folder}/${tool}.cpp)
+  target_link_libraries(${tool} PRIVATE fit_cases)
+endforeach()
+
 test_example(cpp product einsmith::einsmith)
 test_example(mlc layer mlc::MachineLearningCompiler)
 test_example(dequantise dequantise einsmith::einsmith)

@@ -26,6 +26,7 @@ HERE = Path(__file__).parent
 OURS = "einsmith"
 TOLERANCE = {"f32": 2e-4, "c64": 2e-4, "f64": 1e-11, "c128": 1e-11}
 CACHE_BYTES = 64 << 20  # below this, memory traffic is no bound
+SHORTEST_ENLARGED = 8
 PATIENCE = 120  # seconds for one answer
 # Freed memory is kept, on huge pages: the race is between kernels, not between page faults.
 WARM_MALLOC = (
@@ -126,6 +127,15 @@ def race(case: contenders.Case, runners: list[Runner], rounds: int) -> dict[str,
     }
 
 
+def enlarged(case: contenders.Case, factor: float) -> contenders.Case:
+    """An einsum of one or two operands, with about so many times the terms. Short labels stay."""
+    long = [label for label, size in case["sizes"].items() if size >= SHORTEST_ENLARGED]
+    growth = factor ** (1 / max(len(long), 1))
+    sizes = case["sizes"] | {label: round(case["sizes"][label] * growth) for label in long}
+    flops = case["flops"] * math.prod(sizes.values()) / math.prod(case["sizes"].values())
+    return case | {"sizes": sizes, "flops": flops}
+
+
 def fastest_peer(row: dict[str, Any]) -> tuple[float, str]:
     return min((time, name) for name, time in row["seconds"].items() if name != OURS)
 
@@ -178,6 +188,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="+", help="names of files in cases/, or paths")
     parser.add_argument("--only", default="", help="regular expression for case names")
+    parser.add_argument("--every", type=int, default=1, help="take only every nth case")
+    parser.add_argument("--enlarge", type=float, help="times the work; leaves out longer einsums")
     parser.add_argument("--without", nargs="*", default=[], help="peers to leave out")
     parser.add_argument("--peers-only", action="store_true", help="leave einsmith out")
     parser.add_argument("--stock-malloc", action="store_true", help="malloc as users have it")
@@ -189,6 +201,9 @@ def main() -> int:
 
     files = [Path(s) if s.endswith(".json") else HERE / "cases" / f"{s}.json" for s in args.suites]
     cases = [c for f in files for c in json.loads(f.read_text()) if re.search(args.only, c["name"])]
+    if args.enlarge:
+        cases = [enlarged(c, args.enlarge) for c in cases if c.get("expr", ",,").count(",") < 2]
+    cases = cases[:: args.every]
     if not cases:
         parser.error("no case matches")
     left_out = {*args.without, *([OURS] if args.peers_only else [])}

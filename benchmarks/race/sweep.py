@@ -2,6 +2,7 @@
 """Prints seeded random contractions as a file of cases for race.py."""
 
 import argparse
+import itertools
 import json
 import math
 import random
@@ -21,8 +22,9 @@ KINDS = {
     "dot": ([0], [0], [1, 2, 3], [0, 1, 2], [0]),
     "hadamard": ([0, 1], [0], [0], [1, 2, 3], [0]),
     "sum": ([0, 1, 2], [0], [0], [0], [1, 2]),
+    "transpose": ([2, 3, 4, 5], [0], [0], [0], [0]),
 }
-WEIGHTS = (2, 5, 3, 1, 2, 1, 1, 1, 1)
+WEIGHTS = (2, 5, 3, 1, 2, 1, 1, 1, 1, 1)
 DTYPES = {"f32": 4, "f64": 8, "c64": 8, "c128": 16}
 LEAST_POINTS, MOST_POINTS = 1e3, 2e10
 MOST_BYTES = 400e6
@@ -65,9 +67,10 @@ def draw_terms(rng: random.Random, kind: str) -> tuple[list[str], str]:
         return shuffled + role["batch"] if kind == "batch_last" else role["batch"] + shuffled
 
     inputs = [term(role["rows"] + role["summed"] + role["own"])]
-    if kind != "sum":
+    if kind not in ("sum", "transpose"):
         inputs.append(term(role["columns"] + role["summed"]))
-    return inputs, term(role["rows"] + role["columns"])
+    output = term(role["rows"] + role["columns"])
+    return inputs, output[::-1] if inputs == [output] else output
 
 
 def draw_case(rng: random.Random, number: int) -> dict[str, Any]:
@@ -80,7 +83,7 @@ def draw_case(rng: random.Random, number: int) -> dict[str, Any]:
         if elements * DTYPES[dtype] <= MOST_BYTES:
             break
     flops_per_point = (8 if dtype[0] == "c" else 2) if len(inputs) == 2 else 0
-    order = rng.choice(["C", "K"])
+    order = "C" if kind == "transpose" else rng.choice(["C", "K"])
     return {
         "name": f"{number:03}_{kind}_{dtype}",
         "expr": f"{','.join(inputs)}->{output}",
@@ -96,10 +99,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=300)
+    parser.add_argument("--lines", action="store_true", help="in the form that ../fit reads")
     args = parser.parse_args()
     rng = random.Random(args.seed)
-    cases = (json.dumps(draw_case(rng, number)) for number in range(args.count))
-    print("[\n" + ",\n".join(cases) + "\n]")
+    cases = [draw_case(rng, number) for number in range(args.count)]
+    if args.lines:
+        for case in cases:
+            print(case["expr"], case["dtype"], *itertools.chain(*case["sizes"].items()))
+    else:
+        print("[\n" + ",\n".join(map(json.dumps, cases)) + "\n]")
 
 
 if __name__ == "__main__":
