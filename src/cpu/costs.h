@@ -30,10 +30,13 @@ struct Felt {
 /// their ratios matter. `benchmarks/fit` fits them to timings of many schedules, so that the one
 /// with the least estimate loses least.
 struct Costs {
-  template <class T = double>
-  [[nodiscard]] constexpr T of(T zen, T xeon) const {
-    return family == Family::zen ? zen : xeon;
+  // Not one template, which Clang 14 cannot evaluate in a member's initialiser.
+  [[nodiscard]] constexpr bool is_zen() const { return family == Family::zen; }
+  [[nodiscard]] constexpr double of(double zen, double xeon) const { return is_zen() ? zen : xeon; }
+  [[nodiscard]] constexpr Supply supply(Supply zen, Supply xeon) const {
+    return is_zen() ? zen : xeon;
   }
+  [[nodiscard]] constexpr Felt felt(Felt zen, Felt xeon) const { return is_zen() ? zen : xeon; }
 
   Family family = Family::zen;
 
@@ -47,8 +50,8 @@ struct Costs {
   double panel_terms = of(320.0, 320.0);    // deep enough to hide a large product's output traffic
   double streamed_l3_share = of(0.5, 0.5);  // a smaller output is left in cache for its reader
   double aliased_stream_factor = of(1.1, 1.0);  // a tile streams to rows that alias
-  int terms_ahead = of(0, 4);  // that a tile asks for; Zen follows its strides unasked
-  bool stores_miss_in_turn = of(false, true);  // where loads and prefetches miss together
+  int terms_ahead = is_zen() ? 0 : 4;    // that a tile asks for; Zen follows its strides unasked
+  bool stores_miss_in_turn = !is_zen();  // where loads and prefetches miss together
 
   // The rest is fitted.
   double loops_factor = of(1.5, 2.4);  // on the estimates of a plain loop nest
@@ -112,11 +115,11 @@ struct Costs {
   double far_copied_line_cycles = of(11.0, 31.0);  // where the buffer outgrows the second cache
 
   // Traffic beyond the second cache.
-  Supply from_l3 = of<Supply>({21, 23, 0.52, 0.75}, {13, 14, 0.47, 0.26});
-  Supply from_memory = of<Supply>({4.6, 7.6, 1.3, 0.91}, {3.7, 4.2, 1.2, 0.63});
-  Supply streamed_out = of<Supply>({5.5, 0.5, 1.2, 1.1}, {1.6, 0.39, 1, 0.22});
-  Felt felt_by_copy = of<Felt>({0.52, 1.1}, {0.59, 2});
-  Felt felt_by_kernel = of<Felt>({0.47, 1.2}, {0.8, 1.7});  // it has fewer misses in flight
+  Supply from_l3 = supply({21, 23, 0.52, 0.75}, {13, 14, 0.47, 0.26});
+  Supply from_memory = supply({4.6, 7.6, 1.3, 0.91}, {3.7, 4.2, 1.2, 0.63});
+  Supply streamed_out = supply({5.5, 0.5, 1.2, 1.1}, {1.6, 0.39, 1, 0.22});
+  Felt felt_by_copy = felt({0.52, 1.1}, {0.59, 2});
+  Felt felt_by_kernel = felt({0.47, 1.2}, {0.8, 1.7});  // it has fewer misses in flight
   // What is left of the wait for a long sum's output, and the terms that hide half of the rest.
   double asked_for_share = of(0.16, 0.51);
   double hiding_terms = of(12.0, 14.0);

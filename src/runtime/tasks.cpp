@@ -19,6 +19,7 @@ Tasks::Tasks(std::int64_t groups, std::int64_t group_size, int threads)
 
 std::optional<std::int64_t> Tasks::Taker::take() {
   const int count = static_cast<int>(tasks_.runs_.size());
+  if (count == 0) return std::nullopt;
   if (run_ < 0) {
     // A team smaller than the pool may have two threads that prefer the same run.
     for (int n = 0; n < count; ++n) {

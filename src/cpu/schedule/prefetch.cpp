@@ -85,6 +85,7 @@ PrefetchTable plan_prefetches(const Schedule& schedule, const Formula& formula, 
     }
     all_lines += std::ssize(own);
   }
+  if (all_lines == 0) return {};
   for (std::vector<std::int32_t>& own : lines) {
     if (!own.empty()) braid(own, divide_up(tuning::kFetchedStreams * std::ssize(own), all_lines));
   }
