@@ -52,6 +52,8 @@ class EINSMITH_EXPORT Queue {
   std::shared_future<std::vector<Tensor>> submit(Plan plan, std::vector<Argument> arguments);
   /// Any other work. What it throws becomes its `QueueError`.
   std::shared_future<void> submit(std::function<void()> job, Reply reply = {});
+  /// The same with no future: the first such job to fail does so in the next `synchronize`.
+  void post(std::function<void()> job);
 
   /// Waits until all that has been submitted has had its reply, and has let go of its tensors.
   void synchronize();
@@ -63,7 +65,10 @@ class EINSMITH_EXPORT Queue {
   [[nodiscard]] const DispatchContext& context() const { return context_; }
 
  private:
+  class LateFailure;
+
   DispatchContext context_;
+  std::shared_ptr<LateFailure> late_failure_;
   std::unique_ptr<runtime::JobQueue> jobs_;
 };
 

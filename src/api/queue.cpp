@@ -1,6 +1,7 @@
 #include <einsmith/queue.h>
 #include <einsmith/threads.h>
 
+#include <atomic>
 #include <exception>
 #include <variant>
 
@@ -72,8 +73,29 @@ std::size_t checked_capacity(std::size_t capacity) {
 
 }  // namespace
 
+class Queue::LateFailure {
+ public:
+  LateFailure() = default;
+  LateFailure(const LateFailure&) = delete;
+  LateFailure& operator=(const LateFailure&) = delete;
+  ~LateFailure() { take(); }
+
+  void keep_if_first(const QueueError& error) {
+    QueueError* none = nullptr;
+    auto* copy = new QueueError(error);
+    if (!error_.compare_exchange_strong(none, copy)) delete copy;
+  }
+  std::unique_ptr<QueueError> take() {
+    return std::unique_ptr<QueueError>(error_.exchange(nullptr));
+  }
+
+ private:
+  std::atomic<QueueError*> error_ = nullptr;  // with no lock, which a fork could leave held
+};
+
 Queue::Queue(const QueueOptions& options)
     : context_{options.device},
+      late_failure_(std::make_shared<LateFailure>()),
       jobs_(std::make_unique<JobQueue>(checked_capacity(options.capacity))) {}
 
 // The last jobs may still call this queue, so it must be whole until they end.
@@ -99,6 +121,12 @@ std::shared_future<void> Queue::submit(std::unique_ptr<TensorDispatch> request) 
 std::shared_future<void> Queue::submit(std::function<void()> job, Reply reply) {
   if (!job) core::fail(ErrorCode::invalid_argument, "Queue: the job is an empty function");
   return submit(OpaqueRequest(std::move(job), std::move(reply)));
+}
+
+void Queue::post(std::function<void()> job) {
+  submit(std::move(job), Reply([failure = late_failure_](const QueueError* error) {
+           if (error != nullptr) failure->keep_if_first(*error);
+         }));
 }
 
 std::shared_future<Tensor> Queue::submit(Plan plan, std::vector<Tensor> operands,
@@ -127,6 +155,7 @@ std::shared_future<std::vector<Tensor>> Queue::submit(Plan plan, std::vector<Arg
 
 void Queue::synchronize() {
   api::named("Queue", [&] { jobs_->synchronize(); });
+  if (const auto error = late_failure_->take()) throw QueueError(*error);
 }
 
 void Queue::close() {

@@ -23,18 +23,10 @@ class MappedKernel final : public Kernel {
     if (start == MAP_FAILED) return false;
     pages_ = {static_cast<std::uint8_t*>(start), size};
     code_ = pages_.subspan(image.entry);
+    entry_ = reinterpret_cast<decltype(entry_)>(code_.data());
     std::memcpy(start, image.bytes.data(), size);
     __builtin___clear_cache(static_cast<char*>(start), static_cast<char*>(start) + size);
     return mprotect(start, size, PROT_READ | PROT_EXEC) == 0;
-  }
-
-#ifdef __clang__
-  // That check reads the bytes before a function, where an unmapped page may lie.
-  [[clang::no_sanitize("function")]]
-#endif
-  void
-  run(const std::int64_t* arguments) const override {
-    reinterpret_cast<void (*)(const std::int64_t*)>(code_.data())(arguments);
   }
 
   [[nodiscard]] std::span<const std::uint8_t> machine_code() const override { return code_; }

@@ -16,10 +16,24 @@ struct Costs;
 class Kernel {
  public:
   virtual ~Kernel() = default;
-  virtual void run(const std::int64_t* arguments) const = 0;
+
+#ifdef __clang__
+  // That check reads the bytes before a function, where an unmapped page may lie.
+  [[clang::no_sanitize("function")]]
+#endif
+  void
+  run(const std::int64_t* arguments) const {
+    entry_ != nullptr ? entry_(arguments) : interpret(arguments);
+  }
 
   /// Its machine instructions, without data; empty where the IR is interpreted.
   [[nodiscard]] virtual std::span<const std::uint8_t> machine_code() const { return {}; }
+
+ protected:
+  virtual void interpret(const std::int64_t* /*arguments*/) const {}
+
+  /// Of its machine code. A second indirect jump would show in the smallest calls.
+  void (*entry_)(const std::int64_t*) = nullptr;
 };
 
 /// One way to run the kernel IR, and what kernels must know about it. Targets are never destroyed.

@@ -48,7 +48,8 @@ ir::Vector interleave(ir::Builder& builder, int element_bytes, ir::Vector a, ir:
   return shuffle_elements(builder, element_bytes, a, b, sources);
 }
 
-/// Transposes the square that each block of the 2 or 4 rows forms.
+}  // namespace
+
 std::vector<ir::Vector> transpose_blocks(ir::Builder& builder, std::vector<ir::Vector> rows) {
   std::vector<ir::Vector> columns;
   for (int upper = 0; upper < 2; ++upper) {
@@ -63,8 +64,6 @@ std::vector<ir::Vector> transpose_blocks(ir::Builder& builder, std::vector<ir::V
   }
   return columns;
 }
-
-}  // namespace
 
 ir::Vector shuffle_elements(ir::Builder& builder, int element_bytes, ir::Vector a, ir::Vector b,
                             std::span<const int> sources) {

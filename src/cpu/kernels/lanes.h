@@ -18,6 +18,9 @@ using LaneOffsets = std::span<const std::int64_t>;
 ir::Vector shuffle_elements(ir::Builder& builder, int element_bytes, ir::Vector a, ir::Vector b,
                             std::span<const int> sources);
 
+/// Transposes the square that each block of 16 bytes of the 2 or 4 rows forms.
+std::vector<ir::Vector> transpose_blocks(ir::Builder& builder, std::vector<ir::Vector> rows);
+
 /// Stores the first lanes of `vector`, and touches no other byte.
 void scatter(ir::Builder& builder, ir::Scalar pointer, int element_bytes, LaneOffsets offsets,
              ir::Vector vector);

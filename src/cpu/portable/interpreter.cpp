@@ -89,7 +89,7 @@ class Interpreter final : public Kernel {
     }
   }
 
-  void run(const std::int64_t* arguments) const override {
+  void interpret(const std::int64_t* arguments) const override {
     const auto scalars = std::make_unique_for_overwrite<std::uint64_t[]>(scalars_);
     const auto vectors = std::make_unique_for_overwrite<std::byte[]>(vectors_ * kBytes);
     const Registers registers{scalars.get(), vectors.get(), arguments};
