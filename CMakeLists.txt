@@ -21,7 +21,10 @@ endif()
 # What code that sees the private headers needs: the library itself and its tests.
 add_library(einsmith_private INTERFACE)
 target_include_directories(einsmith_private INTERFACE src)
-target_compile_definitions(einsmith_private INTERFACE EINSMITH_VERSION="${PROJECT_VERSION}")
+math(EXPR version_number
+     "${PROJECT_VERSION_MAJOR} * 10000 + ${PROJECT_VERSION_MINOR} * 100 + ${PROJECT_VERSION_PATCH}")
+target_compile_definitions(einsmith_private INTERFACE EINSMITH_VERSION="${PROJECT_VERSION}"
+                                                      EINSMITH_VERSION_NUMBER=${version_number})
 if(host_is_x86)
   einsmith_find_xbyak()
   target_link_libraries(einsmith_private INTERFACE xbyak::xbyak)
@@ -36,12 +39,16 @@ target_compile_features(einsmith PUBLIC cxx_std_20)
 target_include_directories(einsmith PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(einsmith PRIVATE $<BUILD_INTERFACE:einsmith_private> Threads::Threads)
+# A wide load of fields that were just stored one by one stalls for as long as a small BLAS call takes.
+file(GLOB_RECURSE blas_sources src/blas/*.cpp)
+set_source_files_properties(${blas_sources} PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
 if(EINSMITH_SANITIZE)
   target_link_options(einsmith INTERFACE ${EINSMITH_SANITIZER_FLAGS})
 endif()
 
 if(NOT SKBUILD)
   include(Package)
+  add_subdirectory(compat/blas)
   add_subdirectory(compat/mlc)
 endif()
 if(EINSMITH_BUILD_PYTHON)

@@ -5,6 +5,7 @@ JOBS ?= $(shell nproc)
 RACE ?= tccg --mean 1.3 --worst 0.8
 
 BIN := .venv/bin
+DROP_IN := build/release/compat/blas
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 # Left alone, pip and CMake call the compiler by different names, and ccache compiles twice.
@@ -14,13 +15,13 @@ endif
 
 DEBIAN_PACKAGES := binutils ccache cmake g++ git libgmock-dev libgtest-dev libxbyak-dev \
                    ninja-build python3 python3-dev python3-venv
-CPP_FILES = $(shell find benchmarks compat include src python tests examples -name '*.h' -o -name '*.cpp')
+CPP_FILES = $(shell find benchmarks compat include src python tests examples -name '*.h' -o -name '*.c' -o -name '*.cpp')
 # Folders are listed too, so that removing a file counts as a change.
 PACKAGE_SOURCES := CMakeLists.txt pyproject.toml \
                    $(shell find cmake include src python -name __pycache__ -prune -o -print)
 
-.PHONY: setup demo test test-cpp test-python test-asan test-tsan lint format bench bench-call clean \
-        debian-packages linters
+.PHONY: setup demo test test-cpp test-python test-lapack test-asan test-tsan lint format bench \
+        bench-blas bench-call clean debian-packages drop-in linters
 .NOTPARALLEL:
 
 setup: .venv/einsmith.installed
@@ -32,12 +33,17 @@ test: test-cpp test-python
 
 # The library's objects come from ccache, where building the Python package left them.
 test-cpp: setup
+	@scripts/install-debian-packages libblas-test liblapack3 python3-numpy
 	cmake --preset release
 	cmake --build --preset release
 	ctest --preset release --parallel $(JOBS)
 
 test-python: setup .venv/test.installed
 	$(BIN)/python -m pytest
+
+test-lapack: drop-in
+	@scripts/install-debian-packages liblapack-test
+	tests/blas/check-netlib $(DROP_IN) lapack
 
 test-asan test-tsan: test-%: debian-packages
 	cmake --preset $*
@@ -52,6 +58,7 @@ lint: linters
 	cmake --preset release -B build/lint --log-level=WARNING \
 	  -DEINSMITH_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(BIN)/python)
 	printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | xargs -n 1 -P $(JOBS) clang-tidy -p build/lint --quiet
+	clang-tidy --quiet $(filter %.c,$(CPP_FILES)) -- -Iinclude
 
 format: linters
 	clang-format -i $(CPP_FILES)
@@ -60,6 +67,15 @@ format: linters
 
 bench: setup .venv/bench.installed
 	$(BIN)/python benchmarks/race/race.py $(RACE)
+
+bench-blas: drop-in .venv/bench.installed
+	cmake --build --preset release --target race_blas
+	build/release/tests/race_blas $(DROP_IN)/libblas.so.3 \
+	  .venv/lib/*/site-packages/scipy_openblas32/lib/libscipy_openblas.so '$(ROUTINES)'
+
+drop-in: debian-packages
+	cmake --preset release --log-level=WARNING
+	cmake --build --preset release --target einsmith_blas
 
 bench-call: setup
 	cmake --preset release --log-level=WARNING

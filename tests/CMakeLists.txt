@@ -17,6 +17,23 @@ endforeach()
 
 target_link_libraries(test_mlc PRIVATE mlc::MachineLearningCompiler)
 
+# BLAS uses the process's target, so each that this host may have gets a run. Netlib's testers come
+# from Debian.
+foreach(target avx2 portable4 portable16)
+  add_test(NAME test_blas_${target} COMMAND test_blas --gtest_brief=1)
+  set_tests_properties(test_blas_${target} PROPERTIES ENVIRONMENT EINSMITH_TARGET=${target}
+                       SKIP_REGULAR_EXPRESSION "this host cannot run;not a target of this build")
+endforeach()
+set(blas_checks ${CMAKE_CURRENT_SOURCE_DIR}/blas)
+add_test(NAME blas_exports COMMAND ${blas_checks}/check-exports $<TARGET_FILE:einsmith>)
+if(NOT EINSMITH_SANITIZE)
+  add_test(NAME blas_netlib COMMAND ${blas_checks}/check-netlib $<TARGET_FILE_DIR:einsmith_blas> blas)
+  add_test(NAME blas_drop_in COMMAND ${blas_checks}/check-drop-in ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR})
+endif()
+
+add_executable(race_blas EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/benchmarks/blas/race_blas.cpp)
+target_link_libraries(race_blas PRIVATE einsmith ${CMAKE_DL_LIBS})
+
 function(test_example folder program library)
   add_test(NAME installed_${program}
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check-installed ${CMAKE_COMMAND}
@@ -24,9 +41,11 @@ function(test_example folder program library)
   set_tests_properties(installed_${program} PROPERTIES ENVIRONMENT CXX=${CMAKE_CXX_COMPILER})
 
   # Not built by default: it is here so that the linters find its compile command.
-  add_executable(example_${program} EXCLUDE_FROM_ALL
-                 ${PROJECT_SOURCE_DIR}/examples/${folder}/${program}.cpp)
-  target_link_libraries(example_${program} PRIVATE ${library})
+  set(source ${PROJECT_SOURCE_DIR}/examples/${folder}/${program}.cpp)
+  if(EXISTS ${source})
+    add_executable(example_${program} EXCLUDE_FROM_ALL ${source})
+    target_link_libraries(example_${program} PRIVATE ${library})
+  endif()
 endfunction()
 
 add_executable(planned_call EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/benchmarks/planned_call.cpp)
@@ -41,6 +60,7 @@ foreach(tool time_schedules fit_costs)
   target_link_libraries(${tool} PRIVATE fit_cases)
 endforeach()
 
+test_example(blas solve einsmith::einsmith)
 test_example(cpp product einsmith::einsmith)
 test_example(mlc layer mlc::MachineLearningCompiler)
 test_example(dequantise dequantise einsmith::einsmith)

@@ -1,5 +1,6 @@
 """Tensor contractions on code that is generated at run time for the CPU at hand."""
 
+from einsmith import blas
 from einsmith._native import (
     Plan,
     __version__,
@@ -45,6 +46,7 @@ __all__ = [
     "Reply",
     "TensorDispatch",
     "__version__",
+    "blas",
     "compute",
     "contract",
     "einsum",

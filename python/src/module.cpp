@@ -7,6 +7,7 @@
 
 #include "arguments.h"
 #include "arrays.h"
+#include "blas.h"
 #include "call.h"
 #include "compute.h"
 #include "dims.h"
@@ -131,6 +132,7 @@ void bind(nb::module_& module) {
 
   module.attr("__version__") = EINSMITH_VERSION;
   add_vectorcall<call_einsum>(module, "einsum", kEinsumDoc);
+  bind_blas(module);
   bind_compute(module);
   bind_path(module);
   bind_plan(module);

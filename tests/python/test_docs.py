@@ -42,6 +42,7 @@ def test_command_line_examples(tmp_path):
 @pytest.mark.parametrize(
     ("page", "source"),
     [
+        ("blas.md", "tests/cpp/blas/interface_test.cpp"),
         ("cpp.md", "tests/cpp/api/manual_test.cpp"),
         ("operations.md", "tests/cpp/ops/labelled_test.cpp"),
         ("queues.md", "tests/cpp/queue/queue_test.cpp"),

@@ -1,0 +1,162 @@
+// The handles, streams, copies and statuses of <einsmith/blas.h>.
+
+#include <einsmith/queue.h>
+
+#include <array>
+#include <cstdio>
+#include <memory>
+
+#include "cublas_status.h"
+
+namespace einsmith::blas {
+namespace {
+
+// Not a string, so that running out of memory can be reported.
+constinit thread_local std::array<char, 256> last_error = {};
+
+esblasStatus_t failed(esblasStatus_t status, const char* message) {
+  std::snprintf(last_error.data(), last_error.size(), "%s", message);
+  return status;
+}
+
+esblasStatus_t status_for(ErrorCode code) {
+  switch (code) {
+    case ErrorCode::out_of_memory:
+      return ESBLAS_STATUS_ALLOC_FAILED;
+    case ErrorCode::unsupported:
+      return ESBLAS_STATUS_NOT_SUPPORTED;
+    case ErrorCode::interrupted:
+      return ESBLAS_STATUS_EXECUTION_FAILED;
+    case ErrorCode::internal:
+      return ESBLAS_STATUS_INTERNAL_ERROR;
+    default:
+      return ESBLAS_STATUS_INVALID_VALUE;
+  }
+}
+
+}  // namespace
+
+void refuse_value(const std::string& message) { throw Error(ErrorCode::invalid_argument, message); }
+
+esblasStatus_t status_of_current_exception() noexcept {
+  try {
+    throw;
+  } catch (const Error& error) {
+    return failed(status_for(error.code()), error.what());
+  } catch (const std::bad_alloc&) {
+    return failed(ESBLAS_STATUS_ALLOC_FAILED, "out of memory");
+  } catch (const std::exception& error) {
+    return failed(ESBLAS_STATUS_INTERNAL_ERROR, error.what());
+  }
+}
+
+esblasStatus_t status_of_null_handle() noexcept {
+  return failed(ESBLAS_STATUS_NOT_INITIALIZED, "the handle is a null pointer");
+}
+
+extern "C" {
+
+const char* esblasGetLastError() { return last_error.data(); }
+
+void esblasXerbla(const char* routine, int position) {
+  xerbla(routine != nullptr ? routine : "a routine", position);
+}
+
+esblasStatus_t esblasCreate(esblasHandle_t* handle) {
+  return status_of([&] {
+    esblasHandle_t& result = not_null(handle);
+    result = new esblasContext;
+  });
+}
+
+esblasStatus_t esblasDestroy(esblasHandle_t handle) {
+  if (handle == nullptr) return status_of_null_handle();
+  delete handle;
+  return ESBLAS_STATUS_SUCCESS;
+}
+
+esblasStatus_t esblasGetVersion(esblasHandle_t /*handle*/, int* version) {
+  return status_of([&] { not_null(version) = get_version(); });
+}
+
+esblasStatus_t esblasSetStream(esblasHandle_t handle, esblasStream_t stream) {
+  return with_handle(handle, [&](Handle& own) { set_stream(own, stream); });
+}
+
+esblasStatus_t esblasGetStream(esblasHandle_t handle, esblasStream_t* stream) {
+  return with_handle(handle, [&](Handle& own) { not_null(stream) = get_stream(own); });
+}
+
+esblasStatus_t esblasSetPointerMode(esblasHandle_t handle, esblasPointerMode_t mode) {
+  return with_handle(handle, [&](Handle& own) { set_pointer_mode(own, PointerMode{mode}); });
+}
+
+esblasStatus_t esblasGetPointerMode(esblasHandle_t handle, esblasPointerMode_t* mode) {
+  return with_handle(handle, [&](Handle& own) {
+    not_null(mode) = static_cast<esblasPointerMode_t>(get_pointer_mode(own));
+  });
+}
+
+esblasStatus_t esblasSetAtomicsMode(esblasHandle_t handle, esblasAtomicsMode_t mode) {
+  return with_handle(handle, [&](Handle& own) { set_atomics_mode(own, AtomicsMode{mode}); });
+}
+
+esblasStatus_t esblasGetAtomicsMode(esblasHandle_t handle, esblasAtomicsMode_t* mode) {
+  return with_handle(handle, [&](Handle& own) {
+    not_null(mode) = static_cast<esblasAtomicsMode_t>(get_atomics_mode(own));
+  });
+}
+
+esblasStatus_t esblasCreate_v2(esblasHandle_t* handle) { return esblasCreate(handle); }
+esblasStatus_t esblasDestroy_v2(esblasHandle_t handle) { return esblasDestroy(handle); }
+
+#define ESBLAS_V2(name, Type, argument)                                    \
+  esblasStatus_t esblas##name##_v2(esblasHandle_t handle, Type argument) { \
+    return esblas##name(handle, argument);                                 \
+  }
+ESBLAS_V2(GetVersion, int*, version)
+ESBLAS_V2(SetStream, esblasStream_t, stream)
+ESBLAS_V2(GetStream, esblasStream_t*, stream)
+ESBLAS_V2(SetPointerMode, esblasPointerMode_t, mode)
+ESBLAS_V2(GetPointerMode, esblasPointerMode_t*, mode)
+
+esblasStatus_t esblasStreamCreate(esblasStream_t* stream) {
+  return status_of([&] {
+    esblasStream_t& result = not_null(stream);
+    result = new Queue;
+  });
+}
+
+esblasStatus_t esblasStreamSynchronize(esblasStream_t stream) {
+  return status_of([&] {
+    if (stream != nullptr) stream->synchronize();
+  });
+}
+
+esblasStatus_t esblasStreamDestroy(esblasStream_t stream) {
+  const std::unique_ptr<Queue> owner(stream);
+  return esblasStreamSynchronize(stream);
+}
+
+#define ESBLAS_COPIES(way)                                                                     \
+  esblasStatus_t esblas##way##VectorAsync(int n, int bytes, const void* x, int incx, void* y,  \
+                                          int incy, esblasStream_t stream) {                   \
+    return status_of([&] { set_vector_async(n, bytes, x, incx, y, incy, stream); });           \
+  }                                                                                            \
+  esblasStatus_t esblas##way##MatrixAsync(int rows, int columns, int bytes, const void* a,     \
+                                          int lda, void* b, int ldb, esblasStream_t stream) {  \
+    return status_of([&] { set_matrix_async(rows, columns, bytes, a, lda, b, ldb, stream); }); \
+  }                                                                                            \
+  esblasStatus_t esblas##way##Vector(int n, int bytes, const void* x, int incx, void* y,       \
+                                     int incy) {                                               \
+    return esblas##way##VectorAsync(n, bytes, x, incx, y, incy, nullptr);                      \
+  }                                                                                            \
+  esblasStatus_t esblas##way##Matrix(int rows, int columns, int bytes, const void* a, int lda, \
+                                     void* b, int ldb) {                                       \
+    return esblas##way##MatrixAsync(rows, columns, bytes, a, lda, b, ldb, nullptr);            \
+  }
+ESBLAS_COPIES(Set)
+ESBLAS_COPIES(Get)
+
+}  // extern "C"
+}  // namespace einsmith::blas

@@ -1,0 +1,96 @@
+#include "blas/kernels/copy.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <utility>
+
+#include "blas/kernels/emitter.h"
+
+namespace einsmith::blas {
+namespace {
+
+using Arguments = PanelCopy::Arguments;
+
+class CopyWriter {
+ public:
+  CopyWriter(Emitter& emitter, const PanelCopy& copy) : e_(emitter), copy_(copy) {}
+
+  void write() {
+    const Scalar from = e_.word(offsetof(Arguments, from));
+    const Scalar to = e_.word(offsetof(Arguments, to));
+    const Scalar factors = e_.word(offsetof(Arguments, factors));
+    e_.loop(e_.word(offsetof(Arguments, panels)), [&] {
+      if (by_element()) {
+        factors_ = e_.offset({factors});
+      } else if (copy_.scaling != PanelCopy::kPlain) {
+        alpha_ = e_.factor_at({factors});
+      }
+      if (copy_.scaling == PanelCopy::kByPanel) e_.advance(factors, e_.element_bytes());
+      const Scalar source = e_.offset({from});
+      const Scalar target = e_.offset({to});
+      copy_.transposes ? transpose_panel(source, target) : copy_panel(source, target);
+      e_.advance(from, e_.field(offsetof(Arguments, from_panel)));
+      e_.advance(to, e_.field(offsetof(Arguments, to_panel)));
+    });
+  }
+
+ private:
+  [[nodiscard]] bool by_element() const { return copy_.scaling == PanelCopy::kByElement; }
+  [[nodiscard]] int rows_from(int row) const { return std::min(e_.lanes(), copy_.rows - row); }
+
+  void put(Scalar to, int row, Vector value) {
+    const Address address = {to, {}, row * e_.element_bytes()};
+    value = e_.conjugate_if(copy_.conjugates, value);
+    if (copy_.scaling == PanelCopy::kAddsByAlpha) {
+      value = e_.plus_times(e_.load_elements(address, rows_from(row)), value, alpha_);
+    } else if (by_element()) {
+      const Address factors = {factors_, {}, row * e_.element_bytes()};
+      value = e_.times(value, e_.factor_of(e_.load_elements(factors, rows_from(row))));
+    } else if (copy_.scaling != PanelCopy::kPlain) {
+      value = e_.times(value, alpha_);
+    }
+    e_.store_elements(address, value, rows_from(row));
+  }
+
+  void copy_panel(Scalar from, Scalar to) {
+    e_.loop(e_.word(offsetof(Arguments, steps)), [&] {
+      for (int row = 0; row < copy_.rows; row += e_.lanes()) {
+        put(to, row, e_.load_elements({from, {}, row * e_.element_bytes()}, rows_from(row)));
+      }
+      if (by_element()) e_.advance(factors_, copy_.rows * e_.element_bytes());
+      e_.advance(from, e_.field(offsetof(Arguments, from_stride)));
+      e_.advance(to, e_.field(offsetof(Arguments, to_stride)));
+    });
+  }
+
+  void transpose_panel(Scalar from, Scalar to) {
+    Columns rows(e_, from, e_.field(offsetof(Arguments, from_stride)), copy_.rows);
+    const auto copy_columns = [&](int count) {
+      for (const Vector column : e_.load_transposed(e_.element_bytes(), copy_.rows, count,
+                                                    [&](int row) { return rows[row]; })) {
+        put(to, 0, column);
+        e_.advance(to, e_.field(offsetof(Arguments, to_stride)));
+      }
+    };
+    e_.loop(e_.word(offsetof(Arguments, steps)), [&] {
+      copy_columns(PanelCopy::kStepBytes / e_.element_bytes());
+      rows.advance(PanelCopy::kStepBytes);
+    });
+    if (copy_.last_columns > 0) copy_columns(copy_.last_columns);
+  }
+
+  Emitter& e_;
+  const PanelCopy& copy_;
+  Factor alpha_;
+  Scalar factors_;
+};
+
+}  // namespace
+
+cpu::ir::Function PanelCopy::emit() const {
+  Emitter emitter(type);
+  CopyWriter(emitter, *this).write();
+  return std::move(emitter).finish();
+}
+
+}  // namespace einsmith::blas

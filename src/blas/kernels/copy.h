@@ -1,0 +1,45 @@
+#pragma once
+
+#include "blas/kernels/variant.h"
+
+namespace einsmith::blas {
+
+/// Copies panels of a few rows, whose elements are adjacent in the destination. Strides are in
+/// bytes.
+struct PanelCopy {
+  enum Scaling : std::uint8_t {
+    kPlain,
+    kByAlpha,
+    kAddsByAlpha,  // to the destination
+    kByPanel,      // each has one factor
+    kByElement,    // each of a panel has one factor, the same in all panels
+  };
+
+  static constexpr int kStepBytes = 16;
+
+  struct Arguments {
+    const void* from;
+    Index from_stride;  // between its columns, or if `transposes` between its rows
+    void* to;
+    Index to_stride;
+    Index steps;  // of one column, or if `transposes` of `kStepBytes` of each row
+    Index panels;
+    Index from_panel;
+    Index to_panel;
+    const void* factors;  // or alpha
+  };
+
+  DType type;
+  std::uint8_t rows;  // if `transposes`, at most a vector's
+  bool transposes;
+  std::uint8_t last_columns;  // that follow the steps, if `transposes`
+  bool conjugates;
+  Scaling scaling;
+
+  [[nodiscard]] std::uint64_t key() const {
+    return key_of(type, rows, transposes, last_columns, conjugates, scaling);
+  }
+  [[nodiscard]] cpu::ir::Function emit() const;
+};
+
+}  // namespace einsmith::blas

@@ -1,0 +1,249 @@
+#include "blas/kernels/product.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <utility>
+
+#include "blas/kernels/emitter.h"
+#include "cpu/costs.h"
+#include "cpu/target.h"
+#include "cpu/tuning.h"
+
+namespace einsmith::blas {
+namespace {
+
+using Arguments = ProductTile::Arguments;
+using cpu::tuning::kLineBytes;
+
+class TileWriter {
+ public:
+  TileWriter(Emitter& emitter, const ProductTile& tile)
+      : e_(emitter), tile_(tile), vectors_((tile.rows + e_.lanes() - 1) / e_.lanes()) {}
+
+  void write() {
+    const Scalar a = e_.word(offsetof(Arguments, a));
+    const Scalar c = e_.word(offsetof(Arguments, c));
+    if (has(ProductTile::kPacked)) upcoming_ = e_.word(offsetof(Arguments, upcoming));
+    e_.loop(e_.word(offsetof(Arguments, tiles)), [&] {
+      write_tile(e_.offset({a}), c);
+      e_.advance(a, e_.field(offsetof(Arguments, a_tile)));
+      e_.advance(c, e_.field(offsetof(Arguments, c_tile)));
+    });
+  }
+
+ private:
+  [[nodiscard]] bool has(ProductTile::Flag flag) const { return (tile_.flags & flag) != 0; }
+  [[nodiscard]] int rows_in(int vector) const {
+    return std::min(e_.lanes(), tile_.rows - vector * e_.lanes());
+  }
+  [[nodiscard]] Address at(Address column, int vector) const {
+    return column + vector * e_.vector_bytes();
+  }
+  Vector& sum(int vector, int column, int part = 0) {
+    return sums_[(column * e_.parts() + part) * vectors_ + vector];
+  }
+
+  /// The lanes of a vector that the tile stores, from `first` up to `second`.
+  [[nodiscard]] std::pair<int, int> stored_lanes(int vector, int column) const {
+    const int on_diagonal = column + tile_.diagonal - vector * e_.lanes();
+    return {
+        tile_.finish == Finish::lower ? std::max(on_diagonal, 0) : 0,
+        std::min(rows_in(vector), tile_.finish == Finish::upper ? on_diagonal + 1 : e_.lanes())};
+  }
+
+  Columns columns_of_c(Scalar c) {
+    return {e_, c, e_.field(offsetof(Arguments, c_column)), tile_.columns};
+  }
+
+  void write_tile(Scalar a, Scalar c) {
+    sums_.resize(vectors_ * tile_.columns * e_.parts());
+    for (Vector& each : sums_) each = e_.zero();
+    const Scalar first_b = e_.word(offsetof(Arguments, b));
+    if (has(ProductTile::kPacked)) {
+      prefetch_output(c);
+      add_packed_terms(a, Columns(e_, first_b, e_.element_bytes()));
+      join_parts();
+      return write_out(columns_of_c(c));
+    }
+    Columns b(e_, first_b, e_.field(offsetof(Arguments, b_column)), tile_.columns);
+    e_.loop(e_.word(offsetof(Arguments, terms)), [&] {
+      add_term({a}, b, 0);
+      e_.advance(a, e_.field(offsetof(Arguments, a_step)));
+      b.advance(e_.field(offsetof(Arguments, b_step)));
+    });
+    join_parts();
+    if (tile_.finish == Finish::solve) return solve_triangle(a, b);
+    if (tile_.finish == Finish::multiply) add_triangle(a, b);
+    write_out(columns_of_c(c));
+  }
+
+  void prefetch_output(Scalar c) {
+    const Columns columns = columns_of_c(c);
+    const int bytes = tile_.rows * e_.element_bytes();
+    for (int column = 0; column < tile_.columns; ++column) {
+      for (int line = 0; line < bytes; line += kLineBytes) e_.prefetch(columns[column] + line, 1);
+      e_.prefetch(columns[column] + (bytes - 1), 1);
+    }
+  }
+
+  void add_packed_terms(Scalar a, Columns b) {
+    const int a_step = tile_.panel_rows * e_.element_bytes();
+    const int b_step = tile_.panel_columns * e_.element_bytes();
+    const int ahead = cpu::default_target().costs->terms_ahead;
+    const auto add_terms = [&](int count) {
+      for (int term = 0; term < count; ++term) {
+        for (int line = 0; ahead > 0 && line < tile_.rows * e_.element_bytes();
+             line += kLineBytes) {
+          e_.prefetch({a, {}, (term + ahead) * a_step + line}, 1);
+        }
+        add_term({a, {}, term * a_step}, b, term * b_step);
+      }
+      e_.advance(a, count * a_step);
+      b.advance(count * b_step);
+    };
+    e_.loop(e_.word(offsetof(Arguments, bodies)), [&] {
+      e_.prefetch({upcoming_}, 2);
+      e_.advance(upcoming_, kLineBytes);
+      add_terms(ProductTile::kUnrolled);
+    });
+    e_.loop(e_.word(offsetof(Arguments, terms)), [&] { add_terms(1); });
+  }
+
+  void add_term(Address a, const Columns& b, int b_offset) {
+    std::vector<Vector> left(vectors_);
+    for (int v = 0; v < vectors_; ++v) left[v] = e_.load_elements(at(a, v), rows_in(v));
+    for (int column = 0; column < tile_.columns; ++column) {
+      for (int part = 0; part < e_.parts(); ++part) {
+        const Vector right = e_.broadcast_real(b[column] + (b_offset + part * e_.real_bytes()));
+        for (int v = 0; v < vectors_; ++v) e_.add_product(sum(v, column, part), left[v], right);
+      }
+    }
+  }
+
+  template <class Visit>
+  void for_each_sum(Visit visit) {
+    for (int column = 0; column < tile_.columns; ++column) {
+      for (int v = 0; v < vectors_; ++v) {
+        const auto [first, end] = stored_lanes(v, column);
+        if (first < end) visit(v, column);
+      }
+    }
+  }
+
+  void join_parts() {
+    if (!e_.is_complex()) return;
+    for_each_sum([&](int v, int column) {
+      sum(v, column) = e_.join(sum(v, column), sum(v, column, 1), has(ProductTile::kConjugatesA),
+                               has(ProductTile::kConjugatesB));
+    });
+  }
+
+  void write_out(const Columns& c) {
+    const auto stored = [&](int v, int column) {
+      const auto [first, end] = stored_lanes(v, column);
+      return std::pair(at(c[column], v) + first * e_.element_bytes(), end - first);
+    };
+    for_each_sum([&](int v, int column) {
+      const int skipped = stored_lanes(v, column).first * e_.parts();
+      if (skipped == 0) return;
+      sum(v, column) = e_.pick(sum(v, column), sum(v, column),
+                               [&](int n) { return (n + skipped) % e_.real_lanes(); });
+    });
+    e_.if_nonzero(e_.word(offsetof(Arguments, scales)), [&] {
+      const Factor alpha = e_.factor_at(e_.field(offsetof(Arguments, alpha)));
+      for_each_sum([&](int v, int column) { scale(sum(v, column), alpha); });
+    });
+    // All loads come before the first store, which one to another column might seem to overlap.
+    const auto add_output = [&](std::size_t condition, bool scales) {
+      e_.if_nonzero(e_.word(condition), [&] {
+        const Factor beta = e_.factor_at(e_.field(offsetof(Arguments, beta)));
+        for_each_sum([&](int v, int column) {
+          const auto [address, count] = stored(v, column);
+          const Vector old = e_.load_elements(address, count);
+          const Vector total = sum(v, column);
+          if (!scales) return void(e_.add(total, old, total));
+          e_.add_product(total, old, beta.real);
+          if (e_.is_complex()) e_.add_product(total, e_.swap_parts(old), beta.imaginary);
+        });
+      });
+    };
+    if (tile_.finish != Finish::multiply) {
+      add_output(offsetof(Arguments, reads_c), false);
+      add_output(offsetof(Arguments, scales_c), true);
+    }
+    for_each_sum([&](int v, int column) {
+      const auto [address, count] = stored(v, column);
+      e_.store_elements(address, sum(v, column), count);
+    });
+  }
+
+  void scale(Vector value, const Factor& factor) {
+    const Vector swapped = e_.is_complex() ? e_.swap_parts(value) : Vector{};
+    e_.apply(Opcode::multiply, value, factor.real, value);
+    if (swapped.valid()) e_.add_product(value, swapped, factor.imaginary);
+  }
+
+  /// Adds `own`, a column of the tile, times its row of the triangle from column `first` on.
+  void add_row(const std::vector<Vector>& own, const Columns& b, int first) {
+    for (int column = first; column < tile_.columns; ++column) {
+      const Factor factor = e_.factor_at(b[column], has(ProductTile::kConjugatesB));
+      for (int v = 0; v < vectors_; ++v) {
+        sum(v, column) = e_.plus_times(sum(v, column), own[v], factor);
+      }
+    }
+  }
+
+  void next_row(Scalar a, Columns& b) {
+    e_.advance(a, e_.field(offsetof(Arguments, a_step)));
+    b.advance(e_.field(offsetof(Arguments, b_step)));
+  }
+
+  void add_triangle(Scalar a, Columns& b) {
+    const bool is_unit = has(ProductTile::kUnitDiagonal);
+    std::vector<Vector> own(vectors_);
+    for (int row = 0; row < tile_.columns; ++row) {
+      for (int v = 0; v < vectors_; ++v) {
+        own[v] = e_.load_elements(at({a}, v), rows_in(v));
+        if (is_unit) sum(v, row) = e_.add(sum(v, row), own[v]);
+      }
+      add_row(own, b, is_unit ? row + 1 : row);
+      next_row(a, b);
+    }
+  }
+
+  void solve_triangle(Scalar a, Columns& b) {
+    const Scalar reciprocals = e_.word(offsetof(Arguments, reciprocals));
+    std::vector<Vector> own(vectors_);
+    for (int row = 0; row < tile_.columns; ++row) {
+      for (int v = 0; v < vectors_; ++v) own[v] = e_.load_elements(at({a}, v), rows_in(v));
+      e_.if_nonzero(e_.word(offsetof(Arguments, scales_c)), [&] {
+        const Factor beta = e_.factor_at(e_.field(offsetof(Arguments, beta)));
+        for (const Vector each : own) scale(each, beta);
+      });
+      for (int v = 0; v < vectors_; ++v) own[v] = e_.apply(Opcode::subtract, own[v], sum(v, row));
+      if (!has(ProductTile::kUnitDiagonal)) {
+        const Factor reciprocal = e_.factor_at({reciprocals, {}, row * e_.element_bytes()});
+        for (Vector& each : own) each = e_.times(each, reciprocal);
+      }
+      for (int v = 0; v < vectors_; ++v) e_.store_elements(at({a}, v), own[v], rows_in(v));
+      add_row(own, b, row + 1);
+      next_row(a, b);
+    }
+  }
+
+  Emitter& e_;
+  const ProductTile& tile_;
+  int vectors_;
+  std::vector<Vector> sums_;
+  Scalar upcoming_;
+};
+
+}  // namespace
+
+cpu::ir::Function ProductTile::emit() const {
+  Emitter emitter(type);
+  TileWriter(emitter, *this).write();
+  return std::move(emitter).finish();
+}
+
+}  // namespace einsmith::blas

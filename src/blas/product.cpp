@@ -1,0 +1,249 @@
+#include "blas/product.h"
+
+#include "blas/kernels/cache.h"
+#include "blas/sharing.h"
+#include "blas/vectors.h"
+
+namespace einsmith::blas {
+namespace {
+
+constexpr Index kLineBytes = 64;
+
+/// The panel's square on the diagonal is copied mirrored, and then its stored triangle over that.
+template <class T>
+[[gnu::noinline]] void pack_mirrored(const Operand<T>& operand, Range rows, Range terms,
+                                     const Panels<T>& to) {
+  const bool is_hermitian = kIsComplex<T> && operand.structure == Structure::hermitian;
+  const auto mirror = [&](Block<const T> block) {
+    block.is_conjugated ^= is_hermitian;
+    return block.transposed();
+  };
+  const bool lies_across = operand.block.row_stride != 1;
+  const Block<const T> stored = lies_across ? mirror(operand.block) : operand.block;
+  const bool is_upper = operand.is_upper != lies_across;
+  const auto copy = [&](bool is_stored, Range part, Range span, const Panels<T>& panels) {
+    span = span.within(terms);
+    if (span.empty()) return;
+    copy_block((is_stored ? stored : mirror(stored)).from(part.begin, span.begin), part.size(),
+               span.size(), panels.from_column(span.begin - terms.begin));
+  };
+  copy(!is_upper, rows, {terms.begin, rows.begin}, to);
+  copy(is_upper, rows, {rows.end, terms.end}, to);
+  Panels<T> panel = to;
+  for (Index top = rows.begin; top < rows.end; top += to.rows, panel.data += to.panel_stride) {
+    const Range own = rows.within({top, top + to.rows});
+    copy(!is_upper, own, {rows.begin, own.begin}, panel);
+    copy(false, own, own, panel);
+    copy(is_upper, own, {own.end, rows.end}, panel);
+    const Range square = own.within(terms);
+    for (Index j = square.begin; j < square.end; ++j) {
+      T* const column = panel.from_column(j - terms.begin).data;
+      const Range kept = is_upper ? Range{top, j + 1} : Range{j, own.end};
+      copy_vector<T>({&stored(kept.begin, j), kept.size(), 1, stored.is_conjugated},
+                     {column + (kept.begin - top), kept.size()});
+      if (is_hermitian) column[j - top] = std::real(column[j - top]);
+    }
+  }
+}
+
+/// A block of a factor, as the tiles read it.
+template <class T>
+struct Source {
+  const T* data;
+  Index panel_stride;
+  Index row_stride;
+  Index term_stride;
+  bool is_conjugated;
+};
+
+template <class T>
+Source<T> source_of(const Operand<T>& operand, Range rows, Range terms, Index panel_rows,
+                    T* buffer) {
+  if (buffer == nullptr) {
+    const Block<const T>& block = operand.block;
+    return {&block(rows.begin, terms.begin), panel_rows * block.row_stride, block.row_stride,
+            block.column_stride, block.is_conjugated};
+  }
+  const Panels<T> panels = {buffer, panel_rows, panel_rows, panel_rows * terms.size()};
+  if (operand.structure == Structure::general) {
+    copy_block(operand.block.from(rows.begin, terms.begin), rows.size(), terms.size(), panels);
+  } else {
+    pack_mirrored(operand, rows, terms, panels);
+  }
+  return {buffer, panels.panel_stride, 1, panel_rows, false};
+}
+
+/// One thread's part of a product whose output is column-major.
+template <class T>
+class Region {
+ public:
+  Region(const Product<T>& product, Range rows, Range columns)
+      : product_(product), sizes_(geometry<T>()), rows_(rows), columns_(columns) {}
+
+  [[gnu::flatten]] void run() {
+    const Product<T>& p = product_;
+    const bool packs_left = should_pack_left();
+    const bool packs_right = should_pack_right();
+    is_packed_ = packs_left && packs_right;
+    // Few columns of an unpacked factor go together, since each is a stream for the prefetchers.
+    const bool is_deep =
+        packs_left || p.terms * p.left.block.ld() * kBytes<T> <= tuning::kCachedBytes;
+    const Index depth =
+        even_step(p.terms, is_deep ? sizes_.depth : tuning::kUnpackedDepth, ProductTile::kUnrolled);
+    const Index height = even_step(
+        rows_.size(), sizes_.block_rows * (4 * depth <= sizes_.depth ? 4 : 1), sizes_.tile_rows);
+    const Index width = even_step(columns_.size(), sizes_.block_columns, sizes_.tile_columns);
+    const Index left_room = packs_left ? (height + sizes_.tile_rows) * depth & -sizes_.lanes : 0;
+    T* const scratch =
+        packs_left || packs_right
+            ? reinterpret_cast<T*>(runtime::thread_scratch(
+                  (left_room + (packs_right ? (width + sizes_.tile_columns) * depth : 0)) *
+                  sizeof(T)))
+            : nullptr;
+    for (Index first = columns_.begin; first < columns_.end; first += width) {
+      const Range columns = columns_.within({first, first + width});
+      const Range reach = rows_in(columns).within(rows_);
+      for (Index term = 0; term < p.terms; term += depth) {
+        const Range terms = {term, std::min(term + depth, p.terms)};
+        const Source<T> right = source_of(p.right, columns, terms, sizes_.tile_columns,
+                                          packs_right ? scratch + left_room : nullptr);
+        for (Index top = reach.begin; top < reach.end; top += height) {
+          if (is_stopped()) return;
+          const Range rows = reach.within({top, top + height});
+          multiply(source_of(p.left, rows, terms, sizes_.tile_rows, packs_left ? scratch : nullptr),
+                   right, rows, columns, terms);
+        }
+      }
+    }
+  }
+
+ private:
+  /// At most about `most`, and such that the last step is not much shorter than the others.
+  static Index even_step(Index size, Index most, Index unit) {
+    return size <= most ? size : round_up(divide_up(size, divide_up(size, most)), unit);
+  }
+
+  [[nodiscard]] bool should_pack_left() const {
+    const Operand<T>& left = product_.left;
+    if (left.structure != Structure::general || left.block.row_stride != 1) return true;
+    if (columns_.size() < tuning::kLeastUsesOfPackedLeft * sizes_.tile_columns) return false;
+    return product_.terms * left.block.ld() * kBytes<T> > tuning::kUnpackedBytes;
+  }
+
+  [[nodiscard]] bool should_pack_right() const {
+    const Operand<T>& right = product_.right;
+    if (right.structure != Structure::general) return true;
+    const bool lies_across = right.block.row_stride == 1;
+    const Index least =
+        lies_across ? tuning::kLeastUsesOfTransposedRight : tuning::kLeastUsesOfPackedRight;
+    const bool is_small = product_.terms * right.block.ld() * kBytes<T> <= tuning::kUnpackedBytes;
+    return rows_.size() >= least * sizes_.tile_rows && !(lies_across && is_small);
+  }
+
+  [[nodiscard]] Range rows_in(Range columns) const {
+    return {product_.part == Finish::lower ? columns.begin : 0,
+            product_.part == Finish::upper ? columns.end : product_.rows};
+  }
+
+  void multiply(const Source<T>& left, const Source<T>& right, Range rows, Range columns,
+                Range terms) {
+    const T beta = terms.begin == 0 ? product_.beta : T{1};
+    ProductTile::Arguments& arguments = arguments_;
+    arguments.a_step = left.term_stride * kBytes<T>;
+    arguments.a_tile = left.panel_stride * kBytes<T>;
+    arguments.b_step = right.term_stride * kBytes<T>;
+    arguments.b_column = right.row_stride * kBytes<T>;
+    arguments.c_column = product_.c.column_stride * kBytes<T>;
+    arguments.c_tile = sizes_.tile_rows * kBytes<T>;
+    arguments.bodies = is_packed_ ? terms.size() / ProductTile::kUnrolled : 0;
+    arguments.terms = terms.size() - arguments.bodies * ProductTile::kUnrolled;
+    set_scalars(arguments, product_.alpha, beta);
+    ProductTile tile = {.type = dtype_of<T>(),
+                        .flags = conjugation_flags(left.is_conjugated, right.is_conjugated)};
+    if (is_packed_) {
+      tile.flags |= ProductTile::kPacked;
+      tile.panel_rows = sizes_.tile_rows;
+      tile.panel_columns = sizes_.tile_columns;
+    }
+    const T* panel = right.data;
+    for (Index j = columns.begin; j < columns.end; j += sizes_.tile_columns) {
+      tile.columns = std::min<Index>(sizes_.tile_columns, columns.end - j);
+      arguments.b = panel;
+      panel += right.panel_stride;
+      arguments.upcoming = panel;
+      multiply_column(left, rows, j, tile);
+    }
+  }
+
+  /// The tiles of one panel of columns. Those that the diagonal crosses are each a variant.
+  void multiply_column(const Source<T>& left, Range rows, Index j, ProductTile tile) {
+    const Index height = sizes_.tile_rows;
+    const Range needed = rows_in({j, j + tile.columns}).within(rows);
+    if (needed.empty()) return;
+    const Range uncrossed = rows_in({j + tile.columns - 1, j + 1}).within(rows);
+    Index within = (needed.begin - rows.begin) & -sizes_.lanes;
+    Index row = rows.begin + within;
+    const T* panel = left.data;
+    for (; within >= height; within -= height) panel += left.panel_stride;
+    while (row < needed.end) {
+      const Index count = std::min(height - within, needed.end - row);
+      const bool is_crossed = row < uncrossed.begin || row + count > uncrossed.end;
+      Index tiles = 1;
+      while (!is_crossed && count == height && row + (tiles + 1) * height <= uncrossed.end) ++tiles;
+      tile.rows = count;
+      tile.finish = is_crossed ? product_.part : Finish::whole;
+      tile.diagonal = is_crossed ? j - row : 0;
+      arguments_.a = panel + within;
+      arguments_.c = &product_.c(row, j);
+      arguments_.tiles = tiles;
+      run_variant(tile, arguments_);
+      row += tiles * count;
+      panel += tiles * left.panel_stride;
+      within = 0;
+    }
+  }
+
+  const Product<T>& product_;
+  const Geometry& sizes_;
+  Range rows_;
+  Range columns_;
+  bool is_packed_ = false;
+  ProductTile::Arguments arguments_;
+};
+
+/// Each thread packs for itself, so the squarest parts cost least. Rows of a column-major output
+/// share lines, so columns are split sooner.
+int row_parts(int threads, Index rows, Index columns) {
+  const auto packed = [&](int parts) {
+    return 4 * (rows / parts) + 5 * (columns * parts / threads);
+  };
+  int best = 1;
+  for (int parts = 2; parts <= threads; ++parts) {
+    if (threads % parts == 0 && packed(parts) < packed(best)) best = parts;
+  }
+  return best;
+}
+
+}  // namespace
+
+template <class T>
+void Product<T>::run_in_blocks() const {
+  if (work() < 2) return Region<T>(*this, {0, rows}, {0, columns}).run();
+  const int threads = threads_for(work());
+  const int down = part == Finish::whole ? row_parts(threads, rows, columns) : 1;
+  const Slope slope = part == Finish::whole   ? Slope::level
+                      : part == Finish::upper ? Slope::rising
+                                              : Slope::falling;
+  const Geometry& sizes = geometry<T>();
+  share(threads, threads, [&](Index task) {
+    const Range own_rows = part_of({0, rows}, task % down, down, kLineBytes / kBytes<T>);
+    const Range own_columns =
+        part_of({0, columns}, task / down, threads / down, sizes.tile_columns, slope);
+    if (!own_rows.empty() && !own_columns.empty()) Region<T>(*this, own_rows, own_columns).run();
+  });
+}
+
+#define EINSMITH_INSTANTIATE(T) template struct Product<T>;
+EINSMITH_EACH_ELEMENT(EINSMITH_INSTANTIATE)
+
+}  // namespace einsmith::blas

@@ -1,0 +1,150 @@
+#pragma once
+
+#include "blas/block.h"
+#include "blas/kernels/cache.h"
+#include "blas/kernels/product.h"
+
+namespace einsmith::blas {
+
+/// A factor whose columns are the terms of the sum: A, or B transposed.
+template <class T>
+struct Operand {
+  Block<const T> block;
+  Structure structure = Structure::general;  // or symmetric, or Hermitian
+  bool is_upper = false;                     // which triangle of `block` is stored
+};
+
+/// C = alpha A B + beta C, unchecked. No size is 0.
+template <class T>
+struct Product {
+  Index rows;
+  Index columns;
+  Index terms;
+  T alpha;
+  Operand<T> left;
+  Operand<T> right;
+  T beta;
+  Block<T> c;
+  Finish part = Finish::whole;  // or `lower`, or `upper`
+
+  /// As a multiple of what repays a thread.
+  [[nodiscard]] double work() const {
+    return static_cast<double>(rows * columns) * static_cast<double>(terms) *
+           (part == Finish::whole ? 1 : 0.5) * geometry<T>().fmas_per_term /
+           tuning::kVectorFmasPerThread;
+  }
+
+  /// Makes the output column-major.
+  void orient() {
+    if (c.row_stride == 1) return;
+    c = c.transposed();
+    std::swap(rows, columns);
+    std::swap(left, right);
+    if (part != Finish::whole) part = part == Finish::lower ? Finish::upper : Finish::lower;
+  }
+
+  /// Once oriented: whether a `SmallProduct` serves.
+  [[nodiscard]] bool is_small() const {
+    return part == Finish::whole && left.structure == Structure::general &&
+           right.structure == Structure::general && left.block.row_stride == 1 &&
+           terms * left.block.ld() * kBytes<T> <= tuning::kUnpackedBytes &&
+           (right.block.row_stride != 1 ||
+            terms * right.block.ld() * kBytes<T> <= tuning::kUnpackedBytes) &&
+           work() < 2;
+  }
+
+  void run();
+  void run_in_blocks() const;
+};
+
+template <class T>
+void set_scalars(ProductTile::Arguments& arguments, T alpha, T beta) {
+  arguments.scales = alpha != T{1};
+  arguments.reads_c = beta == T{1};
+  arguments.scales_c = beta != T{1} && beta != T{};
+  arguments.alpha = alpha;
+  arguments.beta = beta;
+}
+
+inline std::uint8_t conjugation_flags(bool left, bool right) {
+  return (left ? ProductTile::kConjugatesA : 0) | (right ? ProductTile::kConjugatesB : 0);
+}
+
+/// The tiles of a product that needs neither packing nor threads, ready for any memory.
+template <class T>
+class SmallProduct {
+ public:
+  explicit SmallProduct(const Product<T>& product) {
+    const Geometry& sizes = geometry<T>();
+    const Block<const T>& right = product.right.block;
+    arguments_.a_step = product.left.block.column_stride * kBytes<T>;
+    arguments_.b_step = right.column_stride * kBytes<T>;
+    arguments_.b_column = right.row_stride * kBytes<T>;
+    arguments_.c_column = product.c.column_stride * kBytes<T>;
+    arguments_.terms = product.terms;
+    arguments_.a_tile = arguments_.c_tile = sizes.tile_rows * kBytes<T>;
+    set_scalars(arguments_, product.alpha, product.beta);
+    b_panel_ = sizes.tile_columns * right.row_stride;
+    c_panel_ = sizes.tile_columns * product.c.column_stride;
+
+    // The last tile each way has what is left, which may be a whole one.
+    const auto before_last = [](Index size, int tile) -> Index {
+      return size <= tile ? 0 : static_cast<unsigned>(size - 1) / tile;
+    };
+    tiles_ = before_last(product.rows, sizes.tile_rows);
+    panels_ = before_last(product.columns, sizes.tile_columns);
+    last_row_ = tiles_ * sizes.tile_rows;
+    const std::uint8_t flags =
+        conjugation_flags(product.left.block.is_conjugated, right.is_conjugated);
+    const auto find = [&](Index rows, Index columns) {
+      return &kernel_for(ProductTile{dtype_of<T>(), Finish::whole, static_cast<std::uint8_t>(rows),
+                                     static_cast<std::uint8_t>(columns), 0, flags});
+    };
+    const auto column_of = [&](Index columns) {
+      return Column{tiles_ > 0 ? find(sizes.tile_rows, columns) : nullptr,
+                    find(product.rows - last_row_, columns)};
+    };
+    if (panels_ > 0) whole_ = column_of(sizes.tile_columns);
+    last_ = column_of(product.columns - panels_ * sizes.tile_columns);
+  }
+
+  void run(const T* left, const T* right, T* c) {
+    for (Index panel = 0; panel <= panels_; ++panel) {
+      const Column& column = panel < panels_ ? whole_ : last_;
+      arguments_.b = right + panel * b_panel_;
+      if (tiles_ > 0) run_tiles(*column.whole, tiles_, left, c + panel * c_panel_);
+      run_tiles(*column.last, 1, left + last_row_, c + panel * c_panel_ + last_row_);
+    }
+  }
+
+ private:
+  struct Column {
+    const cpu::Kernel* whole = nullptr;
+    const cpu::Kernel* last = nullptr;
+  };
+
+  void run_tiles(const cpu::Kernel& kernel, Index tiles, const T* left, T* c) {
+    arguments_.a = left;
+    arguments_.c = c;
+    arguments_.tiles = tiles;
+    run_kernel(kernel, arguments_);
+  }
+
+  ProductTile::Arguments arguments_;
+  Index tiles_;
+  Index panels_;
+  Index last_row_;
+  Index b_panel_;
+  Index c_panel_;
+  Column whole_;
+  Column last_;
+};
+
+template <class T>
+inline void Product<T>::run() {
+  orient();
+  if (!is_small()) return run_in_blocks();
+  SmallProduct<T>(*this).run(left.block.data, right.block.data, c.data);
+}
+
+}  // namespace einsmith::blas

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <einsmith/blas/types.h>
+#include <einsmith/dtype.h>
+
+#include <atomic>
+#include <bit>
+
+namespace einsmith::blas {
+
+/// The sizes that the target's registers and caches give one element type.
+struct Geometry {
+  int lane_shift = 0;
+  double fmas_per_term = 0;  // in vector instructions
+  int lanes = 0;             // elements in a vector
+  int tile_rows = 0;         // of a product's register tile: whole vectors
+  int tile_columns = 0;
+  int group = 0;         // columns that a level 2 kernel takes together
+  int small_group = 0;   // where each needs twice the registers
+  Index depth = 0;       // of a block of both factors
+  Index block_rows = 0;  // of the left factor's block, which stays in the second cache
+  Index block_columns = 0;
+};
+
+const Geometry& make_geometry(DType type);
+
+template <class T>
+const Geometry& geometry() {
+  static constinit std::atomic<const Geometry*> known = nullptr;
+  const Geometry* value = known.load(std::memory_order_acquire);
+  if (value == nullptr) known.store(value = &make_geometry(dtype_of<T>()));
+  return *value;
+}
+
+namespace tuning {
+
+// With less work than this, a thread costs what it gains.
+inline constexpr double kVectorFmasPerThread = 8192;
+inline constexpr double kBytesPerThread = 128 << 10;
+
+/// Sums are made in pieces of so many terms and added in double precision.
+inline constexpr Index kPieceElements = 1 << 14;
+
+/// A vector that straddles two lines takes two loads. A shorter run is not worth a variant for
+/// that.
+inline constexpr Index kLeastAlignedBytes = 2048;
+
+/// A shorter run of a column is quicker without a kernel.
+inline constexpr Index kLeastKernelRows = 4;
+/// A triangular solve leaves what lies outside blocks of this order to the threads.
+inline constexpr Index kVectorSolveBlock = 256;
+/// Rows of a tall matrix that go together, so that their part of the vector stays in cache.
+inline constexpr Index kSweptBytes = 64 << 10;
+
+/// A factor that spans no more than this, gaps included, is as good as packed.
+inline constexpr Index kUnpackedBytes = 40 << 10;
+/// An unpacked factor that spans more comes from afar, and so many of its columns go together.
+inline constexpr Index kCachedBytes = 256 << 10;
+inline constexpr Index kUnpackedDepth = 24;
+/// Packing a factor repays only if each of its parts serves so many tiles.
+inline constexpr Index kLeastUsesOfPackedLeft = 4;
+inline constexpr Index kLeastUsesOfPackedRight = 12;
+inline constexpr Index kLeastUsesOfTransposedRight = 3;
+
+/// Batches of matrices up to this order lie in the vector lanes.
+inline constexpr Index kMostLaneOrder = 32;
+
+}  // namespace tuning
+}  // namespace einsmith::blas
