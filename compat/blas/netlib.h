@@ -36,7 +36,7 @@ template <class Work, class Report>
 
 template <class T>
 void trmm_in_place(const Handle& handle, Side side, Fill uplo, Op op, Diag diag, Index m, Index n,
-                   T alpha, const T* a, Index lda, T* b, Index ldb) {
+                   Value<T> alpha, const T* a, Index lda, T* b, Index ldb) {
   trmm<T>(handle, side, uplo, op, diag, m, n, alpha, a, lda, b, ldb, b, ldb);
 }
 

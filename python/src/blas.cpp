@@ -178,6 +178,7 @@ void make_modified_rotation(T* values) {
 template <class T>
 Operation find_operation(std::string_view name) {
   using V = blas::Views<T>;
+  using Scalar = blas::Value<T>;
   using Vector = const typename V::Vector&;
   using ConstVector = const typename V::ConstVector&;
   using Matrix = const typename V::Matrix&;
@@ -211,15 +212,17 @@ Operation find_operation(std::string_view name) {
       EINSMITH_ONLY(solve_factored),
       EINSMITH_ONLY(invert_factored),
       EINSMITH_ONLY(invert),
-      EINSMITH_OVERLOAD("add_vector", add, T, ConstVector, Vector),
+      EINSMITH_OVERLOAD("add_vector", add, Scalar, ConstVector, Vector),
       EINSMITH_OVERLOAD("add_matrices", add, T, ConstMatrix, T, ConstMatrix, Matrix),
-      EINSMITH_OVERLOAD("multiply_vector", multiply, T, ConstMatrix, ConstVector, T, Vector),
-      EINSMITH_OVERLOAD("multiply_matrix", multiply, T, ConstMatrix, ConstMatrix, T, Matrix),
+      EINSMITH_OVERLOAD("multiply_vector", multiply, Scalar, ConstMatrix, ConstVector, Scalar,
+                        Vector),
+      EINSMITH_OVERLOAD("multiply_matrix", multiply, Scalar, ConstMatrix, ConstMatrix, Scalar,
+                        Matrix),
       EINSMITH_OVERLOAD("multiply_batch", multiply, T, ConstBatch, ConstBatch, T, Batch),
       EINSMITH_OVERLOAD("multiply_vector_in_place", multiply_in_place, ConstMatrix, Vector),
-      EINSMITH_OVERLOAD("multiply_matrix_in_place", multiply_in_place, T, ConstMatrix, Matrix),
+      EINSMITH_OVERLOAD("multiply_matrix_in_place", multiply_in_place, Scalar, ConstMatrix, Matrix),
       EINSMITH_OVERLOAD("solve_vector", solve, ConstMatrix, Vector),
-      EINSMITH_OVERLOAD("solve_matrix", solve, T, ConstMatrix, Matrix),
+      EINSMITH_OVERLOAD("solve_matrix", solve, Scalar, ConstMatrix, Matrix),
       EINSMITH_OVERLOAD("solve_batch", solve, T, ConstBatch, Batch),
       EINSMITH_OPERATION("make_rotation", make_rotation<T>),
       EINSMITH_OPERATION("make_modified_rotation", make_modified_rotation<T>),

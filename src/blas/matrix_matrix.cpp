@@ -82,8 +82,8 @@ void multiply_checked(T alpha, const MatrixView<const T>& a, const MatrixView<co
 }  // namespace
 
 template <Element T>
-[[gnu::flatten]] void Views<T>::multiply(T alpha, const ConstMatrix& a, const ConstMatrix& b,
-                                         T beta, const Matrix& c) {
+[[gnu::flatten]] void Views<T>::multiply(Value<T> alpha, const ConstMatrix& a, const ConstMatrix& b,
+                                         Value<T> beta, const Matrix& c) {
   check_product(a, b, c);
   check_memory("C", c);
   if (alpha != T{} && !is_empty(c)) {

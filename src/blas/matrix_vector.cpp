@@ -151,8 +151,8 @@ class Substitution {
 };
 
 template <class T>
-void update_matrix(T alpha, VectorView<const T> x, VectorView<const T> y, const MatrixView<T>& a,
-                   bool both_ways) {
+void update_matrix(Value<T> alpha, VectorView<const T> x, VectorView<const T> y,
+                   const MatrixView<T>& a, bool both_ways) {
   check_form("A", a);
   require(a.structure != Structure::unit_triangular, "a unit diagonal cannot be updated");
   require(!both_ways || a.rows() == a.columns(), "A must be square");
@@ -182,7 +182,7 @@ void update_matrix(T alpha, VectorView<const T> x, VectorView<const T> y, const 
 }  // namespace
 
 template <Element T>
-void Views<T>::multiply(T alpha, const ConstMatrix& a, const ConstVector& x, T beta,
+void Views<T>::multiply(Value<T> alpha, const ConstMatrix& a, const ConstVector& x, Value<T> beta,
                         const Vector& y) {
   check_form("A", a);
   require_equal("the width of A", a.columns(), "the size of x", x.size);
@@ -194,8 +194,9 @@ void Views<T>::multiply(T alpha, const ConstMatrix& a, const ConstVector& x, T b
   Buffer<T> buffer;
   const T* const input = adjacent(x, buffer);
   with_adjacent(y, beta != T{}, [&](T* output) {
+    const Sweep<T> sweep = product_sweep(alpha, a, input, output);
     rescale(beta, Vector{output, y.size});
-    product_sweep(alpha, a, input, output).run_shared({0, a.stored_rows}, {0, a.stored_columns});
+    sweep.run_shared({0, a.stored_rows}, {0, a.stored_columns});
   });
 }
 
@@ -215,14 +216,14 @@ void Views<T>::solve(const ConstMatrix& a, const Vector& x) {
 }
 
 template <Element T>
-void Views<T>::update(T alpha, const ConstVector& x, const ConstVector& y, const Matrix& a) {
-  update_matrix(alpha, x, y, a, false);
+void Views<T>::update(Value<T> alpha, const ConstVector& x, const ConstVector& y, const Matrix& a) {
+  update_matrix<T>(alpha, x, y, a, false);
 }
 
 template <Element T>
-void Views<T>::update_both_ways(T alpha, const ConstVector& x, const ConstVector& y,
+void Views<T>::update_both_ways(Value<T> alpha, const ConstVector& x, const ConstVector& y,
                                 const Matrix& a) {
-  update_matrix(alpha, x, y, a, true);
+  update_matrix<T>(alpha, x, y, a, true);
 }
 
 EINSMITH_EACH_ELEMENT(EINSMITH_INSTANTIATE_VIEWS)

@@ -95,8 +95,7 @@ void finish_column(const Sweep<T>& sweep, Index j, Range top, Range bottom, bool
 template <int kActions, class T>
 [[gnu::flatten]] void run_ragged(const Sweep<T>& given, Range rows, Range span, int group) {
   const Sweep<T> sweep = given;  // which no store can then change
-  // A group's diagonal waits for the next group, since a load right after the kernel's stores
-  // stalls.
+  // The diagonal waits for later groups, since a load right after the kernel's stores stalls.
   Range waiting;
   const auto finish_diagonal = [&] {
     for (Index j = waiting.begin; j < waiting.end; ++j)
@@ -121,8 +120,11 @@ template <int kActions, class T>
     const Range diagonal =
         sweep.diagonal == Diagonal::skipped ? Range{} : rows.within({first, end});
     if (taken.begin <= leading.begin && taken.end >= trailing.end) {
-      finish_diagonal();
-      waiting = diagonal;
+      if (waiting.end != diagonal.begin || waiting.size() >= tuning::kMostWaitingColumns) {
+        finish_diagonal();
+        waiting.begin = diagonal.begin;
+      }
+      waiting.end = diagonal.end;
       continue;
     }
     for (Index j = first; j < end; ++j) {

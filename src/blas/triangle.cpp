@@ -139,7 +139,7 @@ double work_of(Index order, Index rows) {
 
 /// Halves the triangle until it is a leaf. What lies between the halves is a product.
 template <class T>
-[[gnu::noinline]] void apply(const Triangle<T>& t, T alpha, const Block<T>& x, Index rows) {
+[[gnu::noinline]] void apply(const Triangle<T>& t, Value<T> alpha, const Block<T>& x, Index rows) {
   if (t.order <= kMostLeafOrder) {
     return share_range(work_of<T>(t.order, rows), {0, rows}, geometry<T>().lanes, [&](Range part) {
       Leaf<T>(t, alpha).run(x.from(part.begin, 0), part.size());
@@ -180,8 +180,7 @@ bool has_extreme_diagonal(const Triangle<T>& t) {
 }
 
 template <class T>
-[[gnu::flatten]] void apply_to_columns(bool solves, T alpha, const MatrixView<const T>& a,
-                                       const MatrixView<T>& b) {
+void apply_to_columns(bool solves, T alpha, const MatrixView<const T>& a, const MatrixView<T>& b) {
   check_dense("A", a);
   check_general("B", b);
   require(is_triangular(a), "A must be triangular");
@@ -213,12 +212,13 @@ template <class T>
 }  // namespace
 
 template <Element T>
-void Views<T>::multiply_in_place(T alpha, const ConstMatrix& a, const Matrix& b) {
+[[gnu::flatten]] void Views<T>::multiply_in_place(Value<T> alpha, const ConstMatrix& a,
+                                                  const Matrix& b) {
   apply_to_columns(false, alpha, a, b);
 }
 
 template <Element T>
-void Views<T>::solve(T alpha, const ConstMatrix& a, const Matrix& b) {
+[[gnu::flatten]] void Views<T>::solve(Value<T> alpha, const ConstMatrix& a, const Matrix& b) {
   apply_to_columns(true, alpha, a, b);
 }
 

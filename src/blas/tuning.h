@@ -47,6 +47,8 @@ inline constexpr Index kLeastAlignedBytes = 2048;
 
 /// A shorter run of a column is quicker without a kernel.
 inline constexpr Index kLeastKernelRows = 4;
+/// The diagonal's lines are still in cache after so many columns.
+inline constexpr Index kMostWaitingColumns = 128;
 /// A triangular solve leaves what lies outside blocks of this order to the threads.
 inline constexpr Index kVectorSolveBlock = 256;
 /// Rows of a tall matrix that go together, so that their part of the vector stays in cache.

@@ -82,7 +82,7 @@ void copy_vector(const VectorView<const T>& x, const VectorView<T>& y) {
 }
 
 template <class T>
-void rescale(T beta, const VectorView<T>& y) {
+void rescale(Value<T> beta, const VectorView<T>& y) {
   if (beta == T{1} || y.size == 0) return;
   if (beta != T{}) {
     return std::imag(beta) == 0 ? Views<T>::scale_parts(std::real(beta), y)
@@ -107,7 +107,7 @@ void Views<T>::swap(const Vector& x, const Vector& y) {
 }
 
 template <Element T>
-void Views<T>::scale(T alpha, const Vector& x) {
+void Views<T>::scale(Value<T> alpha, const Vector& x) {
   if (alpha == T{1}) return;
   map_parts(x, x, [alpha](const Vector& a, const Vector& /*same*/) {
     VectorRun::Arguments arguments;
@@ -125,7 +125,7 @@ void Views<T>::scale_parts(Real<T> alpha, const Vector& x) {
 }
 
 template <Element T>
-[[gnu::flatten]] void Views<T>::add(T alpha, const ConstVector& x, const Vector& y) {
+[[gnu::flatten]] void Views<T>::add(Value<T> alpha, const ConstVector& x, const Vector& y) {
   if (alpha == T{}) return require_equal("the size of x", x.size, "the size of y", y.size);
   map_parts(x, y, [alpha](const ConstVector& a, const Vector& b) {
     VectorRun::Arguments arguments;

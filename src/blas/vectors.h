@@ -43,7 +43,7 @@ void copy_vector(const VectorView<const T>& x, const VectorView<T>& y);
 
 /// y *= beta, where 0 clears y whatever it held.
 template <class T>
-void rescale(T beta, const VectorView<T>& y);
+void rescale(Value<T> beta, const VectorView<T>& y);
 
 /// The elements side by side: where they lie if they are so already, and else in `buffer`.
 template <class T>

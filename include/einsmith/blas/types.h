@@ -31,8 +31,10 @@ concept Element = RealElement<T> || ComplexElement<T>;
 template <class T>
 using Real = decltype(std::real(std::declval<T>()));
 
-/// A `T` that takes no part in deduction, so that `1` serves for any type.
+/// A `T` that takes no part in deduction, so that `1` serves for any type. It is read before
+/// anything is written. A complex one goes by reference, since packing its parts into a register
+/// stalls GCC's code for as long as a small call takes.
 template <class T>
-using Value = std::type_identity_t<T>;
+using Value = std::conditional_t<ComplexElement<T>, const T&, T>;
 
 }  // namespace einsmith::blas

@@ -113,10 +113,10 @@ struct EINSMITH_EXPORT Views {
   static void copy(const ConstVector& x, const Vector& y);
   static void swap(const Vector& x, const Vector& y);
   /// x *= alpha, so a NaN stays one if alpha is 0.
-  static void scale(T alpha, const Vector& x);
+  static void scale(Value<T> alpha, const Vector& x);
   static void scale_parts(Real<T> alpha, const Vector& x);
   /// y += alpha x
-  static void add(T alpha, const ConstVector& x, const Vector& y);
+  static void add(Value<T> alpha, const ConstVector& x, const Vector& y);
   /// (x, y) = (xx x + xy y, yx x + yy y)
   static void rotate(const Vector& x, const Vector& y, Real<T> xx, T xy, T yx, Real<T> yy);
   static T dot(const ConstVector& x, const ConstVector& y);
@@ -127,25 +127,25 @@ struct EINSMITH_EXPORT Views {
   static Index find_smallest(const ConstVector& x);
 
   /// y = alpha A x + beta y, for any storage and structure.
-  static void multiply(T alpha, const ConstMatrix& a, const ConstVector& x, T beta,
+  static void multiply(Value<T> alpha, const ConstMatrix& a, const ConstVector& x, Value<T> beta,
                        const Vector& y);
   /// x = A x and x = A^-1 x, for a triangular A in any storage.
   static void multiply_in_place(const ConstMatrix& a, const Vector& x);
   static void solve(const ConstMatrix& a, const Vector& x);
   /// A += alpha x y^T, in what A stores.
-  static void update(T alpha, const ConstVector& x, const ConstVector& y, const Matrix& a);
+  static void update(Value<T> alpha, const ConstVector& x, const ConstVector& y, const Matrix& a);
   /// The same plus that term's transpose, or its adjoint if A is Hermitian.
-  static void update_both_ways(T alpha, const ConstVector& x, const ConstVector& y,
+  static void update_both_ways(Value<T> alpha, const ConstVector& x, const ConstVector& y,
                                const Matrix& a);
 
   // From here on, matrices are dense.
 
   /// C = alpha A B + beta C, in what C stores. A and B are not triangular.
-  static void multiply(T alpha, const ConstMatrix& a, const ConstMatrix& b, T beta,
+  static void multiply(Value<T> alpha, const ConstMatrix& a, const ConstMatrix& b, Value<T> beta,
                        const Matrix& c);
   /// B = alpha A B and B = alpha A^-1 B, for a triangular A.
-  static void multiply_in_place(T alpha, const ConstMatrix& a, const Matrix& b);
-  static void solve(T alpha, const ConstMatrix& a, const Matrix& b);
+  static void multiply_in_place(Value<T> alpha, const ConstMatrix& a, const Matrix& b);
+  static void solve(Value<T> alpha, const ConstMatrix& a, const Matrix& b);
   /// C = alpha A + beta B. C may be the same view as either.
   static void add(T alpha, const ConstMatrix& a, T beta, const ConstMatrix& b, const Matrix& c);
   /// C = diag(x) A. C may be the same view as A.

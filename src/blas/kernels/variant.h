@@ -13,9 +13,15 @@ namespace einsmith::blas {
 /// Room for a number of any element type among a kernel's arguments.
 struct AnyNumber {
   AnyNumber() = default;
-  template <class T>
+  template <RealElement T>
   AnyNumber(T value) {
     __builtin_memcpy(words.data(), &value, sizeof(value));
+  }
+  /// Part by part, since one load of both would wait for the two stores that made them.
+  template <RealElement Part>
+  AnyNumber(const std::complex<Part>& value) {
+    const std::array<Part, 2> parts = {value.real(), value.imag()};
+    __builtin_memcpy(words.data(), parts.data(), sizeof(parts));
   }
 
   std::array<std::int64_t, 2> words;

@@ -6,7 +6,9 @@
 #include <sys/mman.h>
 
 #include <array>
+#include <functional>
 #include <future>
+#include <utility>
 #include <vector>
 
 namespace einsmith::blas {
@@ -39,6 +41,34 @@ class Interface : public ::testing::Test {
   std::array<double, 4> a = {1, 2, 3, 4};
   std::array<double, 4> c = {7, 7, 7, 7};
 };
+
+TEST(Scalars, MayBeElementsOfTheOutput) {
+  using T = std::complex<float>;
+  using V = Views<T>;
+  constexpr Index kOrder = 300;
+  const T start = {2, 1};
+  std::vector<T> identity(kOrder * kOrder);
+  for (Index n = 0; n < kOrder; ++n) identity[n * (kOrder + 1)] = 1;
+  const std::vector<T> ones(kOrder * kOrder, 1);
+  const auto square = [&](auto* data) { return dense_view(data, kOrder, kOrder, kOrder); };
+  const V::ConstMatrix a = square(std::as_const(identity).data());
+  const V::ConstMatrix triangle = a.as(Structure::triangular, Fill::upper);
+  const V::ConstVector x = {ones.data(), kOrder};
+  const auto check = [&](Index count, T expected, const std::function<void(T*)>& call) {
+    std::vector<T> output(count, start);
+    call(output.data());
+    EXPECT_THAT(output, ::testing::Each(expected));
+  };
+  const T sum = start + start * start;
+  check(kOrder, start * start, [&](T* y) { V::scale(*y, {y, kOrder}); });
+  check(kOrder, start + start, [&](T* y) { V::add(*y, x, {y, kOrder}); });
+  check(kOrder, sum, [&](T* y) { V::multiply(*y, a, x, *y, V::Vector{y, kOrder}); });
+  const Index all = kOrder * kOrder;
+  check(all, start + start, [&](T* c) { V::update(*c, x, x, square(c)); });
+  check(all, sum, [&](T* c) { V::multiply(*c, a, square(ones.data()), *c, square(c)); });
+  check(all, start * start, [&](T* c) { V::solve(*c, triangle, square(c)); });
+  check(all, start * start, [&](T* c) { V::multiply_in_place(*c, triangle, square(c)); });
+}
 
 TEST_F(Interface, BadArgumentsGiveAStatusAndChangeNothing) {
   const auto gemm = [&](int op, int m, const double* alpha, const double* left, int lda, int ldc) {
