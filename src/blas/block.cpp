@@ -59,7 +59,28 @@ template <class T>
   copy_transposed(from, rows, columns, to, variant, factors);
 }
 
-#define EINSMITH_INSTANTIATE(T) template decltype(copy_block<T>) copy_block<T>;
+template <class T>
+void copy_half(const Block<const T>& from, Index order, bool is_upper, const Block<T>& to,
+               PanelCopy::Scaling scaling, const T* alpha) {
+  PanelCopy variant = {.type = dtype_of<T>(),
+                       .conjugates = from.is_conjugated,
+                       .scaling = scaling,
+                       .part = is_upper ? PanelCopy::kUpper : PanelCopy::kLower};
+  for (Index first = 0; first < order; first += tuning::kUnrolledTriangle) {
+    const Index end = std::min(first + tuning::kUnrolledTriangle, order);
+    variant.rows = end - first;
+    run_variant(variant, {&from(first, first), from.column_stride * kBytes<T>, &to(first, first),
+                          to.column_stride * kBytes<T>, 0, 1, 0, 0, alpha});
+    const Range rest = is_upper ? Range{0, first} : Range{end, order};
+    if (rest.empty()) continue;
+    copy_block(from.from(rest.begin, first), rest.size(), end - first,
+               panels_in(&to(rest.begin, first), to.column_stride), scaling, alpha);
+  }
+}
+
+#define EINSMITH_INSTANTIATE(T)                   \
+  template decltype(copy_block<T>) copy_block<T>; \
+  template decltype(copy_half<T>) copy_half<T>;
 EINSMITH_EACH_ELEMENT(EINSMITH_INSTANTIATE)
 
 }  // namespace einsmith::blas

@@ -69,6 +69,11 @@ template <class T>
 void copy_block(const Block<const T>& from, Index rows, Index columns, const Panels<T>& to,
                 PanelCopy::Scaling scaling = PanelCopy::kPlain, const T* factors = nullptr);
 
+/// One triangle of a square, with its diagonal. Both row strides are 1, and `scaling` is by alpha.
+template <class T>
+void copy_half(const Block<const T>& from, Index order, bool is_upper, const Block<T>& to,
+               PanelCopy::Scaling scaling = PanelCopy::kPlain, const T* alpha = nullptr);
+
 /// Uninitialised elements, on the stack if they are few.
 template <class T>
 class Buffer {

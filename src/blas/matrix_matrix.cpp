@@ -93,6 +93,36 @@ template <Element T>
   multiply_checked(alpha, a, b, beta, c);
 }
 
+template <class T>
+void multiply_both_ways(T alpha, const MatrixView<const T>& a, const MatrixView<const T>& b, T beta,
+                        const MatrixView<T>& c) {
+  const bool is_hermitian = kIsComplex<T> && c.structure == Structure::hermitian;
+  const Op mirror = is_hermitian ? Op::adjoint : Op::transpose;
+  const Index order = c.rows();
+  if (order == 0 || order > tuning::kMostFoldedOrder || alpha == T{} || a.columns() == 0) {
+    Views<T>::multiply(alpha, a, b, beta, c);
+    return Views<T>::multiply(conjugate_if(is_hermitian, alpha), b.with(mirror), a.with(mirror),
+                              T{1}, c);
+  }
+  check_memory("C", c);
+  Buffer<T> buffer;
+  const Index ld = round_up(order, geometry<T>().lanes);
+  T* const product = buffer.hold(2 * ld * order);
+  T* const sum = product + ld * order;
+  const Layout layout = c.is_transposed ? Layout::row_major : Layout::column_major;
+  Views<T>::multiply(alpha, a, b, T{}, dense_view(product, order, order, ld, layout));
+  const T one = 1;
+  copy_block<T>({product, ld, 1, is_hermitian}, order, order, panels_in(sum, ld));
+  copy_block<T>({product, 1, ld}, order, order, panels_in(sum, ld), PanelCopy::kAddsByAlpha, &one);
+  const Block<T> stored = {c.data, 1, c.ld};
+  const bool is_upper = c.fill == Fill::upper;
+  if (beta != T{}) clear_imaginary_diagonal(c);
+  if (beta != T{} && beta != one) rescale_stored(beta, c);
+  copy_half<T>({sum, 1, ld}, order, is_upper, stored,
+               beta == T{} ? PanelCopy::kPlain : PanelCopy::kAddsByAlpha, &one);
+  clear_imaginary_diagonal(c);
+}
+
 template <Element T>
 void Views<T>::multiply(T alpha, const ConstBatch& a, const ConstBatch& b, T beta, const Batch& c) {
   check_product(a.form, b.form, c.form);
@@ -138,6 +168,8 @@ void Views<T>::solve(T alpha, const ConstBatch& a, const Batch& b) {
   });
 }
 
+#define EINSMITH_INSTANTIATE(T) template decltype(multiply_both_ways<T>) multiply_both_ways<T>;
+EINSMITH_EACH_ELEMENT(EINSMITH_INSTANTIATE)
 EINSMITH_EACH_ELEMENT(EINSMITH_INSTANTIATE_VIEWS)
 
 }  // namespace einsmith::blas

@@ -2,7 +2,6 @@
 
 #include "blas/kernels/cache.h"
 #include "blas/sharing.h"
-#include "blas/vectors.h"
 
 namespace einsmith::blas {
 namespace {
@@ -36,12 +35,19 @@ template <class T>
     copy(false, own, own, panel);
     copy(is_upper, own, {own.end, rows.end}, panel);
     const Range square = own.within(terms);
-    for (Index j = square.begin; j < square.end; ++j) {
-      T* const column = panel.from_column(j - terms.begin).data;
-      const Range kept = is_upper ? Range{top, j + 1} : Range{j, own.end};
-      copy_vector<T>({&stored(kept.begin, j), kept.size(), 1, stored.is_conjugated},
-                     {column + (kept.begin - top), kept.size()});
-      if (is_hermitian) column[j - top] = std::real(column[j - top]);
+    if (square.empty()) continue;
+    const auto from_row = [&](Index row) {
+      return panel.from_column(square.begin - terms.begin).data + (row - top);
+    };
+    const Block<T> corner = {from_row(square.begin), 1, to.column_stride};
+    copy_half(stored.from(square.begin, square.begin), square.size(), is_upper, corner);
+    const Range rest = is_upper ? Range{top, square.begin} : Range{square.end, own.end};
+    if (!rest.empty()) {
+      copy_block(stored.from(rest.begin, square.begin), rest.size(), square.size(),
+                 panels_in(from_row(rest.begin), to.column_stride));
+    }
+    for (Index n = 0; is_hermitian && n < square.size(); ++n) {
+      if constexpr (kIsComplex<T>) corner(n, n).imag(0);
     }
   }
 }
@@ -225,6 +231,16 @@ int row_parts(int threads, Index rows, Index columns) {
 }
 
 }  // namespace
+
+template <class T>
+void Product<T>::run_unfolded(Operand<T>& mirrored) {
+  Buffer<T> buffer;
+  const Index ld = round_up(terms, geometry<T>().lanes);
+  T* const whole = buffer.hold(ld * terms);
+  pack_mirrored(mirrored, {0, terms}, {0, terms}, {whole, ld, ld, ld * terms});
+  mirrored = {{whole, 1, ld}};
+  run();
+}
 
 template <class T>
 void Product<T>::run_in_blocks() const {

@@ -54,6 +54,8 @@ struct Product {
   }
 
   void run();
+  /// Writes out a small mirrored factor whole, which takes fewer calls than packing its panels.
+  void run_unfolded(Operand<T>& mirrored);
   void run_in_blocks() const;
 };
 
@@ -143,8 +145,18 @@ class SmallProduct {
 template <class T>
 inline void Product<T>::run() {
   orient();
-  if (!is_small()) return run_in_blocks();
-  SmallProduct<T>(*this).run(left.block.data, right.block.data, c.data);
+  if (is_small()) return SmallProduct<T>(*this).run(left.block.data, right.block.data, c.data);
+  Operand<T>& mirrored = left.structure != Structure::general ? left : right;
+  if (mirrored.structure != Structure::general && work() < 2 &&
+      terms * terms * kBytes<T> <= tuning::kUnpackedBytes) {
+    return run_unfolded(mirrored);
+  }
+  run_in_blocks();
 }
+
+/// C = alpha A B + beta C, plus that product's transpose, or its adjoint if C is Hermitian.
+template <class T>
+void multiply_both_ways(T alpha, const MatrixView<const T>& a, const MatrixView<const T>& b, T beta,
+                        const MatrixView<T>& c);
 
 }  // namespace einsmith::blas

@@ -95,7 +95,7 @@ void finish_column(const Sweep<T>& sweep, Index j, Range top, Range bottom, bool
 template <int kActions, class T>
 [[gnu::flatten]] void run_ragged(const Sweep<T>& given, Range rows, Range span, int group) {
   const Sweep<T> sweep = given;  // which no store can then change
-  // The diagonal waits for later groups, since a load right after the kernel's stores stalls.
+  // A diagonal that no kernel takes waits, since a load right after the kernel's stores stalls.
   Range waiting;
   const auto finish_diagonal = [&] {
     for (Index j = waiting.begin; j < waiting.end; ++j)
@@ -109,16 +109,21 @@ template <int kActions, class T>
     const Index height = end - first - 1;
     const bool steps_above = height > 0 && trailing.begin - leading.begin == height;
     const bool steps_below = height > 0 && trailing.end - leading.end == height;
+    Range diagonal = sweep.diagonal == Diagonal::skipped ? Range{} : rows.within({first, end});
     if (taken.size() >= 0 &&
         taken.size() + (steps_above || steps_below ? height : 0) >= tuning::kLeastKernelRows) {
-      run_groups(sweep, taken, first, end - first, 1,
-                 (steps_above ? ColumnRun::kAbove : 0) | (steps_below ? ColumnRun::kBelow : 0));
+      int steps = (steps_above ? ColumnRun::kAbove : 0) | (steps_below ? ColumnRun::kBelow : 0);
+      const bool is_lower = sweep.columns.above() < 0;
+      if (sweep.diagonal == Diagonal::stored && diagonal.size() > height &&
+          (is_lower ? steps_above : steps_below)) {
+        steps |= is_lower ? ColumnRun::kDiagonalAbove : ColumnRun::kDiagonalBelow;
+        diagonal = {};
+      }
+      run_groups(sweep, taken, first, end - first, 1, steps);
       taken = {steps_above ? leading.begin : taken.begin, steps_below ? trailing.end : taken.end};
     } else {
       taken = {rows.end, rows.end};
     }
-    const Range diagonal =
-        sweep.diagonal == Diagonal::skipped ? Range{} : rows.within({first, end});
     if (taken.begin <= leading.begin && taken.end >= trailing.end) {
       if (waiting.end != diagonal.begin || waiting.size() >= tuning::kMostWaitingColumns) {
         finish_diagonal();

@@ -36,7 +36,7 @@ namespace tuning {
 
 // With less work than this, a thread costs what it gains.
 inline constexpr double kVectorFmasPerThread = 8192;
-inline constexpr double kBytesPerThread = 128 << 10;
+inline constexpr double kBytesPerThread = 96 << 10;
 
 /// Sums are made in pieces of so many terms and added in double precision.
 inline constexpr Index kPieceElements = 1 << 14;
@@ -63,6 +63,11 @@ inline constexpr Index kUnpackedDepth = 24;
 inline constexpr Index kLeastUsesOfPackedLeft = 4;
 inline constexpr Index kLeastUsesOfPackedRight = 12;
 inline constexpr Index kLeastUsesOfTransposedRight = 3;
+
+/// The order of the largest triangle that one kernel copies, with code for each column.
+inline constexpr Index kUnrolledTriangle = 16;
+/// Up to this order, adding a whole product to its mirror image costs less than two triangles do.
+inline constexpr Index kMostFoldedOrder = 64;
 
 /// Batches of matrices up to this order lie in the vector lanes.
 inline constexpr Index kMostLaneOrder = 32;

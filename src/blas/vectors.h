@@ -8,7 +8,8 @@ namespace einsmith::blas {
 
 /// Fills in the run's length, and gives its rest.
 template <class T>
-std::uint8_t split_run(Index size, RunLength& length, int unrolled = RunLength::kUnrolled) {
+[[gnu::always_inline]] inline std::uint8_t split_run(Index size, RunLength& length,
+                                                     int unrolled = RunLength::kUnrolled) {
   const Geometry& sizes = geometry<T>();
   const auto vectors = static_cast<std::uint64_t>(size) >> sizes.lane_shift;
   length.bodies = unrolled == 1 ? 0 : vectors / RunLength::kUnrolled;

@@ -1,4 +1,5 @@
 #include "blas/interface/call.h"
+#include "blas/product.h"
 
 namespace einsmith::blas {
 namespace {
@@ -30,9 +31,10 @@ void rank_k(Call call, Structure kind, Update update, Fill uplo, Op op, Index n,
   const auto right = update == Update::one_factor ? left : call.factor("ldb", op, b, n, k, ldb);
   const auto output = call.skip().dense("ldc", c, n, n, ldc).as(kind, uplo);
   call.launch([=] {
+    if (update == Update::two_terms) {
+      return multiply_both_ways(alpha, left, right.with(mirror), beta, output);
+    }
     Views<T>::multiply(alpha, left, right.with(mirror), beta, output);
-    if (update != Update::two_terms) return;
-    Views<T>::multiply(conjugate_if(is_hermitian, alpha), right, left.with(mirror), T{1}, output);
   });
 }
 

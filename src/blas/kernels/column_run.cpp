@@ -13,7 +13,12 @@ using Arguments = ColumnRun::Arguments;
 struct Lanes {
   int first;
   int end;
+
+  bool operator==(const Lanes&) const = default;
 };
+
+/// A column's lanes of a vector, with or without the diagonal.
+using OwnLanes = std::function<Lanes(int column, bool with_diagonal)>;
 
 class GroupWriter {
  public:
@@ -91,22 +96,25 @@ class GroupWriter {
   }
 
   void visit_steps(bool is_above) {
-    const int height = run_.columns - 1;
+    const int side = is_above ? ColumnRun::kDiagonalAbove : ColumnRun::kDiagonalBelow;
+    const bool has_diagonal = (run_.steps & side) != 0;
+    const int height = run_.columns - (has_diagonal ? 0 : 1);
     for (int top = 0; top < height; top += e_.lanes()) {
       const int count = std::min(e_.lanes(), height - top);
-      visit(0, is_above ? top - height : run_.rest + top, count, [=](int column) {
-        const int edge = std::clamp(column - top, 0, count);
-        return is_above ? Lanes{edge, count} : Lanes{0, edge};
-      });
+      visit(0, is_above ? top - height : run_.rest + top, count,
+            [=](int column, bool with_diagonal) {
+              const int shift = has_diagonal && with_diagonal != is_above ? 1 : 0;
+              const int edge = std::clamp(column + shift - top, 0, count);
+              return is_above ? Lanes{edge, count} : Lanes{0, edge};
+            });
     }
   }
 
   /// Takes `count` rows, of which a column may have only some.
-  void visit(int n, int row, int count, const std::function<Lanes(int column)>& own = {}) {
+  void visit(int n, int row, int count, const OwnLanes& own = {}) {
     const auto at = [&](Scalar base, int lane = 0) {
       return Address{base, row_, (row + lane) * e_.element_bytes()};
     };
-    const auto lanes_of = [&](int column) { return own ? own(column) : Lanes{0, count}; };
     if (own && does(ColumnRun::kUpdates)) return update_steps(at, own);
     const Vector x = row_in_.valid() ? e_.load_elements(at(row_in_), count) : Vector{};
     const Vector y = row_out_.valid() ? e_.load_elements(at(row_out_), count) : Vector{};
@@ -118,18 +126,20 @@ class GroupWriter {
       chain = chain.valid() ? e_.plus_product(chain, a, factor) : e_.multiply(a, factor);
     };
     for (int column = 0; column < run_.columns; ++column) {
-      const Lanes lanes = lanes_of(column);
+      const Lanes lanes = own ? own(column, true) : Lanes{0, count};
       if (lanes.first == lanes.end) continue;
       // Both factors are cleared, since either may be infinite. What lies above a column's first
       // row belongs to the column before, so it can be read.
-      const Vector mask = e_.mask_of(lanes.first, lanes.end);
-      const auto cleared = [&](Vector value) {
-        return own ? e_.apply(Opcode::bit_and, value, mask) : value;
+      const auto only = [&](Lanes kept, Vector value) {
+        return own ? e_.apply(Opcode::bit_and, value, e_.mask_of(kept.first, kept.end)) : value;
       };
+      const auto cleared = [&](Vector value) { return only(lanes, value); };
       const Vector a = cleared(e_.load_elements(at(columns_[column]), lanes.end));
-      if (does(ColumnRun::kGathers)) {
-        e_.add_product(sum(n, column, 0), a, cleared(x));
-        if (e_.is_complex()) e_.add_product(sum(n, column, 1), a, cleared(swapped_x));
+      const Lanes gathered = own && does(ColumnRun::kSpreads) ? own(column, false) : lanes;
+      if (does(ColumnRun::kGathers) && gathered.first < gathered.end) {
+        const Vector part = gathered == lanes ? a : only(gathered, a);
+        e_.add_product(sum(n, column, 0), part, only(gathered, x));
+        if (e_.is_complex()) e_.add_product(sum(n, column, 1), part, only(gathered, swapped_x));
       }
       if (!does(ColumnRun::kSpreads)) continue;
       extend(chains[e_.is_complex() ? 0 : column % 2], a, cleared(factors_[column].real));
@@ -168,9 +178,9 @@ class GroupWriter {
   }
 
   template <class At>
-  void update_steps(At at, const std::function<Lanes(int column)>& own) {
+  void update_steps(At at, const OwnLanes& own) {
     for (int column = 0; column < run_.columns; ++column) {
-      const Lanes lanes = own(column);
+      const Lanes lanes = own(column, true);
       const int count = lanes.end - lanes.first;
       if (count == 0) continue;
       const auto load = [&](Scalar base) { return e_.load_elements(at(base, lanes.first), count); };

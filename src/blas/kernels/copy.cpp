@@ -36,31 +36,40 @@ class CopyWriter {
 
  private:
   [[nodiscard]] bool by_element() const { return copy_.scaling == PanelCopy::kByElement; }
-  [[nodiscard]] int rows_from(int row) const { return std::min(e_.lanes(), copy_.rows - row); }
 
-  void put(Scalar to, int row, Vector value) {
+  void put(Scalar to, int row, int count, Vector value) {
     const Address address = {to, {}, row * e_.element_bytes()};
     value = e_.conjugate_if(copy_.conjugates, value);
     if (copy_.scaling == PanelCopy::kAddsByAlpha) {
-      value = e_.plus_times(e_.load_elements(address, rows_from(row)), value, alpha_);
+      value = e_.plus_times(e_.load_elements(address, count), value, alpha_);
     } else if (by_element()) {
       const Address factors = {factors_, {}, row * e_.element_bytes()};
-      value = e_.times(value, e_.factor_of(e_.load_elements(factors, rows_from(row))));
+      value = e_.times(value, e_.factor_of(e_.load_elements(factors, count)));
     } else if (copy_.scaling != PanelCopy::kPlain) {
       value = e_.times(value, alpha_);
     }
-    e_.store_elements(address, value, rows_from(row));
+    e_.store_elements(address, value, count);
+  }
+
+  void copy_column(Scalar from, Scalar to, int first, int end) {
+    for (int row = first; row < end; row += e_.lanes()) {
+      const int count = std::min(e_.lanes(), end - row);
+      put(to, row, count, e_.load_elements({from, {}, row * e_.element_bytes()}, count));
+    }
+    if (by_element()) e_.advance(factors_, copy_.rows * e_.element_bytes());
+    e_.advance(from, e_.field(offsetof(Arguments, from_stride)));
+    e_.advance(to, e_.field(offsetof(Arguments, to_stride)));
   }
 
   void copy_panel(Scalar from, Scalar to) {
-    e_.loop(e_.word(offsetof(Arguments, steps)), [&] {
-      for (int row = 0; row < copy_.rows; row += e_.lanes()) {
-        put(to, row, e_.load_elements({from, {}, row * e_.element_bytes()}, rows_from(row)));
-      }
-      if (by_element()) e_.advance(factors_, copy_.rows * e_.element_bytes());
-      e_.advance(from, e_.field(offsetof(Arguments, from_stride)));
-      e_.advance(to, e_.field(offsetof(Arguments, to_stride)));
-    });
+    if (copy_.part == PanelCopy::kWhole) {
+      return e_.loop(e_.word(offsetof(Arguments, steps)),
+                     [&] { copy_column(from, to, 0, copy_.rows); });
+    }
+    const bool is_upper = copy_.part == PanelCopy::kUpper;
+    for (int column = 0; column < copy_.rows; ++column) {
+      copy_column(from, to, is_upper ? 0 : column, is_upper ? column + 1 : copy_.rows);
+    }
   }
 
   void transpose_panel(Scalar from, Scalar to) {
@@ -68,7 +77,7 @@ class CopyWriter {
     const auto copy_columns = [&](int count) {
       for (const Vector column : e_.load_transposed(e_.element_bytes(), copy_.rows, count,
                                                     [&](int row) { return rows[row]; })) {
-        put(to, 0, column);
+        put(to, 0, copy_.rows, column);
         e_.advance(to, e_.field(offsetof(Arguments, to_stride)));
       }
     };

@@ -15,6 +15,9 @@ struct PanelCopy {
     kByElement,    // each of a panel has one factor, the same in all panels
   };
 
+  /// A triangle, with its diagonal, is of one panel that has as many columns as rows.
+  enum Part : std::uint8_t { kWhole, kLower, kUpper };
+
   static constexpr int kStepBytes = 16;
 
   struct Arguments {
@@ -35,9 +38,10 @@ struct PanelCopy {
   std::uint8_t last_columns;  // that follow the steps, if `transposes`
   bool conjugates;
   Scaling scaling;
+  Part part;  // whole if `transposes`
 
   [[nodiscard]] std::uint64_t key() const {
-    return key_of(type, rows, transposes, last_columns, conjugates, scaling);
+    return key_of(type, rows, transposes, last_columns, conjugates, scaling, part);
   }
   [[nodiscard]] cpu::ir::Function emit() const;
 };

@@ -64,7 +64,8 @@ struct ColumnRun {
   };
   enum Conjugate : std::uint8_t { kSpread = 1, kGathered = 2 };
   /// Beyond the common rows, each column has one row less than the last above, or one more below.
-  enum Steps : std::uint8_t { kAbove = 1, kBelow = 2 };
+  /// The steps on one side may end in the diagonal, which is then not both spread and gathered.
+  enum Steps : std::uint8_t { kAbove = 1, kBelow = 2, kDiagonalAbove = 4, kDiagonalBelow = 8 };
 
   /// Strides are in bytes.
   struct Arguments {
