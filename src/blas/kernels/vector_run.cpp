@@ -68,17 +68,13 @@ class RunWriter {
 
   Vector absolute(Vector a) { return e_.apply(Opcode::bit_clear, sign_, a); }
 
-  // What a kind does not use is left out as dead code, but for loads.
+  // What a kind does not use is left out as dead code.
   void begin() {
     sign_ = e_.number(-0.0);
-    if (run_.kind > Kind::swap && run_.kind < Kind::dot) {
-      xx_ = e_.factor_at(e_.field(offsetof(Arguments, xx)));
-    }
-    if (run_.kind == Kind::rotate) {
-      xy_ = e_.factor_at(e_.field(offsetof(Arguments, xy)));
-      yx_ = e_.factor_at(e_.field(offsetof(Arguments, yx)));
-      yy_ = e_.broadcast_real(e_.field(offsetof(Arguments, yy)));
-    }
+    xx_ = e_.factor_at(e_.field(offsetof(Arguments, xx)));
+    xy_ = e_.factor_at(e_.field(offsetof(Arguments, xy)));
+    yx_ = e_.factor_at(e_.field(offsetof(Arguments, yx)));
+    yy_ = e_.broadcast_real(e_.field(offsetof(Arguments, yy)));
     position_ = e_.numbers([&](int lane) { return static_cast<int>(lane / e_.parts()); });
     for (int n = 0; n < kUnrolled; ++n) {
       first_[n] = finds() ? e_.number(-kInfinity) : e_.zero();

@@ -27,7 +27,8 @@ Function Builder::finish() && {
   std::vector<Instruction>& code = function_.code;
   for (const Instruction& instruction : code) count_reads(instruction, 1);
   const auto is_unread = [&](const Instruction& instruction) {
-    return instruction.opcode >= Opcode::zero && reads[instruction.result] == 0;
+    return instruction.result >= 0 && bank_of(instruction.opcode, kResult) == kVectors &&
+           reads[instruction.result] == 0;
   };
   auto kept = code.rbegin();
   for (auto next = code.rbegin(); next != code.rend(); ++next) {

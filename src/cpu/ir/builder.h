@@ -15,7 +15,7 @@ class Builder {
   explicit Builder(int vector_bytes);
 
   [[nodiscard]] int vector_bytes() const { return function_.vector_bytes; }
-  /// Leaves out the work on vectors whose result nothing reads.
+  /// Leaves out the loads and computations of vectors that nothing reads.
   Function finish() &&;
 
   /// Where the kernel's argument number `n` lies.

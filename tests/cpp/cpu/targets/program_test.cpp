@@ -30,6 +30,18 @@ TEST_P(Programs, RandomOnesMatchPlainLoops) {
   }
 }
 
+TEST_P(Programs, LoadsThatNothingReadsAreLeftOut) {
+  ir::Builder b(vector_bytes());
+  const ir::Address memory = pointer_argument(b, 0);
+  b.insert(b.load(memory, 4), memory, 4, 4);
+  b.store(memory, b.broadcast(memory, 4), 8);
+  std::vector<ir::Opcode> on_vectors;
+  for (const ir::Instruction& instruction : std::move(b).finish().code) {
+    if (instruction.opcode >= ir::Opcode::load) on_vectors.push_back(instruction.opcode);
+  }
+  EXPECT_EQ(on_vectors, (std::vector{ir::Opcode::broadcast, ir::Opcode::store}));
+}
+
 TEST_P(Programs, LoopsNestDeeperThanThereAreRegisters) {
   constexpr int kDepth = 20;
   ir::Builder b(vector_bytes());
