@@ -74,6 +74,13 @@ template <class T>
 void copy_half(const Block<const T>& from, Index order, bool is_upper, const Block<T>& to,
                PanelCopy::Scaling scaling = PanelCopy::kPlain, const T* alpha = nullptr);
 
+template <class T>
+void clear_imaginary_diagonal(const Block<T>& square, Index order) {
+  if constexpr (kIsComplex<T>) {
+    for (Index n = 0; n < order; ++n) square(n, n).imag(0);
+  }
+}
+
 /// Uninitialised elements, on the stack if they are few.
 template <class T>
 class Buffer {

@@ -20,10 +20,7 @@ void check_product(const MatrixForm& a, const MatrixForm& b, const MatrixForm& c
 
 template <class T>
 void clear_imaginary_diagonal(const MatrixView<T>& c) {
-  if (!kIsComplex<T> || c.structure != Structure::hermitian) return;
-  for (Index n = 0; n < c.stored_rows; ++n) {
-    c.data[n * (c.ld + 1)] = std::real(c.data[n * (c.ld + 1)]);
-  }
+  if (c.structure == Structure::hermitian) clear_imaginary_diagonal(block_of(c), c.stored_rows);
 }
 
 template <class T>

@@ -6,6 +6,8 @@
 #include <cmath>
 #include <limits>
 
+#include "core/rounding.h"
+
 /// Expands `macro` for each element type.
 #define EINSMITH_EACH_ELEMENT(macro) \
   macro(float) macro(double) macro(std::complex<float>) macro(std::complex<double>)
@@ -72,8 +74,8 @@ Real<T> magnitude(T value) {
   return std::abs(std::real(value));
 }
 
-constexpr Index divide_up(Index value, Index unit) { return (value + unit - 1) / unit; }
-constexpr Index round_up(Index value, Index unit) { return divide_up(value, unit) * unit; }
+using core::divide_up;
+using core::round_up;
 
 struct Range {
   Index begin = 0;

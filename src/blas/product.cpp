@@ -46,9 +46,7 @@ template <class T>
       copy_block(stored.from(rest.begin, square.begin), rest.size(), square.size(),
                  panels_in(from_row(rest.begin), to.column_stride));
     }
-    for (Index n = 0; is_hermitian && n < square.size(); ++n) {
-      if constexpr (kIsComplex<T>) corner(n, n).imag(0);
-    }
+    if (is_hermitian) clear_imaginary_diagonal(corner, square.size());
   }
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/rounding.h"
 #include "cpu/kernels/nest.h"
 #include "planner/step.h"
 
@@ -45,7 +46,7 @@ int largest_input_of(const std::vector<Loop>& loops);
 double terms_of(const std::vector<Loop>& loops);
 double points_of(const std::vector<Loop>& loops);
 
-constexpr std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
-constexpr std::int64_t round_up(std::int64_t a, std::int64_t b) { return divide_up(a, b) * b; }
+using core::divide_up;
+using core::round_up;
 
 }  // namespace einsmith::cpu
