@@ -17,12 +17,9 @@ namespace {
 using cpu::Strategy;
 
 /// The code of a step's kernels, whether or not this CPU can run it; the one that computes first.
-std::vector<Listing> listings_of(const planner::Step& step, const char* name,
+std::vector<Listing> listings_of(const planner::Step& step, const char* name, cpu::Family family,
                                  std::optional<Strategy> forced) {
-  cpu::Target target = *cpu::find_target(name);
-  target.l1_bytes = 32 << 10;
-  target.l2_bytes = 1 << 20;
-  target.l3_bytes = 16 << 20;
+  const cpu::Target target = on_family(*cpu::find_target(name), family);
   const cpu::Problem problem = cpu::simplify(step);
   const cpu::Schedule schedule = cpu::choose_schedule(problem, target, {1, forced});
   EXPECT_EQ(schedule.layout.strategy, forced.value_or(schedule.layout.strategy));
@@ -38,17 +35,18 @@ bool all_valid(const std::vector<Listing>& listings) {
   });
 }
 
-class Products : public ::testing::TestWithParam<std::tuple<const char*, DType, Strategy>> {};
+class Products
+    : public ::testing::TestWithParam<std::tuple<const char*, cpu::Family, DType, Strategy>> {};
 
 TEST_P(Products, KeepTheirSumsInRegisters) {
-  const auto [target, dtype, strategy] = GetParam();
+  const auto [target, family, dtype, strategy] = GetParam();
   const planner::Step step =
       strategy == Strategy::lanes
           ? dense_step("ikb,kjb->ijb", {{'i', 37}, {'j', 41}, {'k', 43}, {'b', 19}}, dtype)
       : strategy == Strategy::loops
           ? dense_step("ik,k->i", {{'i', 101}, {'k', 211}}, dtype)
           : dense_step("ik,kj->ij", {{'i', 61}, {'j', 107}, {'k', 67}}, dtype);
-  const std::vector<Listing> listings = listings_of(step, target, strategy);
+  const std::vector<Listing> listings = listings_of(step, target, family, strategy);
   EXPECT_TRUE(all_valid(listings));
 
   const bool is_avx512 = std::string(target) == "avx512";
@@ -65,18 +63,20 @@ TEST_P(Products, KeepTheirSumsInRegisters) {
   EXPECT_GE(most_multiply_adds, strategy == Strategy::loops ? 8 : 24);
 }
 
-INSTANTIATE_TEST_SUITE_P(Code, Products,
-                         ::testing::Combine(::testing::Values("avx2", "avx512"),
-                                            ::testing::Values(DType::f32, DType::f64, DType::c64,
-                                                              DType::c128),
-                                            ::testing::Values(Strategy::packed, Strategy::in_place,
-                                                              Strategy::lanes, Strategy::loops)));
+INSTANTIATE_TEST_SUITE_P(
+    Code, Products,
+    ::testing::Combine(::testing::Values("avx2", "avx512"), ::testing::ValuesIn(kFamilies),
+                       ::testing::Values(DType::f32, DType::f64, DType::c64, DType::c128),
+                       ::testing::Values(Strategy::packed, Strategy::in_place, Strategy::lanes,
+                                         Strategy::loops)));
 
-TEST(Avx512Code, MasksItsEdges) {
+class Listings : public ::testing::TestWithParam<cpu::Family> {};
+
+TEST_P(Listings, MaskTheirEdgesOnAvx512) {
   for (const DType dtype : {DType::f32, DType::f64, DType::c64, DType::c128}) {
     // Small enough for one box, whose kernel has the edge.
     const planner::Step step = dense_step("ik,kj->ij", {{'i', 7}, {'j', 47}, {'k', 10}}, dtype);
-    const Listing code = listings_of(step, "avx512", Strategy::in_place).front();
+    const Listing code = listings_of(step, "avx512", GetParam(), Strategy::in_place).front();
     const auto masked = [&](bool is_store) {
       return std::ranges::any_of(code, [&](const MachineInstruction& instruction) {
         return instruction.is_masked() && instruction.operands.starts_with("ZMMWORD") == is_store;
@@ -87,23 +87,25 @@ TEST(Avx512Code, MasksItsEdges) {
   }
 }
 
-TEST(Code, TransposesInRegisters) {
+TEST_P(Listings, TransposeInRegisters) {
+  const planner::Step step = dense_step("ij->ji", {{'i', 64}, {'j', 96}}, DType::f32);
   for (const char* target : {"avx2", "avx512"}) {
-    const Listing code =
-        listings_of(dense_step("ij->ji", {{'i', 64}, {'j', 96}}, DType::f32), target, {}).front();
+    const Listing code = listings_of(step, target, GetParam(), {}).front();
     EXPECT_GT(count_mnemonics(code, "vunpck"), 0);
     EXPECT_EQ(count_mnemonics(code, "vmovss") + count_mnemonics(code, "vmovd"), 0);
     EXPECT_TRUE(std::ranges::none_of(code, &MachineInstruction::touches_stack)) << target;
   }
 }
 
-TEST(Avx512Code, IsValidForRandomSteps) {
+TEST_P(Listings, OfRandomStepsAreValidOnAvx512) {
   for (int seed = 0; seed < 120; ++seed) {
     const planner::Step step = random_step(seed, 1'000'000);
     if (cpu::simplify(step).is_empty) continue;
-    EXPECT_TRUE(all_valid(listings_of(step, "avx512", {}))) << to_string(step);
+    EXPECT_TRUE(all_valid(listings_of(step, "avx512", GetParam(), {}))) << to_string(step);
   }
 }
+
+INSTANTIATE_TEST_SUITE_P(Code, Listings, ::testing::ValuesIn(kFamilies));
 
 }  // namespace
 }  // namespace einsmith::testing

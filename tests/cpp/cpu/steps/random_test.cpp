@@ -22,10 +22,11 @@ int seeds() {
 
 void compare_with_plain_loops(const cpu::Target& real_target,
                               planner::Step (*make_step)(std::uint64_t, std::int64_t)) {
-  std::set<std::string> seen;
+  std::set<std::string> untried = {"packed", "in place", "lanes",   "loops",    "left",   "right",
+                                   "output", "parts",    "threads", "streamed", "drained"};
   for (int seed = 0; seed < seeds(); ++seed) {
+    cpu::Target target = on_family(real_target, kFamilies[seed % 17 % kFamilies.size()]);
     // Tiny caches give small steps the many boxes that large ones have.
-    cpu::Target target = real_target;
     if (seed % 3 != 0) {
       target.l1_bytes = 512;
       target.l2_bytes = seed % 3 == 1 ? 4096 : 16384;
@@ -44,12 +45,11 @@ void compare_with_plain_loops(const cpu::Target& real_target,
     if (!forced) {
       ASSERT_EQ(find_difference(step, *compiled), "") << "seed " << seed;
     }
-    for (const char* word : {"packed", "in place", "lanes", "loops", "left", "right", "output",
-                             "parts", "threads", "streamed", "drained"}) {
-      if (description.find(word) != std::string::npos) seen.insert(word);
-    }
+    std::erase_if(untried, [&](const std::string& word) {
+      return description.find(word) != std::string::npos;
+    });
   }
-  EXPECT_EQ(seen.size(), 11) << "some way to run a step was never tried";
+  EXPECT_EQ(untried, std::set<std::string>()) << "these ways to run a step were never tried";
 }
 
 TEST_P(RandomSteps, EqualPlainLoops) { compare_with_plain_loops(*GetParam(), random_step); }

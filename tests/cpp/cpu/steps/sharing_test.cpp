@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <tuple>
 #include <vector>
 
 #include "cpu/schedule/box_tasks.h"
@@ -39,7 +40,11 @@ double points_in(const cpu::BoxTask& task, const cpu::Schedule& schedule,
   return points;
 }
 
-TEST(ManyThreads, ShareLargeStepsEvenly) {
+class LargeSteps : public ::testing::TestWithParam<std::tuple<const char*, cpu::Family>> {};
+
+TEST_P(LargeSteps, AreSharedEvenly) {
+  const auto [name, family] = GetParam();
+  const cpu::Target target = on_family(*cpu::find_target(name), family);
   const std::vector<Shape> shapes = {
       {"ij,jk->ik", {{'i', 4096}, {'j', 4096}, {'k', 4096}}},
       {"ij,jk->ik", {{'i', 1009}, {'j', 1013}, {'k', 1019}}},
@@ -56,7 +61,7 @@ TEST(ManyThreads, ShareLargeStepsEvenly) {
   };
   for (const auto& [expression, sizes] : shapes) {
     const cpu::Problem problem = cpu::simplify(dense_step(expression, sizes, DType::f32));
-    const cpu::Schedule schedule = choose_schedule(problem, cpu::default_target(), {kThreads});
+    const cpu::Schedule schedule = choose_schedule(problem, target, {kThreads});
     const cpu::BoxGrid grid(schedule);
     const cpu::BoxTasks tasks(schedule, grid);
 
@@ -73,6 +78,11 @@ TEST(ManyThreads, ShareLargeStepsEvenly) {
         << expression << " of " << sizes.begin()->second << ": " << tasks.count() << " tasks";
   }
 }
+
+// These have the registers, and so the schedules, of AVX2 and AVX-512.
+INSTANTIATE_TEST_SUITE_P(ManyThreads, LargeSteps,
+                         ::testing::Combine(::testing::Values("portable8", "portable16"),
+                                            ::testing::ValuesIn(kFamilies)));
 
 TEST(ManyThreads, TakeTheStagesOfAPanelInOrder) {
   const planner::Step step =

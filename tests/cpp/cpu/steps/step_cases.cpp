@@ -143,6 +143,16 @@ void mix_in(Dice& dice, Expression& expression, int number, const Access& array)
 
 }  // namespace
 
+cpu::Target on_family(cpu::Target target, cpu::Family family) {
+  static constexpr cpu::Costs kZen = {cpu::Family::zen};
+  static constexpr cpu::Costs kXeon = {cpu::Family::xeon};
+  target.costs = family == cpu::Family::zen ? &kZen : &kXeon;
+  target.l1_bytes = 32 << 10;
+  target.l2_bytes = 1 << 20;
+  target.l3_bytes = 16 << 20;
+  return target;
+}
+
 Step dense_step(std::string_view expression, const std::map<char, std::int64_t>& sizes,
                 DType dtype) {
   const std::size_t arrow = expression.find("->");

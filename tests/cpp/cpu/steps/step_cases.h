@@ -1,14 +1,21 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <string>
 #include <string_view>
 
 #include "cpu/backend.h"
+#include "cpu/costs.h"
 #include "planner/step.h"
 
 namespace einsmith::testing {
+
+inline constexpr std::array kFamilies = {cpu::Family::zen, cpu::Family::xeon};
+
+/// The target with a family's costs and usual caches, so that every host picks the same schedules.
+cpu::Target on_family(cpu::Target target, cpu::Family family);
 
 /// The step of an expression such as "ij,jk->ik", on row-major arrays of one dtype.
 planner::Step dense_step(std::string_view expression, const std::map<char, std::int64_t>& sizes,
