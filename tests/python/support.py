@@ -15,6 +15,14 @@ INTEGER_DTYPES = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16
 INEXACT_DTYPES = ["float32", "float64", "complex64", "complex128"]
 DTYPES = ["bool", *INTEGER_DTYPES, *INEXACT_DTYPES]
 
+# A shell's background job ignores SIGINT, and passes that on to the processes that it starts.
+PREAMBLE = """\
+import signal
+import numpy as np
+import einsmith as es
+signal.signal(signal.SIGINT, signal.default_int_handler)
+"""
+
 
 def whole_numbers(shape, dtype="float64", seed=0):
     """Small enough that their sums of products are exact in every dtype, in any order."""
@@ -45,7 +53,7 @@ def run_process(*command, env=None, timeout=600, **options):
 
 def run_python(source, env=None):
     """Runs the source in a new interpreter, which must succeed quietly, and returns its output."""
-    program = f"import numpy as np\nimport einsmith as es\n{textwrap.dedent(source)}"
+    program = PREAMBLE + textwrap.dedent(source)
     done = run_process(sys.executable, "-X", "faulthandler", "-c", program, env=env)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout

@@ -116,7 +116,6 @@ def test_other_threads_go_on_and_ctrl_c_stops_the_call(call, threads):
     """The signal comes from a Python thread, which can send it only if the GIL is released."""
     source = f"""
         import os, signal, threading
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         signal.alarm(60)
         threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
         try:
