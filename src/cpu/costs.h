@@ -135,4 +135,10 @@ struct Costs {
   double doublings_to_memory = of(2.2, 1.7);
 };
 
+inline const Costs& costs_of(Family family) {
+  static constexpr Costs kZen = {Family::zen};
+  static constexpr Costs kXeon = {Family::xeon};
+  return family == Family::zen ? kZen : kXeon;
+}
+
 }  // namespace einsmith::cpu

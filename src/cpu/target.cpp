@@ -33,20 +33,18 @@ struct Entry {
   bool (*runs_on_host)() = nullptr;  // null if it generates no code, and so runs anywhere
 };
 
-const Costs& host_costs() {
+Family host_family() {
 #ifdef EINSMITH_X86
-  static constexpr Costs kXeon = {Family::xeon};
-  if (x86::host_is_intel() && x86::host_runs_avx512()) return kXeon;
+  if (x86::host_is_intel() && x86::host_runs_avx512()) return Family::xeon;
 #endif
-  static constexpr Costs kZen = {Family::zen};
-  return kZen;
+  return Family::zen;
 }
 
 /// Fastest first. The portable targets have the registers of the real ones of their width, so that
 /// they run the same kernels.
 std::vector<Entry> make_entries() {
   const CacheSizes caches = read_cache_sizes();
-  const Costs* costs = &host_costs();
+  const Costs* costs = &costs_of(host_family());
   const auto target = [&](std::string_view name, int vector_bytes, auto compile) {
     return Target{.name = name,
                   .vector_bytes = vector_bytes,

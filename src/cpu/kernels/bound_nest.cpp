@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "core/rounding.h"
 #include "cpu/kernels/emit_nest.h"
 #include "cpu/tuning.h"
 #include "runtime/lru_cache.h"
@@ -47,7 +48,7 @@ std::vector<std::int32_t> spread_output_lines(Nest& nest) {
     }
   }
   const std::int64_t count = std::ssize(lines);
-  const std::int64_t per_body = (count + bodies - 1) / bodies;
+  const std::int64_t per_body = core::divide_up(count, bodies);
   const auto is_near = [](std::int64_t offset) { return std::in_range<std::int32_t>(offset); };
   if (per_body > tuning::kMostOutputLinesInBody || !std::ranges::all_of(lines, is_near)) return {};
   nest.output_lines_per_body = static_cast<int>(per_body);

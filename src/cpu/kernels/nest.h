@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/rounding.h"
 #include "cpu/kernels/formula.h"
 
 namespace einsmith::cpu {
@@ -81,7 +82,7 @@ struct Nest {
   [[nodiscard]] std::int64_t count(bool bodies) const {
     std::int64_t count = 1;
     for (const Loop& loop : loops) {
-      if (bodies || !loop.reduced) count *= (loop.extent + loop.tile - 1) / loop.tile;
+      if (bodies || !loop.reduced) count *= core::divide_up(loop.extent, loop.tile);
     }
     return count;
   }

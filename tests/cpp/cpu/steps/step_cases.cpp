@@ -144,9 +144,7 @@ void mix_in(Dice& dice, Expression& expression, int number, const Access& array)
 }  // namespace
 
 cpu::Target on_family(cpu::Target target, cpu::Family family) {
-  static constexpr cpu::Costs kZen = {cpu::Family::zen};
-  static constexpr cpu::Costs kXeon = {cpu::Family::xeon};
-  target.costs = family == cpu::Family::zen ? &kZen : &kXeon;
+  target.costs = &cpu::costs_of(family);
   target.l1_bytes = 32 << 10;
   target.l2_bytes = 1 << 20;
   target.l3_bytes = 16 << 20;
