@@ -31,6 +31,9 @@ if(host_is_x86)
   target_compile_definitions(einsmith_private INTERFACE EINSMITH_X86)
 endif()
 
+einsmith_find_eigen()
+einsmith_find_highway()
+
 # Static and position independent, so that programs, the Python module and the tests share one build.
 find_package(Threads REQUIRED)
 add_library(einsmith STATIC ${sources})
@@ -38,10 +41,16 @@ add_library(einsmith::einsmith ALIAS einsmith)
 target_compile_features(einsmith PUBLIC cxx_std_20)
 target_include_directories(einsmith PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(einsmith PRIVATE $<BUILD_INTERFACE:einsmith_private> Threads::Threads)
+target_link_libraries(einsmith PRIVATE $<BUILD_INTERFACE:einsmith_private> Threads::Threads
+                                       $<BUILD_INTERFACE:Eigen3::Eigen> hwy::hwy_contrib)
 # A wide load of fields that were just stored one by one stalls for as long as a small BLAS call takes.
 file(GLOB_RECURSE blas_sources src/blas/*.cpp)
 set_source_files_properties(${blas_sources} PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
+# These have plain loops over whole arrays, which GCC does not vectorise at -O2.
+file(GLOB looping_sources src/cpu/simd/*.cpp src/ops/aten/*.cpp src/random/*.cpp src/sparse/*.cpp)
+list(FILTER looping_sources EXCLUDE REGEX "/spectra.cpp$")
+set_source_files_properties(${looping_sources} PROPERTIES COMPILE_OPTIONS
+                            $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
 if(EINSMITH_SANITIZE)
   target_link_options(einsmith INTERFACE ${EINSMITH_SANITIZER_FLAGS})
 endif()

@@ -13,8 +13,8 @@ ifeq ($(origin CXX),default)
 export CXX := c++
 endif
 
-DEBIAN_PACKAGES := binutils ccache cmake g++ git libgmock-dev libgtest-dev libxbyak-dev \
-                   ninja-build python3 python3-dev python3-venv
+DEBIAN_PACKAGES := binutils ccache cmake g++ git libeigen3-dev libgmock-dev libgtest-dev \
+                   libhwy-dev libxbyak-dev ninja-build python3 python3-dev python3-venv
 CPP_FILES = $(shell find benchmarks compat include src python tests examples -name '*.h' -o -name '*.c' -o -name '*.cpp')
 # Folders are listed too, so that removing a file counts as a change.
 PACKAGE_SOURCES := CMakeLists.txt pyproject.toml \

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <einsmith/argument.h>
+#include <einsmith/axis.h>
 #include <einsmith/compute.h>
 #include <einsmith/coordinate.h>
 #include <einsmith/dims.h>
@@ -10,13 +11,16 @@
 #include <einsmith/error.h>
 #include <einsmith/info.h>
 #include <einsmith/operations.h>
+#include <einsmith/ops.h>
 #include <einsmith/options.h>
 #include <einsmith/path.h>
 #include <einsmith/plan.h>
 #include <einsmith/program.h>
 #include <einsmith/progress.h>
 #include <einsmith/queue.h>
+#include <einsmith/random.h>
 #include <einsmith/requests.h>
+#include <einsmith/sparse.h>
 #include <einsmith/sublists.h>
 #include <einsmith/symbolic.h>
 #include <einsmith/tensor.h>

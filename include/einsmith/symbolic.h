@@ -163,6 +163,8 @@ inline Expression swish(const Expression& x) { return call("swish", {x}); }
 inline Expression soft_plus(const Expression& x) { return call("soft_plus", {x}); }
 inline Expression soft_sign(const Expression& x) { return call("soft_sign", {x}); }
 inline Expression erf(const Expression& x) { return call("erf", {x}); }
+inline Expression mantissa(const Expression& x) { return call("mantissa", {x}); }
+inline Expression exponent(const Expression& x) { return call("exponent", {x}); }
 inline Expression identity(const Expression& x) { return call("identity", {x}); }
 
 }  // namespace einsmith::symbolic

@@ -1,8 +1,9 @@
 """Tensor contractions on code that is generated at run time for the CPU at hand."""
 
-from einsmith import blas
+from einsmith import blas, ops, random, sparse
 from einsmith._native import (
     Plan,
+    Tensor,
     __version__,
     compute,
     einsum,
@@ -44,6 +45,7 @@ __all__ = [
     "QueueError",
     "ReductionRequest",
     "Reply",
+    "Tensor",
     "TensorDispatch",
     "__version__",
     "blas",
@@ -56,10 +58,13 @@ __all__ = [
     "get_num_threads",
     "info",
     "matmul",
+    "ops",
     "permute",
     "plan",
+    "random",
     "reduce",
     "set_num_threads",
+    "sparse",
     "tensordot",
     "transpose",
 ]

@@ -1,6 +1,6 @@
 """What the native module needs to know about PyTorch. It is imported with the first tensor."""
 
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -17,13 +17,10 @@ _NUMPY_DTYPES = {
 }
 
 
-class Layout(NamedTuple):
-    address: int
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    conjugated: bool
-    negated: bool
+_SPARSE_LAYOUTS = torch.sparse_coo, torch.sparse_csr
+
+# The address, dtype, shape and strides, and whether it is lazily conjugated and negated.
+Layout: TypeAlias = tuple[int, np.dtype[Any], tuple[int, ...], tuple[int, ...], bool, bool]
 
 
 def numpy_dtype(dtype: torch.dtype, name: str) -> np.dtype[Any]:
@@ -32,17 +29,27 @@ def numpy_dtype(dtype: torch.dtype, name: str) -> np.dtype[Any]:
     return _NUMPY_DTYPES[dtype]
 
 
-def describe(tensor: torch.Tensor, name: str) -> Layout:
-    """Reads the layout itself: `Tensor.numpy` refuses lazy flags and freezes the storage's size."""
+def is_sparse(tensor: torch.Tensor) -> bool:
+    return tensor.layout in _SPARSE_LAYOUTS
+
+
+def check_usable(tensor: torch.Tensor, name: str) -> None:
     if tensor.requires_grad and torch.is_grad_enabled():
         raise ValueError(
             f"{name} requires a gradient, which einsmith cannot give; "
             "detach it, or make the call under torch.no_grad()"
         )
-    if forward_ad.unpack_dual(tensor).tangent is not None:
+    # Outside a dual level there are no tangents, and asking for one takes a microsecond.
+    is_dual_level = getattr(forward_ad, "_current_level", 0) >= 0
+    if is_dual_level and forward_ad.unpack_dual(tensor).tangent is not None:
         raise ValueError(f"{name} has a forward gradient, which einsmith cannot give; detach it")
     if not tensor.is_cpu:
         raise ValueError(f"{name} is on device {tensor.device}; only CPU tensors are supported")
+
+
+def describe(tensor: torch.Tensor, name: str) -> Layout:
+    """Reads the layout itself: `Tensor.numpy` refuses lazy flags and freezes the storage's size."""
+    check_usable(tensor, name)
     if tensor.layout != torch.strided or tensor.is_nested:
         layout = "nested" if tensor.is_nested else tensor.layout
         raise TypeError(f"{name} has layout {layout}; only dense tensors are supported")
@@ -53,11 +60,16 @@ def describe(tensor: torch.Tensor, name: str) -> Layout:
         address = 0
     if not address and tensor.numel():
         raise ValueError(f"{name} has no memory of its own, as under torch.vmap or in tracing")
-    return Layout(address, dtype, tensor.shape, tensor.stride(), tensor.is_conj(), tensor.is_neg())
+    return address, dtype, tensor.shape, tensor.stride(), tensor.is_conj(), tensor.is_neg()
 
 
-def from_numpy(array: np.ndarray[Any, Any]) -> torch.Tensor:
-    return torch.from_numpy(array)
+from_numpy = torch.from_numpy
+
+
+def to_numpy(tensor: torch.Tensor, name: str) -> np.ndarray[Any, Any]:
+    describe(tensor, name)
+    array: np.ndarray[Any, Any] = tensor.numpy(force=True)
+    return array
 
 
 def mark_written(tensor: torch.Tensor) -> None:

@@ -69,19 +69,17 @@ Value read_choice(std::string_view call, const std::array<Named<Value>, kCount>&
   fail(is_text(name) ? PyExc_ValueError : PyExc_TypeError, call, rule + (", not " + show(name)));
 }
 
-DType read_dtype(std::string_view call, nb::handle given) {
-  const nb::object spec = is_torch(given, "dtype")
-                              ? torch_dtype_to_numpy(given, std::string(call) + ": the result")
-                              : nb::borrow(given);
-  PyArray_Descr* descr = nullptr;
-  if (PyArray_DescrConverter(spec.ptr(), &descr) == NPY_FAIL) {
-    if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw nb::python_error();
-    PyErr_Clear();
-    fail(PyExc_TypeError, call, "unknown dtype " + show(given));
-  }
-  const nb::object owned = nb::steal(reinterpret_cast<PyObject*>(descr));
-  if (const std::optional<DType> dtype = dtype_from_numpy(descr)) return *dtype;
-  fail(PyExc_TypeError, call, std::string("dtype ") + nb::str(owned).c_str() + " is not supported");
+/// One that 64 bits cannot hold becomes a float.
+Number read_whole_number(PyObject* object) {
+  int overflow = 0;
+  const long long value = PyLong_AsLongLongAndOverflow(object, &overflow);
+  if (overflow == 0) return value;
+  const unsigned long long large = PyLong_AsUnsignedLongLong(object);
+  if (PyErr_Occurred() == nullptr) return large;
+  PyErr_Clear();
+  const double huge = PyLong_AsDouble(object);
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  return huge;
 }
 
 Optimize read_optimize(std::string_view call, nb::handle given) {
@@ -154,6 +152,30 @@ Sublist read_sublist(std::string_view call, nb::handle given) {
 }
 
 }  // namespace
+
+DType read_dtype(std::string_view call, nb::handle given) {
+  const nb::object spec = is_torch(given, "dtype")
+                              ? torch_dtype_to_numpy(given, std::string(call) + ": the result")
+                              : nb::borrow(given);
+  PyArray_Descr* descr = nullptr;
+  if (PyArray_DescrConverter(spec.ptr(), &descr) == NPY_FAIL) {
+    if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw nb::python_error();
+    PyErr_Clear();
+    fail(PyExc_TypeError, call, "unknown dtype " + show(given));
+  }
+  const nb::object owned = nb::steal(reinterpret_cast<PyObject*>(descr));
+  if (const std::optional<DType> dtype = dtype_from_numpy(descr)) return *dtype;
+  fail(PyExc_TypeError, call, std::string("dtype ") + nb::str(owned).c_str() + " is not supported");
+}
+
+std::optional<Number> read_number(PyObject* object) {
+  if (PyArray_Check(object) || PyArray_IsScalar(object, Generic)) return std::nullopt;
+  if (PyFloat_Check(object)) return PyFloat_AS_DOUBLE(object);
+  if (PyBool_Check(object)) return object == Py_True;
+  if (PyLong_Check(object)) return read_whole_number(object);
+  if (!PyComplex_Check(object)) return std::nullopt;
+  return std::complex(PyComplex_RealAsDouble(object), PyComplex_ImagAsDouble(object));
+}
 
 bool is_text(nb::handle object) {
   return PyUnicode_Check(object.ptr()) || PyBytes_Check(object.ptr());

@@ -2,10 +2,12 @@
 
 // Reads the arguments of `einsum` and its kin, other than the arrays.
 
+#include <einsmith/argument.h>
 #include <einsmith/options.h>
 #include <einsmith/sublists.h>
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <variant>
@@ -18,6 +20,13 @@ bool is_text(nb::handle object);
 
 /// Of a `str` or `bytes`; valid while that lives.
 std::string_view read_text(nb::handle text);
+
+/// Takes what `numpy.dtype` takes, or a `torch.dtype`.
+DType read_dtype(std::string_view call, nb::handle given);
+
+/// Empty unless it is a weak number. NumPy's float64 and complex128 are Python numbers, but not
+/// weak.
+std::optional<Number> read_number(PyObject* object);
 
 /// As given; a null handle or None stands for the default.
 struct Keywords {

@@ -12,8 +12,9 @@ void Call::add_operand(nb::handle object) {
   const bool is_array = PyArray_Check(object.ptr());
   if (!is_array && is_torch(object)) {
     operands_.push_back(borrow_torch(object, std::string(name_) + ": " + describe(position)));
-    has_torch_operand_ = true;
+    kind_ = std::max(kind_, Kind::torch);
   } else {
+    if (!is_array && is_tensor(object)) kind_ = Kind::tensor;
     if (!is_array) object = converted_.emplace_back(checked(PyArray_FROM_O(object.ptr())));
     const DType dtype = checked_dtype(object, position);
     if (!is_borrowable(as_array(object))) {
@@ -35,6 +36,7 @@ std::optional<Tensor> Call::set_out(nb::handle object) {
   out_ = object;
   if (!PyArray_Check(object.ptr())) {
     if (is_torch(object)) return borrow_torch(object, std::string(name_) + ": out");
+    if (is_tensor(object)) return nb::cast<const Tensor&>(object);
     fail(PyExc_TypeError, name_,
          std::string("out must be a NumPy array or a PyTorch tensor, not ") +
              Py_TYPE(object.ptr())->tp_name);
@@ -78,10 +80,10 @@ bool Call::is_tiny() const {
 nb::object Call::finish(const Tensor& result, ZeroRank zero_rank) {
   if (out_.is_valid()) {
     if (out_stand_in_.is_valid()) copy_array(out_stand_in_, out_);
-    if (!PyArray_Check(out_.ptr())) mark_torch_written(out_);
+    if (!PyArray_Check(out_.ptr()) && is_torch(out_)) mark_torch_written(out_);
     return nb::borrow(out_);
   }
-  if (has_torch_operand_) return wrap_as_torch(result, first_);
+  if (kind_ != Kind::numpy) return wrap_as(kind_, result, first_);
   if (result.rank() == 0 && zero_rank == ZeroRank::scalar) return wrap_scalar(result);
   return wrap_tensor(result, first_);
 }

@@ -14,6 +14,7 @@
 
 #include "errors.h"
 #include "gil.h"
+#include "tensor_type.h"
 
 namespace einsmith::python {
 
@@ -66,7 +67,7 @@ class Call {
   nb::handle first_;  // what holds the first operand's memory, for a result that is a view of it
   nb::handle out_;
   nb::object out_stand_in_;  // for an `out` that no tensor can describe
-  bool has_torch_operand_ = false;
+  Kind kind_ = Kind::numpy;
 };
 
 }  // namespace einsmith::python

@@ -12,10 +12,13 @@
 #include "compute.h"
 #include "dims.h"
 #include "job.h"
+#include "operator_call.h"
 #include "path.h"
 #include "plan.h"
 #include "probes.h"
 #include "progress.h"
+#include "sparse_type.h"
+#include "tensor_type.h"
 #include "vectorcall.h"
 
 namespace einsmith::python {
@@ -29,7 +32,7 @@ constexpr const char* kEinsumDoc =
 Evaluates an Einstein summation, as `numpy.einsum` does.
 
 Call it as `einsum("ij,jk->ik", a, b)` or as `einsum(a, [0, 1], b, [1, 2], [0, 2])`. The result is a
-PyTorch tensor if an operand is one, and otherwise a NumPy array or scalar.
+PyTorch tensor if an operand is one, and otherwise a NumPy array or scalar. One operand may be sparse.
 
 out: receives the result and is returned. It may overlap the operands.
 dtype: the type to compute in; by default NumPy's promotion of the operands and `out`.
@@ -49,6 +52,10 @@ PyObject* call_einsum(PyObject* /*module*/, PyObject* const* arguments, Py_ssize
     const Keywords keywords = read_keywords("einsum", names, arguments + count);
     Options options = read_options("einsum", keywords);
     if (options.tune) fail(PyExc_TypeError, "einsum", "only plan takes the option 'tune'");
+    for (std::size_t n = 0; n < given.operand_count(); ++n) {
+      if (PyArray_Check(given.operand(n).ptr()) || !is_sparse(given.operand(n))) continue;
+      return sparse_einsum(given, keywords, options);
+    }
     Call call("einsum", given.operand_count(), options.casting);
     for (std::size_t n = 0; n < given.operand_count(); ++n) call.add_operand(given.operand(n));
     if (is_optimizer(keywords.optimize)) {
@@ -140,6 +147,10 @@ void bind(nb::module_& module) {
   bind_queue(module);
   bind_plan_jobs(module);
   bind_operations(module);
+  bind_tensor_type(module);
+  bind_sparse(module.def_submodule("sparse"));
+  bind_ops(module.def_submodule("ops"));
+  bind_random(module.def_submodule("random"));
   module.def("tensordot", call_tensordot, "a"_a.none(), "b"_a.none(), "axes"_a.none() = 2,
              "Sums the products over pairs of axes, as `numpy.tensordot` does.");
   module.def("matmul", call_matmul, "a"_a.none(), "b"_a.none(), "out"_a = nb::none(), nb::kw_only(),

@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "arguments.h"
 #include "arrays.h"
 #include "torch.h"
 
@@ -11,29 +12,6 @@ namespace einsmith::python {
 namespace {
 
 std::string in_quotes(std::string_view name) { return "'" + std::string(name) + "'"; }
-
-/// One that 64 bits cannot hold becomes a float.
-Number read_whole_number(PyObject* object) {
-  int overflow = 0;
-  const long long value = PyLong_AsLongLongAndOverflow(object, &overflow);
-  if (overflow == 0) return value;
-  const unsigned long long large = PyLong_AsUnsignedLongLong(object);
-  if (PyErr_Occurred() == nullptr) return large;
-  PyErr_Clear();
-  const double huge = PyLong_AsDouble(object);
-  if (PyErr_Occurred() != nullptr) throw nb::python_error();
-  return huge;
-}
-
-/// NumPy's float64 and complex128 are Python numbers too, but not weak ones.
-std::optional<Number> read_number(PyObject* object) {
-  if (PyArray_Check(object) || PyArray_IsScalar(object, Generic)) return std::nullopt;
-  if (PyFloat_Check(object)) return PyFloat_AS_DOUBLE(object);
-  if (PyBool_Check(object)) return object == Py_True;
-  if (PyLong_Check(object)) return read_whole_number(object);
-  if (!PyComplex_Check(object)) return std::nullopt;
-  return std::complex(PyComplex_RealAsDouble(object), PyComplex_ImagAsDouble(object));
-}
 
 }  // namespace
 
@@ -58,14 +36,14 @@ void NamedCall::add(std::string_view name, nb::handle object) {
     return;
   }
   if (object.is_none()) return;
-  if (!PyArray_Check(object.ptr()) && !is_torch(object)) {
+  if (!PyArray_Check(object.ptr()) && !is_torch(object) && !is_tensor(object)) {
     fail(PyExc_TypeError, call_,
          in_quotes(name) + " is assigned, so it must be a NumPy array or a PyTorch tensor, not " +
              Py_TYPE(object.ptr())->tp_name);
   }
   Tensor tensor = borrow(name, object);
   Destination destination{std::string(name), nb::borrow(object)};
-  if (!kept_.back().is(object)) {
+  if (PyArray_Check(object.ptr()) && !kept_.back().is(object)) {
     destination.stand_in = kept_.back();
     tensor.set_read_only(!PyArray_ISWRITEABLE(as_array(object)));
   }
@@ -77,10 +55,11 @@ void NamedCall::add(std::string_view name, nb::handle object) {
 Tensor NamedCall::borrow(std::string_view name, nb::handle object) {
   const bool is_array = PyArray_Check(object.ptr());
   if (!is_array && is_torch(object)) {
-    has_torch_tensor_ = true;
+    kind_ = std::max(kind_, Kind::torch);
     kept_.push_back(nb::borrow(object));
     return borrow_torch(object, std::string(call_) + ": " + in_quotes(name));
   }
+  if (!is_array && is_tensor(object)) kind_ = Kind::tensor;
   nb::object array = is_array ? nb::borrow(object) : checked(PyArray_FROM_O(object.ptr()));
   const std::optional<DType> dtype = dtype_from_numpy(PyArray_DESCR(as_array(array)));
   if (!dtype) refuse_dtype(call_, in_quotes(name), array);
@@ -127,14 +106,15 @@ bool NamedCall::is_tiny() const {
 }
 
 nb::object NamedCall::wrap(const Tensor& result) const {
-  if (has_torch_tensor_) return wrap_as_torch(result, {});
+  if (kind_ != Kind::numpy) return wrap_as(kind_, result);
   return result.rank() == 0 ? wrap_scalar(result) : wrap_tensor(result);
 }
 
 nb::object NamedCall::finish(std::span<const Tensor> results) {
   for (const Destination& destination : destinations_) {
     if (destination.stand_in.is_valid()) copy_array(destination.stand_in, destination.given);
-    if (!PyArray_Check(destination.given.ptr())) mark_torch_written(destination.given);
+    if (!PyArray_Check(destination.given.ptr()) && is_torch(destination.given))
+      mark_torch_written(destination.given);
   }
   const std::vector<std::string> names =
       destinations_.empty() ? std::vector<std::string>() : program_.results();

@@ -10,6 +10,7 @@
 
 #include "errors.h"
 #include "gil.h"
+#include "tensor_type.h"
 
 namespace einsmith::python {
 
@@ -60,7 +61,7 @@ class NamedCall {
   std::vector<Argument> arguments_;
   std::vector<nb::object> kept_;
   std::vector<Destination> destinations_;
-  bool has_torch_tensor_ = false;
+  Kind kind_ = Kind::numpy;
 };
 
 }  // namespace einsmith::python

@@ -8,39 +8,67 @@
 namespace einsmith::python {
 namespace {
 
-nb::object helper(const char* name) { return nb::module_::import_("einsmith._torch").attr(name); }
+/// Looked up once for each name, and kept until the process ends.
+template <const char* const& kName>
+nb::handle helper() {
+  static nb::handle function;
+  if (!function.is_valid()) {
+    function = nb::object(nb::module_::import_("einsmith._torch").attr(kName)).release();
+  }
+  return function;
+}
+
+constexpr const char* kNumpyDtype = "numpy_dtype";
+constexpr const char* kIsSparse = "is_sparse";
+constexpr const char* kDescribe = "describe";
+constexpr const char* kFromNumpy = "from_numpy";
+constexpr const char* kToNumpy = "to_numpy";
+constexpr const char* kMarkWritten = "mark_written";
 
 }  // namespace
 
 bool is_torch(nb::handle object, const char* class_name) {
+  // The commonest case is told by one comparison.
+  static PyTypeObject* tensor_type = nullptr;
+  const bool wants_tensor = std::string_view(class_name) == "Tensor";
+  if (wants_tensor && Py_TYPE(object.ptr()) == tensor_type) return true;
   const nb::handle torch = PyDict_GetItemString(PyImport_GetModuleDict(), "torch");
   if (!torch.is_valid()) return false;
   const nb::object type = nb::getattr(torch, class_name, nb::none());
-  return type.is_type() && nb::isinstance(object, type);
+  if (!type.is_type() || !nb::isinstance(object, type)) return false;
+  if (wants_tensor && tensor_type == nullptr) {
+    tensor_type = reinterpret_cast<PyTypeObject*>(type.inc_ref().ptr());
+  }
+  return true;
 }
 
+bool is_torch_sparse(nb::handle tensor) { return nb::cast<bool>(helper<kIsSparse>()(tensor)); }
+
 nb::object torch_dtype_to_numpy(nb::handle dtype, const std::string& name) {
-  return helper("numpy_dtype")(dtype, name);
+  return helper<kNumpyDtype>()(dtype, name);
 }
 
 Tensor borrow_torch(nb::handle tensor, const std::string& name) {
-  const nb::object layout = helper("describe")(tensor, name);
-  const nb::object descr = layout.attr("dtype");
-  Tensor borrowed =
-      Tensor::borrow(reinterpret_cast<void*>(nb::cast<std::uintptr_t>(layout.attr("address"))),
-                     dtype_from_numpy(reinterpret_cast<PyArray_Descr*>(descr.ptr())).value(),
-                     read_dims(name, "its shape", layout.attr("shape")),
-                     read_dims(name, "its strides", layout.attr("strides")));
-  borrowed.set_conjugated(nb::cast<bool>(layout.attr("conjugated")));
-  borrowed.set_negated(nb::cast<bool>(layout.attr("negated")));
+  const nb::tuple layout(helper<kDescribe>()(tensor, name));
+  const nb::handle descr = layout[1];
+  Tensor borrowed = Tensor::borrow(
+      reinterpret_cast<void*>(nb::cast<std::uintptr_t>(layout[0])),
+      dtype_from_numpy(reinterpret_cast<PyArray_Descr*>(descr.ptr())).value(),
+      read_dims(name, "its shape", layout[2]), read_dims(name, "its strides", layout[3]));
+  borrowed.set_conjugated(nb::cast<bool>(layout[4]));
+  borrowed.set_negated(nb::cast<bool>(layout[5]));
   return borrowed;
 }
 
+nb::object torch_to_numpy(nb::handle tensor, const std::string& name) {
+  return helper<kToNumpy>()(tensor, name);
+}
+
 nb::object wrap_as_torch(const Tensor& tensor, nb::handle source) {
-  if (tensor.owner()) return helper("from_numpy")(wrap_tensor(tensor));
+  if (tensor.owner()) return helper<kFromNumpy>()(wrap_tensor(tensor));
   return source.attr("as_strided")(to_tuple(tensor.shape()), to_tuple(tensor.strides()));
 }
 
-void mark_torch_written(nb::handle tensor) { helper("mark_written")(tensor); }
+void mark_torch_written(nb::handle tensor) { helper<kMarkWritten>()(tensor); }
 
 }  // namespace einsmith::python

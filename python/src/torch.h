@@ -14,11 +14,17 @@ namespace einsmith::python {
 /// Whether the object is an instance of `torch.<class_name>`.
 bool is_torch(nb::handle object, const char* class_name = "Tensor");
 
+/// Of a PyTorch tensor.
+bool is_torch_sparse(nb::handle tensor);
+
 /// The NumPy dtype for a `torch.dtype`. `name` begins the message if there is none.
 nb::object torch_dtype_to_numpy(nb::handle dtype, const std::string& name);
 
 /// The result does not keep `tensor` alive. `name` begins the message if it is refused.
 Tensor borrow_torch(nb::handle tensor, const std::string& name);
+
+/// An array on the tensor's memory, which PyTorch then no longer resizes. Lazy flags cost a copy.
+nb::object torch_to_numpy(nb::handle tensor, const std::string& name);
 
 /// A PyTorch tensor on a new result's memory, or a view of `source`.
 nb::object wrap_as_torch(const Tensor& tensor, nb::handle source);

@@ -32,18 +32,6 @@ Order result_order(const Call& call, Order order) {
   return std::ranges::all_of(call.operands, core::is_column_major) ? Order::F : Order::C;
 }
 
-void check_casts(const Call& call, const Settings& settings) {
-  const auto check = [&](DType from, DType to, const auto&... what) {
-    if (core::can_cast(from, to, settings.casting)) return;
-    fail(ErrorCode::dtype, "cannot cast ", what..., " from ", from, " to ", to, " under the rule '",
-         core::casting_name(settings.casting), "'");
-  };
-  for (std::size_t n = 0; n < call.operands.size(); ++n) {
-    check(call.operands[n].dtype(), settings.compute, "operand ", n);
-  }
-  if (call.out != nullptr) check(settings.compute, call.out->dtype(), "the result for out");
-}
-
 void check_out_shape(const core::Program& program, const Dims& given) {
   const core::Element& target = program.statements.back().target;
   const Dims& shape = program.variables[target.variable].shape;
@@ -138,6 +126,18 @@ Settings::Settings(const Call& call, const Options& options)
       sliced_labels(options.slices),
       strip_exponent(options.strip_exponent) {
   check_limit(memory_limit);
+}
+
+void check_casts(const Call& call, const Settings& settings) {
+  const auto check = [&](DType from, DType to, const auto&... what) {
+    if (core::can_cast(from, to, settings.casting)) return;
+    fail(ErrorCode::dtype, "cannot cast ", what..., " from ", from, " to ", to, " under the rule '",
+         core::casting_name(settings.casting), "'");
+  };
+  for (std::size_t n = 0; n < call.operands.size(); ++n) {
+    check(call.operands[n].dtype(), settings.compute, "operand ", n);
+  }
+  if (call.out != nullptr) check(settings.compute, call.out->dtype(), "the result for out");
 }
 
 std::shared_ptr<const Executable> compile(const language::Subscripts& subscripts, const Call& call,

@@ -33,6 +33,9 @@ struct Settings {
   bool strip_exponent;
 };
 
+/// Throws unless the rule allows each conversion to and from the type to compute in.
+void check_casts(const Call& call, const Settings& settings);
+
 /// Checks a call, plans it and makes its code. It uses no cache of plans.
 std::shared_ptr<const Executable> compile(const language::Subscripts& subscripts, const Call& call,
                                           const Settings& settings, const Engine& engine);

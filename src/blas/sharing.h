@@ -1,23 +1,14 @@
 #pragma once
 
-#include <functional>
-
 #include "blas/numbers.h"
+#include "runtime/sharing.h"
 
 namespace einsmith::blas {
 
-int usable_threads();
-
-/// How many threads so much work repays, as a multiple of what repays one. In a task it is 1.
-inline int threads_for(double work) {
-  return work < 2 ? 1 : static_cast<int>(std::min<double>(work, usable_threads()));
-}
-
-/// Calls `task` with each number below `tasks`, on so many threads. Throws if interrupted.
-void share(int threads, Index tasks, const std::function<void(Index)>& task);
-
-/// Whether the task that this thread works on should give up.
-bool is_stopped();
+using runtime::is_stopped;
+using runtime::share;
+using runtime::threads_for;
+using runtime::usable_threads;
 
 /// How the work for each number changes along a range.
 enum class Slope : std::uint8_t { level, rising, falling };

@@ -36,6 +36,8 @@ constexpr std::array<OpFacts, static_cast<int>(Op::select) + 1> kOps = {{
     {"sqrt", 12, 12, 71, 71},
     {"ceil", 1, 1},
     {"floor", 1, 1},
+    {"mantissa", 10, 10},
+    {"exponent", 13, 13},
     {"sin", 26, 32},
     {"cos", 25, 31},
     {"tan", 30, 38},

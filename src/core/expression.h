@@ -33,6 +33,8 @@ enum class Op : std::uint8_t {
   // These do not.
   ceil,
   floor,
+  mantissa,  // m of x = m * 2^e, in size from 1/2 to under 1; 0, NaN and infinities pass
+  exponent,  // that e, as a float; 0 for those
   sin,
   cos,
   tan,

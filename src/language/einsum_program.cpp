@@ -179,39 +179,52 @@ std::vector<IndexId> all_but(const std::vector<IndexId>& kept, std::size_t count
 
 }  // namespace
 
-core::Program einsum_program(const Subscripts& subscripts, std::span<const Tensor> operands,
-                             const EinsumRules& rules) {
-  core::check_limit("the call", operands.size(), "operands", core::kMaxOperands);
-  if (operands.empty()) fail(ErrorCode::invalid_argument, "there must be at least one operand");
-  if (subscripts.lists.inputs.size() != operands.size()) {
+EinsumLabels bind_einsum(const Subscripts& subscripts, std::size_t operands,
+                         const std::function<const Dims&(std::size_t)>& shape_of, bool strict) {
+  core::check_limit("the call", operands, "operands", core::kMaxOperands);
+  if (operands == 0) fail(ErrorCode::invalid_argument, "there must be at least one operand");
+  if (subscripts.lists.inputs.size() != operands) {
     fail(ErrorCode::invalid_argument, "the subscripts are for ",
          counted(subscripts.lists.inputs.size(), "operand", "operands"), ", but the call has ",
-         operands.size());
+         operands);
   }
 
-  Binder binder(subscripts, rules.strict);
-  std::vector<std::vector<IndexId>> operand_indices;
-  operand_indices.reserve(operands.size());
-  for (std::size_t n = 0; n < operands.size(); ++n) {
-    operand_indices.push_back(binder.bind_operand(n, operands[n].shape()));
+  Binder binder(subscripts, strict);
+  EinsumLabels labels;
+  labels.operands.reserve(operands);
+  for (std::size_t n = 0; n < operands; ++n) {
+    labels.operands.push_back(binder.bind_operand(n, shape_of(n)));
   }
   if (!subscripts.names.empty()) binder.check_namesakes();
-  core::Statement statement;
-  statement.target = {static_cast<core::VariableId>(operands.size()), binder.output_indices()};
-  core::check_limit("the result", statement.target.indices.size(), "axes", core::kMaxRank);
+  labels.output = binder.output_indices();
+  core::check_limit("the result", labels.output.size(), "axes", core::kMaxRank);
+  labels.indices = binder.take_indices();
+  for (std::size_t n = 0; n < operands; ++n) {
+    const Dims& shape = shape_of(n);
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      IndexId& index = labels.operands[n][axis];
+      if (shape[axis] != labels.indices[index].extent) index = core::kBroadcast;
+    }
+  }
+  return labels;
+}
 
-  core::Program program{.indices = binder.take_indices()};
+core::Program einsum_program(const Subscripts& subscripts, std::span<const Tensor> operands,
+                             const EinsumRules& rules) {
+  EinsumLabels labels = bind_einsum(
+      subscripts, operands.size(),
+      [&](std::size_t n) -> const Dims& { return operands[n].shape(); }, rules.strict);
+  core::Statement statement;
+  statement.target = {static_cast<core::VariableId>(operands.size()), std::move(labels.output)};
+
+  core::Program program{.indices = std::move(labels.indices)};
   core::Combine product{.op = core::Op::multiply};
   product.operands.reserve(operands.size());
   program.variables.reserve(operands.size() + 1);
   statement.terms.reserve(operands.size() + 2);
   for (std::size_t n = 0; n < operands.size(); ++n) {
     const Tensor& operand = operands[n];
-    core::Element element{static_cast<core::VariableId>(n), std::move(operand_indices[n])};
-    for (int axis = 0; axis < operand.rank(); ++axis) {
-      IndexId& index = element.indices[axis];
-      if (operand.shape()[axis] != program.indices[index].extent) index = core::kBroadcast;
-    }
+    core::Element element{static_cast<core::VariableId>(n), std::move(labels.operands[n])};
     program.variables.push_back({concat("x", n), operand.dtype(), operand.shape()});
     product.operands.push_back(
         convert(statement, statement.add(std::move(element)), operand.dtype(), rules.compute));

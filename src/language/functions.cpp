@@ -20,6 +20,12 @@ double sigmoid(double x) {
 double soft_plus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
 double soft_sign(double x) { return std::isinf(x) ? std::copysign(1, x) : x / (1 + std::abs(x)); }
 
+double mantissa(double x) {
+  int power = 0;
+  return std::frexp(x, &power);
+}
+double exponent(double x) { return x == 0 || !std::isfinite(x) ? 0 : std::ilogb(x) + 1; }
+
 /// The gate vanishes faster than `x` grows.
 double gated(double x, double gate) { return gate == 0 ? -0.0 : x * gate; }
 
@@ -58,6 +64,8 @@ constexpr std::array kFunctions = {
     Function{"ceil", Family::rounding, Op::ceil, 1, false, [](double x) { return std::ceil(x); }},
     Function{"floor", Family::rounding, Op::floor, 1, false,
              [](double x) { return std::floor(x); }},
+    analytic("mantissa", Op::mantissa, mantissa),
+    analytic("exponent", Op::exponent, exponent),
     analytic("exp", Op::exp, [](double x) { return std::exp(x); }),
     analytic("log", Op::log, [](double x) { return std::log(x); }),
     analytic("sqrt", Op::sqrt, [](double x) { return std::sqrt(x); }),

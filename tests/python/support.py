@@ -8,12 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
+import einsmith as es
+
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
 
 INTEGER_DTYPES = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
 INEXACT_DTYPES = ["float32", "float64", "complex64", "complex128"]
 DTYPES = ["bool", *INTEGER_DTYPES, *INEXACT_DTYPES]
+
+GENERATING = [name for name in es.info()["available_targets"] if not name.startswith("portable")]
+TARGETS = [*GENERATING, "portable4", "portable8", "portable16"]
 
 # A shell's background job ignores SIGINT, and passes that on to the processes that it starts.
 PREAMBLE = """\

@@ -64,11 +64,34 @@ def test_demo():
     assert done.stdout.count("the results agree") == 2
 
 
+def stubs_of(module):
+    stubs = ast.parse((ROOT / f"python/einsmith/_native/{module}.pyi").read_text())
+    return {node.name: node for node in stubs.body if hasattr(node, "body")}
+
+
+def public(names):
+    return {name for name in names if name[0] != "_"}
+
+
+@pytest.mark.parametrize("module", ["ops", "random", "sparse"])
+def test_type_stubs_match_the_libraries(module):
+    declared, native = stubs_of(module), getattr(es._native, module)
+    assert public(declared) == {n for n in public(dir(native)) if callable(getattr(native, n))}
+    for name in public(declared):
+        if isinstance(declared[name], ast.ClassDef):
+            members = (node.name for node in declared[name].body)
+            assert public(members) == public(dir(getattr(native, name)))
+        else:
+            signature = getattr(native, name).__doc__.splitlines()[0]
+            arguments = declared[name].args
+            names = [one.arg for one in (*arguments.args, *arguments.kwonlyargs)]
+            assert names == re.findall(r"[( ](\w+): ", signature), name
+
+
 def test_type_stubs_match_the_module():
-    stubs = ast.parse((ROOT / "python/einsmith/_native.pyi").read_text())
-    declared = {node.name: node for node in stubs.body if hasattr(node, "body")}
-    native = {name for name in es.__all__ if hasattr(es._native, name)} - {"__version__"}
-    assert {name for name in declared if name[0] != "_"} == native
+    declared = stubs_of("__init__")
+    native = {name for name in es.__all__ if callable(getattr(es._native, name, None))}
+    assert public(declared) == native
     members = {node.name for node in declared["Plan"].body if node.name[0] != "_"}
     assert members == {name for name in dir(es.Plan) if name[0] != "_"}
     assert [node.target.id for node in declared["_Info"].body] == list(es.info())

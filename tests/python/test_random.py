@@ -4,11 +4,8 @@ import sys
 
 import pytest
 
-import einsmith as es
-from support import HERE, run_process
+from support import GENERATING, HERE, TARGETS, run_process
 
-GENERATING = [name for name in es.info()["available_targets"] if not name.startswith("portable")]
-TARGETS = [*GENERATING, "portable4", "portable8", "portable16"]
 # A target gets the same seeds on every host.
 SEED_ORDER = ["avx2", "portable4", "portable8", "portable16", "avx512"]
 

@@ -118,7 +118,7 @@ def test_tensor_without_memory_is_refused():
     [
         (torch.ones(3, dtype=torch.bfloat16), TypeError, "bfloat16"),
         (torch.ones(3, device="meta"), ValueError, "meta"),
-        (torch.ones(3).to_sparse(), TypeError, "sparse"),
+        (torch.ones(3).to_mkldnn(), TypeError, "mkldnn"),
     ],
 )
 def test_unsupported_tensors_are_refused(operand, error, message):

@@ -1,5 +1,6 @@
 #include "cpu/math/functions.h"
 
+#include <cmath>
 #include <numbers>
 
 namespace einsmith::cpu::math {
@@ -10,6 +11,25 @@ using core::Op;
 Real soft_sign(const Real& x) {
   const Real size = at_most(abs(x), 0x1p60);
   return (size / (size + 1)) | sign_of(x);
+}
+
+/// Whether it is neither 0, nor infinite, nor NaN.
+Real has_exponent(const Real& x) { return (abs(x) > 0) & (abs(x) < kInfinity); }
+
+// A subnormal number is made normal by so many doublings.
+constexpr int kDoublings = 64;
+Real is_subnormal(const Real& x) { return abs(x) < x.by_type(0x1p-126, 0x1p-1022); }
+Real normalised(const Real& x) { return x * select(is_subnormal(x), std::ldexp(1, kDoublings), 1); }
+
+Real mantissa(const Real& x) {
+  return select(has_exponent(x), unless(kInfinity, normalised(x)) | 0.5, x);
+}
+
+Real exponent(const Real& x) {
+  // In the lowest bits of the rounder, the field adds its value as a whole number.
+  const Real field = (abs(normalised(x)) >> x.fraction_bits()) | x.rounder();
+  const Real power = field - (x.rounder() + x.exponent_bias() - 1) - (is_subnormal(x) & kDoublings);
+  return has_exponent(x) & power;
 }
 
 }  // namespace
@@ -34,6 +54,10 @@ Real apply(Op op, const Real& x) {
       return round(x, ir::Rounding::up);
     case Op::floor:
       return round(x, ir::Rounding::down);
+    case Op::mantissa:
+      return mantissa(x);
+    case Op::exponent:
+      return exponent(x);
     case Op::sin:
       return sin_cos(x).sin;
     case Op::cos:

@@ -78,14 +78,16 @@ class Blocker {
     if (deviation != operand(square, 1) || !values_[deviation.value].is(Op::subtract)) return;
     const Use x = operand(deviation, 0);
     const Use mean = operand(deviation, 1);
-    if (values_[x.value].kind != Value::Kind::argument || x.indices != distinct(x.indices) ||
+    const Use stored = values_[x.value].is(Op::convert) ? operand(x, 0) : x;
+    if (values_[stored.value].kind != Value::Kind::argument ||
+        stored.indices != distinct(stored.indices) ||
         (!values_[mean.value].is(Op::divide) && !values_[mean.value].is(Op::multiply)) ||
-        !operand(mean, 1).indices.empty() || !is_too_long(x, sum.reduced)) {
+        !operand(mean, 1).indices.empty() || !is_too_long(stored, sum.reduced)) {
       return;
     }
     const Use total = operand(mean, 0);
     if (total != values_.reduce(Op::add, sum.reduced, x)) return;
-    std::optional<Blocks> blocks = divide(x, sum.reduced);
+    std::optional<Blocks> blocks = divide(stored, sum.node.dtype, sum.reduced);
     if (!blocks) return;
     blocks->mean = mean;
     const Use joined = values_.reduce(Op::add, {blocks->index}, blocks->sums);
@@ -104,13 +106,12 @@ class Blocker {
     return run * values_.volume(reduced) > kShareOfL3 * machine_.l3_bytes;
   }
 
-  /// Cuts the longest of the reduced indices.
-  std::optional<Blocks> divide(const Use& x, Indices reduced) {
-    const DType dtype = values_.dtype(x);
+  /// Cuts the longest of the reduced indices. The argument `x` is added up as `dtype`.
+  std::optional<Blocks> divide(const Use& x, DType dtype, Indices reduced) {
     IndexId& longest = *std::ranges::max_element(
         reduced, {}, [this](IndexId index) { return values_.indices()[index].extent; });
     const core::Index whole = values_.indices()[longest];
-    const double bytes = values_.volume(x.indices) * size_of(dtype);
+    const double bytes = values_.volume(x.indices) * size_of(values_.dtype(x));
     const auto fitting = static_cast<std::int64_t>(kShareOfL2 * machine_.l2_bytes / bytes *
                                                    static_cast<double>(whole.extent));
     const std::int64_t block = divisor_near(whole.extent, std::max(fitting, 4 * kShortestBlock));
@@ -118,7 +119,9 @@ class Blocker {
 
     Blocks blocks{values_.add_index({"block", whole.extent / block})};
     const IndexId inner = values_.add_index({whole.name, block});
-    const Use split = values_.split_argument(x, std::exchange(longest, inner), blocks.index, inner);
+    const Use split = values_.apply(
+        Op::convert, dtype,
+        {values_.split_argument(x, std::exchange(longest, inner), blocks.index, inner)});
     blocks.size = values_.integer(static_cast<std::int64_t>(values_.volume(reduced)), dtype);
     blocks.sums = values_.reduce(Op::add, reduced, split);
     blocks.means = values_.apply(Op::divide, dtype, {blocks.sums, blocks.size});

@@ -34,6 +34,10 @@ inline Exact real_function(core::Op op, Exact x) {
       return std::ceil(x);
     case Op::floor:
       return std::floor(x);
+    case Op::mantissa:
+      return x == 0 || !std::isfinite(x) ? x : std::ldexp(x, -1 - std::ilogb(x));
+    case Op::exponent:
+      return x == 0 || !std::isfinite(x) ? 0 : std::logb(x) + 1;
     case Op::sin:
       return std::sin(x);
     case Op::cos:

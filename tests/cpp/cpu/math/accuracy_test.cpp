@@ -95,8 +95,7 @@ TYPED_TEST(Accuracy, FunctionsOfOneFloat) {
   for (const Op op : ops_between(Op::reciprocal, Op::erf)) {
     std::ranges::transform(x, truth.begin(),
                            [&](T one) { return reference::real_function(op, one); });
-    const bool rounds_once =
-        op == Op::reciprocal || op == Op::sqrt || op == Op::ceil || op == Op::floor;
+    const bool rounds_once = op == Op::reciprocal || (op >= Op::sqrt && op <= Op::exponent);
     expect_within<T>(
         rounds_once ? 0.5 : kMostUlps, expression_of(op, kFloatType<T>),
         [&](T result, std::size_t n) { return ulps_between(result, truth[n]); }, x);

@@ -1,0 +1,154 @@
+"""Conversions to and from SciPy's and PyTorch's sparse types. Each is imported only when it is used."""
+
+import importlib
+from typing import Any
+
+import numpy as np
+
+from einsmith._native import sparse
+
+
+def from_scipy(matrix: Any) -> sparse.SparseTensor:
+    """A SciPy sparse array or matrix as a `SparseTensor`, with its indices checked.
+
+    CSR with sorted, distinct columns shares all its memory, and COO its values. CSC and the other
+    formats become COO.
+    """
+    if not importlib.import_module("scipy.sparse").issparse(matrix):
+        raise TypeError(f"from_scipy: expected a SciPy sparse array, not {type(matrix).__name__}")
+    if matrix.format in ("csr", "csc") and matrix.ndim == 2:
+        return _from_compressed(matrix)
+    entries = matrix.tocoo(copy=False)
+    axes = entries.coords if hasattr(entries, "coords") else (entries.row, entries.col)
+    return sparse.sparse_coo_tensor(np.array(axes, np.int64), entries.data, entries.shape)
+
+
+def _from_compressed(matrix: Any) -> sparse.SparseTensor:
+    is_csr = matrix.format == "csr"
+    stored = max(matrix.indptr[-1], 0)  # SciPy may keep spare room after the entries
+    parts = matrix.indptr, matrix.indices[:stored], matrix.data[:stored]
+    if is_csr:
+        try:
+            return sparse.sparse_csr_tensor(*parts, matrix.shape)
+        except ValueError:
+            pass  # SciPy allows columns in any order. Any other fault shows again below.
+    shape = matrix.shape if is_csr else matrix.shape[::-1]
+    entries = sparse.sparse_csr_tensor_unsafe(*parts, shape).to_sparse_coo()
+    indices = entries.indices() if is_csr else entries.indices()[::-1]
+    tensor = sparse.sparse_coo_tensor_unsafe(indices, entries.values(), matrix.shape)
+    return tensor.to_sparse_csr() if is_csr else tensor
+
+
+def from_torch(tensor: Any) -> sparse.SparseTensor:
+    """A COO or CSR PyTorch tensor as a `SparseTensor` on the same memory, with its indices checked."""
+    return _from_torch(tensor, "from_torch: the tensor")
+
+
+def _from_torch(tensor: Any, name: str) -> sparse.SparseTensor:
+    import torch
+
+    from einsmith._torch import check_usable
+
+    if getattr(tensor, "layout", None) not in (torch.sparse_coo, torch.sparse_csr):
+        found = getattr(tensor, "layout", type(tensor).__name__)
+        raise TypeError(f"{name} must be a COO or CSR tensor, not {found}")
+    check_usable(tensor, name)
+    if tensor.layout == torch.sparse_csr:
+        parts = tensor.crow_indices(), tensor.col_indices(), tensor.values()
+        return sparse.sparse_csr_tensor(*parts, tensor.shape)
+    return sparse.sparse_coo_tensor_with_dims_and_tensors(
+        tensor.sparse_dim(),
+        tensor.dense_dim(),
+        tensor.shape,
+        tensor._indices(),
+        tensor._values(),
+        is_coalesced=tensor.is_coalesced(),
+    )
+
+
+def _is_torch(value: Any) -> bool:
+    return hasattr(value, "layout")
+
+
+def _parts(tensor: sparse.SparseTensor) -> list[np.ndarray[Any, Any]]:
+    if tensor.layout == "sparse_coo":
+        return [np.asarray(tensor.indices()), np.asarray(tensor.values())]
+    return [np.asarray(p) for p in (tensor.crow_indices(), tensor.col_indices(), tensor.values())]
+
+
+def _checked(tensor: sparse.SparseTensor) -> sparse.SparseTensor:
+    """The other libraries trust indices, and an unsafe constructor may have made these."""
+    *indices, values = _parts(tensor)
+    if tensor.layout == "sparse_csr":
+        return sparse.sparse_csr_tensor(indices[0], indices[1], values, tensor.shape)
+    return sparse.sparse_coo_tensor_with_dims_and_tensors(
+        tensor.sparse_dim(),
+        tensor.dense_dim(),
+        tensor.shape,
+        indices[0],
+        values,
+        is_coalesced=tensor.is_coalesced(),
+    )
+
+
+def _as_scipy(tensor: sparse.SparseTensor, family: str) -> Any:
+    make = getattr(importlib.import_module("scipy.sparse"), f"{tensor.layout[-3:]}_{family}")
+    *indices, values = _parts(tensor)
+    if tensor.layout == "sparse_csr":
+        return make((values, indices[1], indices[0]), shape=tensor.shape, copy=False)
+    result = make((values, tuple(indices[0])), shape=tensor.shape, copy=False)
+    result.has_canonical_format = tensor.is_coalesced()
+    return result
+
+
+def _as_torch(tensor: sparse.SparseTensor) -> Any:
+    import torch
+
+    parts = [torch.from_numpy(p if p.flags.writeable else p.copy()) for p in _parts(tensor)]
+    if tensor.layout == "sparse_csr":
+        return torch.sparse_csr_tensor(*parts, tensor.shape, check_invariants=False)
+    return torch.sparse_coo_tensor(
+        *parts, tensor.shape, check_invariants=False, is_coalesced=tensor.is_coalesced()
+    )
+
+
+# The native module calls the rest.
+
+
+def to_scipy(tensor: sparse.SparseTensor) -> Any:
+    if tensor.dense_dim() > 0 or tensor.ndim == 0:
+        raise ValueError(
+            f"to_scipy: SciPy needs sparse axes and no dense ones, but the tensor has "
+            f"{tensor.sparse_dim()} and {tensor.dense_dim()}"
+        )
+    return _as_scipy(_checked(tensor), "array")
+
+
+def to_torch(tensor: sparse.SparseTensor) -> Any:
+    return _as_torch(_checked(tensor))
+
+
+def adopt(value: Any, name: str) -> sparse.SparseTensor:
+    return _from_torch(value, name) if _is_torch(value) else from_scipy(value)
+
+
+def like(result: sparse.SparseTensor, model: Any) -> Any:
+    if _is_torch(model):
+        return _as_torch(result)
+    if result.dense_dim() > 0 or result.ndim == 0:
+        return result
+    is_matrix = result.ndim == 2 and type(model).__name__.endswith("_matrix")
+    return _as_scipy(result, "matrix" if is_matrix else "array")
+
+
+def store(result: sparse.SparseTensor, target: Any, call: str) -> None:
+    if not _is_torch(target):
+        raise TypeError(f"{call}: a SciPy array cannot be changed in place; use from_scipy first")
+    from einsmith._torch import mark_written
+
+    # PyTorch's own `copy_` would have to resize parts that others may share.
+    if result.layout == "sparse_coo":
+        target.data = _as_torch(result)
+    else:
+        importlib.import_module("torch.utils").swap_tensors(target, _as_torch(result))
+    mark_written(target)

@@ -1,0 +1,41 @@
+#pragma once
+
+// `einsmith.Tensor`, and the kinds of array that results come as.
+
+#include <einsmith/tensor.h>
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "errors.h"
+
+namespace einsmith::python {
+
+/// A result has the last of these that is among the inputs.
+enum class Kind : std::uint8_t { numpy, torch, tensor };
+
+bool is_tensor(nb::handle object);
+Kind kind_of(nb::handle object);
+
+/// An array of that kind on the tensor's memory, which its owner, or else `source`, keeps alive.
+nb::object wrap_as(Kind kind, const Tensor& tensor, nb::handle source = {});
+
+/// A NumPy array that a tensor can describe: the object itself, or what it converts to.
+nb::object to_borrowable(std::string_view call, std::string_view what, nb::handle object);
+
+/// A tensor that keeps the object's memory alive, for use after the call.
+Tensor hold(std::string_view call, std::string_view what, nb::handle object);
+
+/// None, or a sequence of strings and Nones.
+std::vector<std::string> read_names(std::string_view call, nb::handle names);
+nb::tuple names_to_tuple(std::span<const std::string> names, int rank);
+/// As PyTorch's `refine_names`: it names only axes that have no name, and `...` keeps some as they
+/// are.
+std::vector<std::string> refined_names(std::span<const std::string> own, int rank, nb::tuple given);
+
+void bind_tensor_type(nb::module_& module);
+
+}  // namespace einsmith::python

@@ -1,0 +1,143 @@
+// Operators that make, fill or resize a tensor.
+
+#include <einsmith/ops.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstddef>
+
+#include "api/call.h"
+#include "core/dtype_traits.h"
+#include "core/message.h"
+#include "ops/aten/promotion.h"
+#include "ops/aten/results.h"
+#include "ops/aten/tensors.h"
+
+namespace einsmith::ops {
+namespace {
+
+using core::concat;
+using core::fail;
+
+/// The elements from the first to the last in memory, if the first is the lowest, and else a copy.
+Tensor storage_of(const Tensor& tensor) {
+  std::int64_t reach = 1;
+  for (int axis = 0; axis < tensor.rank() && tensor.size() > 0; ++axis) {
+    if (tensor.shape()[axis] > 1 && tensor.strides()[axis] < 0) {
+      return reshaped(copy_as(tensor, tensor.dtype()), {tensor.size()});
+    }
+    reach += (tensor.shape()[axis] - 1) * tensor.strides()[axis];
+  }
+  return tensor.view({tensor.size() > 0 ? reach : 0}, {1});
+}
+
+/// Squares and multiplies by the bits of each column's exponent, from the highest.
+Tensor powers(const Tensor& x, std::int64_t columns, bool increasing, DType dtype) {
+  const int bits = std::max<int>(std::bit_width(static_cast<std::uint64_t>(columns - 1)), 1);
+  std::vector<Argument> arguments = {{"x", x}};
+  // Squaring doubles an error each time, so single precision would not do.
+  std::string program =
+      concat("b[i] = ", cast_name(core::in_double_precision(dtype)), "(x[i]); p[i,j] = ");
+  for (int bit = bits; bit-- > 0;) {
+    const Tensor is_set = Tensor::empty({columns}, DType::boolean);
+    for (std::int64_t j = 0; j < columns; ++j) {
+      elements<bool>(is_set)[j] = ((increasing ? j : columns - 1 - j) >> bit & 1) != 0;
+    }
+    arguments.push_back({concat("bit", bit), is_set});
+    program += bit == bits - 1 ? concat("where(bit", bit, "[j], b[i], 1)")
+                               : concat("; s[i,j] = p[i,j] * p[i,j]; p[i,j] = where(bit", bit,
+                                        "[j], s[i,j] * b[i], s[i,j])");
+  }
+  return run_all(concat(program, "; y[i,j] = ", cast_name(dtype), "(p[i,j])"), arguments).front();
+}
+
+}  // namespace
+
+Tensor zeros(const Dims& size, DType dtype, std::vector<std::string> names, Tensor* out) {
+  return api::named("zeros", [&] {
+    check_names(names, static_cast<int>(size.size()));
+    Result result(out, OutTypes::exact, dtype, size);
+    fill_with_zeros(result.tensor());
+    return result.finish(names);
+  });
+}
+
+Tensor zeros_like(const Tensor& input, std::optional<DType> dtype, MemoryFormat memory_format) {
+  return api::named("zeros_like", [&] {
+    const Dims strides = strides_in(memory_format, input);
+    const Tensor result = Tensor::empty(input.shape(), dtype.value_or(input.dtype()));
+    fill_with_zeros(result);
+    return with_names(result.view(input.shape(), strides), input.axis_names());
+  });
+}
+
+Tensor efficientzerotensor(const Dims& size, DType dtype) {
+  return api::named("efficientzerotensor", [&] {
+    Dims strides = size;
+    std::ranges::fill(strides, 0);
+    Tensor result = Tensor::zeros({}, dtype).view(size, strides);
+    result.set_read_only(true);
+    return result;
+  });
+}
+
+Tensor zero_(const Tensor& input) {
+  return api::named("zero_", [&] {
+    // Elements that repeat are cleared once.
+    Dims shape = input.shape();
+    for (int axis = 0; axis < input.rank(); ++axis) {
+      if (input.strides()[axis] == 0) shape[axis] = std::min<std::int64_t>(shape[axis], 1);
+    }
+    fill_with_zeros(input.view(shape, input.strides()));
+    return input;
+  });
+}
+
+Tensor clone(const Tensor& input, MemoryFormat memory_format) {
+  return api::named("clone", [&] {
+    Tensor result = empty_strided(input.shape(), strides_in(memory_format, input), input.dtype());
+    copy_into(result, input);
+    return with_names(std::move(result), input.axis_names());
+  });
+}
+
+Tensor& resize_as_(Tensor& input, const Tensor& the_template,
+                   std::optional<MemoryFormat> memory_format) {
+  input = api::named("resize_as_", [&] {
+    check_readable(input, "input");
+    if (input.read_only()) fail(ErrorCode::invalid_argument, "input is read-only");
+    if (!memory_format && input.shape() == the_template.shape()) return input;
+    const Dims strides = strides_in(memory_format.value_or(MemoryFormat::contiguous), the_template);
+    Tensor storage = storage_of(input);
+    if (storage.size() < the_template.size()) {
+      const Tensor larger = Tensor::empty({the_template.size()}, input.dtype());
+      copy_into(sliced(larger, 0, 0, storage.size()), storage);
+      storage = larger;
+    }
+    return with_names(storage.view(the_template.shape(), strides), the_template.axis_names());
+  });
+  return input;
+}
+
+Tensor vander(const Tensor& x, std::optional<std::int64_t> n, bool increasing) {
+  return api::named("vander", [&] {
+    if (x.rank() != 1) fail(ErrorCode::shape, "x has shape ", x.shape(), ", but must have 1 axis");
+    const std::int64_t columns = n.value_or(x.size());
+    if (columns < 0) fail(ErrorCode::invalid_argument, "N is ", columns, ", but must be 0 or more");
+    const DType dtype = category_of(x.dtype()) <= Category::integer ? DType::i64 : x.dtype();
+    if (Tensor::placeholder({x.size(), columns}, dtype).size() == 0) {
+      return Tensor::empty({x.size(), columns}, dtype);
+    }
+    return powers(x, columns, increasing, dtype);
+  });
+}
+
+std::vector<Tensor> to_cpu(std::span<const Tensor> tensors) {
+  return api::named("to_cpu", [&] {
+    for (std::size_t n = 0; n < tensors.size(); ++n) api::check_device(tensors[n], "tensor ", n);
+    return std::vector(tensors.begin(), tensors.end());
+  });
+}
+
+}  // namespace einsmith::ops

@@ -1,0 +1,188 @@
+// The elementwise operators, and `addmm`.
+
+#include <einsmith/ops.h>
+
+#include "api/call.h"
+#include "core/dtype_traits.h"
+#include "core/message.h"
+#include "core/strides.h"
+#include "ops/aten/promotion.h"
+#include "ops/aten/results.h"
+#include "ops/aten/tensors.h"
+
+namespace einsmith::ops {
+namespace {
+
+using core::concat;
+using core::fail;
+
+/// `name[...]`, converted where the tensor is not of the type.
+std::string element_as(std::string_view name, const Tensor& tensor, DType dtype) {
+  if (tensor.dtype() == dtype) return concat(name, "[...]");
+  return concat(cast_name(dtype), "(", name, "[...])");
+}
+
+void check_alpha(const Number& alpha, DType dtype) {
+  const Category category = category_of(alpha);
+  if (category == Category::boolean) fail(ErrorCode::dtype, "alpha may not be bool");
+  if (category <= category_of(dtype)) return;
+  fail(ErrorCode::dtype, "alpha is ", category == Category::complex ? "complex" : "a float",
+       ", but the result is ", dtype);
+}
+
+/// `first - alpha * second`
+Tensor difference(const Operand& first, std::string_view first_name, const Operand& second,
+                  std::string_view second_name, const Number& alpha, Tensor* out) {
+  if (category_of(first) == Category::boolean || category_of(second) == Category::boolean) {
+    fail(ErrorCode::dtype, category_of(first) == Category::boolean ? first_name : second_name,
+         " is bool, which cannot be subtracted");
+  }
+  const DType dtype = result_type(first, second);
+  check_alpha(alpha, dtype);
+  const auto tensor_of = [&](const Operand& operand) {
+    const auto* number = std::get_if<Number>(&operand);
+    return number != nullptr ? wrapped_scalar(*number, dtype) : std::get<Tensor>(operand);
+  };
+  const Tensor x = tensor_of(first);
+  const Tensor y = tensor_of(second);
+  const Dims shape = broadcast_shapes(x.shape(), first_name, y.shape(), second_name);
+  const Names names = unified(x.axis_names(), y.axis_names(), static_cast<int>(shape.size()));
+  Result result(out, OutTypes::same_category_or_higher, dtype, shape,
+                strides_following(shape, {&x, &y}));
+
+  const bool scales = !equals(alpha, 1);
+  std::string value =
+      concat(element_as("x", x, dtype), scales ? " - alpha * " : " - ", element_as("y", y, dtype));
+  if (const DType stored = result.tensor().dtype(); stored != dtype) {
+    value = concat(cast_name(stored), "(", value, ")");
+  }
+  std::vector<Argument> arguments = {{"x", x}, {"y", y}, {"out", result.tensor()}};
+  if (scales) arguments.push_back({"alpha", checked_scalar(alpha, dtype, "alpha")});
+  run_all("out[...] = " + value, arguments);
+  return result.finish(names);
+}
+
+Tensor choose(const Tensor& condition, const Operand& input, const Operand& other, Tensor* out) {
+  if (condition.dtype() != DType::boolean && condition.dtype() != DType::u8) {
+    fail(ErrorCode::dtype, "condition is ", condition.dtype(), ", but must be bool");
+  }
+  const DType dtype = result_type(input, other);
+  const auto tensor_of = [&](const Operand& operand, std::string_view name) {
+    const auto* number = std::get_if<Number>(&operand);
+    return number != nullptr ? checked_scalar(*number, dtype, name) : std::get<Tensor>(operand);
+  };
+  const Tensor x = tensor_of(input, "input");
+  const Tensor y = tensor_of(other, "other");
+  const Dims shape =
+      broadcast_shapes(condition.shape(), "condition",
+                       broadcast_shapes(x.shape(), "input", y.shape(), "other"), "input and other");
+  const int rank = static_cast<int>(shape.size());
+  const Names names =
+      unified(condition.axis_names(), unified(x.axis_names(), y.axis_names(), rank), rank);
+  Result result(out, OutTypes::exact, dtype, shape, strides_following(shape, {&condition, &x, &y}));
+  run(concat("out[...] = where(", element_as("condition", condition, DType::boolean), ", ",
+             element_as("input", x, dtype), ", ", element_as("other", y, dtype), ")"),
+      {{"condition", condition}, {"input", x}, {"other", y}, {"out", result.tensor()}});
+  return result.finish(names);
+}
+
+Names product_names(const Tensor& input, const Tensor& mat1, const Tensor& mat2) {
+  if (mat1.axis_names().empty() && mat2.axis_names().empty()) {
+    return unified(input.axis_names(), {}, 2);
+  }
+  const Names outer = {mat1.axis_names().empty() ? "" : mat1.axis_names()[0],
+                       mat2.axis_names().empty() ? "" : mat2.axis_names()[1]};
+  return unified(input.axis_names(), outer, 2);
+}
+
+}  // namespace
+
+Tensor sub(const Operand& input, const Operand& other, Number alpha, Tensor* out) {
+  return api::named("sub", [&] { return difference(input, "input", other, "other", alpha, out); });
+}
+
+Tensor rsub(const Tensor& input, const Operand& other, Number alpha) {
+  return api::named("rsub",
+                    [&] { return difference(other, "other", input, "input", alpha, nullptr); });
+}
+
+Tensor heaviside(const Tensor& input, const Tensor& values, Tensor* out) {
+  return api::named("heaviside", [&] {
+    check_same_dtype(input.dtype(), "input", values.dtype(), "values");
+    if (core::is_complex(input.dtype())) {
+      fail(ErrorCode::dtype, "input is ", input.dtype(), ", which has no order");
+    }
+    const Dims shape = broadcast_shapes(input.shape(), "input", values.shape(), "values");
+    const Names names =
+        unified(input.axis_names(), values.axis_names(), static_cast<int>(shape.size()));
+    Result result(out, OutTypes::exact, input.dtype(), shape,
+                  strides_following(shape, {&input, &values}));
+    run("out[...] = where(input[...] == 0, values[...], input[...] > 0)",
+        {{"input", input}, {"values", values}, {"out", result.tensor()}});
+    return result.finish(names);
+  });
+}
+
+TensorPair frexp(const Tensor& input, Tensor* out_mantissa, Tensor* out_exponent) {
+  return api::named("frexp", [&] {
+    check_floating(input.dtype(), "input", false);
+    const Dims strides = strides_in(MemoryFormat::preserve, input);
+    const Names names(input.axis_names().begin(), input.axis_names().end());
+    Result mantissa(out_mantissa, OutTypes::exact, input.dtype(), input.shape(), strides,
+                    "the mantissa's out");
+    Result exponent(out_exponent, OutTypes::exact, DType::i32, input.shape(), strides,
+                    "the exponent's out");
+    run_all("e[...] = i32(exponent(input[...])); m[...] = mantissa(input[...]); return m, e",
+            {{"input", input}, {"m", mantissa.tensor()}, {"e", exponent.tensor()}});
+    return TensorPair{mantissa.finish(names), exponent.finish(names)};
+  });
+}
+
+Tensor where(const Tensor& condition, const Operand& input, const Operand& other, Tensor* out) {
+  return api::named("where", [&] { return choose(condition, input, other, out); });
+}
+
+Tensor s_where(const Tensor& condition, const Tensor& input, const Tensor& other) {
+  return api::named("s_where", [&] {
+    if (condition.shape() != input.shape() || input.shape() != other.shape()) {
+      fail(ErrorCode::shape, "the shapes ", condition.shape(), ", ", input.shape(), " and ",
+           other.shape(), " must be equal");
+    }
+    return choose(condition, input, other, nullptr);
+  });
+}
+
+Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2, Number beta, Number alpha,
+             Tensor* out) {
+  return api::named("addmm", [&] {
+    const DType dtype = input.dtype();
+    const Dims shape = product_shape(mat1.shape(), mat2.shape());
+    check_same_dtype(mat1.dtype(), "mat1", mat2.dtype(), "mat2");
+    check_same_dtype(dtype, "input", mat1.dtype(), "mat1");
+    if (dtype == DType::boolean) fail(ErrorCode::dtype, "the matrices may not be bool");
+    const Tensor addend = expanded(input, shape, "input");
+    const Names names = product_names(input, mat1, mat2);
+    Result result(out, OutTypes::exact, dtype, shape);
+    const Tensor beta_value = checked_scalar(beta, dtype, "beta");
+    const Tensor alpha_value = checked_scalar(alpha, dtype, "alpha");
+
+    // A term with a factor of 0 is left out, with any NaN in it.
+    std::vector<Argument> arguments = {{"out", result.tensor()}};
+    std::string value;
+    if (!equals(alpha, 0) && mat1.shape()[1] > 0) {
+      value = concat(cast_name(dtype), "(sum[k](mat1[i,k] * mat2[k,j]))",
+                     equals(alpha, 1) ? "" : " * alpha");
+      arguments.insert(arguments.end(), {{"mat1", mat1}, {"mat2", mat2}});
+      if (!equals(alpha, 1)) arguments.push_back({"alpha", alpha_value});
+    }
+    if (!equals(beta, 0)) {
+      value += concat(value.empty() ? "" : " + ", equals(beta, 1) ? "" : "beta * ", "input[i,j]");
+      arguments.push_back({"input", addend});
+      if (!equals(beta, 1)) arguments.push_back({"beta", beta_value});
+    }
+    run_all("out[i,j] = " + (value.empty() ? concat(cast_name(dtype), "(0)") : value), arguments);
+    return result.finish(names);
+  });
+}
+
+}  // namespace einsmith::ops

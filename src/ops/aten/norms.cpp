@@ -1,0 +1,259 @@
+// Vector norms, and weight normalisation.
+
+#include <einsmith/ops.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "api/call.h"
+#include "core/dtype_traits.h"
+#include "core/message.h"
+#include "ops/aten/results.h"
+#include "ops/aten/tensors.h"
+
+namespace einsmith::ops {
+namespace {
+
+using core::concat;
+using core::fail;
+
+/// Writes the program for the norms `n[...]` of `x[...,r]`, and knows when it must be scaled.
+class NormProgram {
+ public:
+  /// The elements of `x` are first converted to `dtype`.
+  NormProgram(const Tensor& x, const Reduction& reduction, double p, DType dtype)
+      : x_(reduction.arranged(x)),
+        indices_(reduction.indices()),
+        element_(concat(cast_name(dtype), "(x[...,", indices_, "])")),
+        p_(p),
+        count_(reduction.count()),
+        real_(core::real_part(dtype)) {
+    if (count_ == 0 && (p < 0 || std::isinf(p))) {
+      fail(ErrorCode::invalid_argument, "a norm with p = ", p, " has no value over no elements; ",
+           "the shape is ", x.shape());
+    }
+    if (p == 2 && core::is_complex(x.dtype()) && x.rank() < 63) {
+      x_ = as_real_pairs(x_);
+      indices_ += ",part";
+      element_ = concat(cast_name(real_), "(x[...,", indices_, "])");
+    }
+    is_real_ = !core::is_complex(x_.dtype());
+  }
+
+  /// Runs it, and then `rest`, which may read `n`. `norms` has no reduced axes, and is new.
+  void run(const Tensor& norms, std::string_view rest = "",
+           std::vector<Argument> arguments = {}) const {
+    arguments.insert(arguments.end(), {{"x", x_}, {"n", norms}});
+    if (has_power() && !is_small_whole()) arguments.push_back({"p", p_});
+    run_all(concat(direct(), rest), arguments);
+    if (!is_in_range(norms)) run_all(concat(scaled(), rest), arguments);
+  }
+
+ private:
+  [[nodiscard]] bool has_power() const { return p_ != 0 && p_ != 1 && !std::isinf(p_); }
+  [[nodiscard]] bool is_small_whole() const { return std::abs(p_) <= 8 && p_ == std::floor(p_); }
+  [[nodiscard]] std::string exponent() const {
+    return is_small_whole() ? concat(static_cast<int>(p_)) : "p";
+  }
+  /// No square of an f32 can leave the range of f64.
+  [[nodiscard]] bool squares_in_double() const { return p_ == 2 && real_ == DType::f32; }
+
+  [[nodiscard]] std::string root_of_sum(const std::string& size) const {
+    const std::string sum = concat("sum[", indices_, "]((", size, ") ** ", exponent(), ")");
+    return p_ == 2 ? concat("sqrt(", sum, ")") : concat("f64(", sum, ") ** (1 / ", exponent(), ")");
+  }
+
+  [[nodiscard]] std::string direct() const {
+    const std::string size = concat("abs(", element_, ")");
+    if (p_ == 0) return concat("n[...] = sum[", indices_, "](f64(", element_, " != 0))");
+    if (!has_power()) {
+      return concat("n[...] = ",
+                    p_ == 1  ? "sum["
+                    : p_ > 0 ? "max["
+                             : "min[",
+                    indices_, "](", size, ")");
+    }
+    const std::string base = p_ == 2 && is_real_ ? element_ : size;
+    return "n[...] = " + root_of_sum(squares_in_double() ? concat("f64(", base, ")") : base);
+  }
+
+  /// Divides by the element whose power is the greatest.
+  [[nodiscard]] std::string scaled() const {
+    const std::string size = concat("abs(", element_, ")");
+    return concat("s[...] = ", p_ > 0 ? "max[" : "min[", indices_, "](", size, "); ",
+                  "n[...] = where(0 < s[...] < inf, s[...] * ", root_of_sum(size + " / s[...]"),
+                  ", s[...])");
+  }
+
+  /// Whether each sum of powers was finite, and so large that terms that underflowed do not matter.
+  [[nodiscard]] bool is_in_range(const Tensor& norms) const {
+    if (!has_power() || squares_in_double() || count_ == 0 || std::isnan(p_)) return true;
+    const bool is_single = real_ == DType::f32;
+    const double least_sum = (is_single ? 0x1p-126 : 0x1p-1022) * static_cast<double>(count_);
+    const double bound = std::pow(least_sum, 1 / p_);
+    const double low = p_ > 0 ? bound : 0;
+    const double high = p_ > 0 ? std::numeric_limits<double>::infinity() : bound;
+    const auto all_within = [&]<class T>(const T* first) {
+      return std::none_of(first, first + norms.size(), [&](T n) { return n <= low || n >= high; });
+    };
+    return is_single ? all_within(elements<float>(norms)) : all_within(elements<double>(norms));
+  }
+
+  Tensor x_;
+  std::string indices_;
+  std::string element_;
+  double p_;
+  std::int64_t count_;
+  DType real_;
+  bool is_real_ = true;
+};
+
+DType norm_dtype(DType own, std::optional<DType> wanted) {
+  check_floating(own, "input", true);
+  if (!wanted || *wanted == own || *wanted == core::in_double_precision(own)) {
+    return wanted.value_or(own);
+  }
+  fail(ErrorCode::dtype, "input is ", own, ", so dtype may be that or ",
+       core::in_double_precision(own), ", but it is ", *wanted);
+}
+
+Tensor vector_norm(const Tensor& input, const Reduction& reduction, double p, DType dtype,
+                   Tensor* out) {
+  const NormProgram program(input, reduction, p, dtype);
+  const DType real = core::real_part(dtype);
+  // `out` may overlap the input, which may have to be read again.
+  const Tensor norms = Tensor::empty(reduction.result_shape(), real);
+  if (out == nullptr) {
+    program.run(reduction.squeezed(norms));
+    return with_names(norms, reduction.result_names());
+  }
+  Result result(out, OutTypes::exact, real, reduction.result_shape());
+  program.run(reduction.squeezed(norms));
+  copy_into(result.tensor(), norms);
+  return result.finish(reduction.result_names());
+}
+
+Reduction all_except(const Tensor& v, std::int64_t dim) {
+  if (dim == -1) return Reduction::over(v, {}, false);
+  if (v.rank() == 0) fail(ErrorCode::shape, "dim is ", dim, ", but v has no axes");
+  return {v, axes_between(0, v.rank(), {position_of(dim, v.rank(), {})}), true};
+}
+
+/// The one of `v`'s axes that the fused forms keep.
+int outer_axis(const Tensor& v, std::int64_t dim) {
+  if (v.rank() > 0 && (dim == 0 || dim == v.rank() - 1)) return static_cast<int>(dim);
+  fail(ErrorCode::invalid_argument, "dim is ", dim,
+       ", but must be the first or last axis of shape ", v.shape());
+}
+
+/// Whether it has one element for each index of that axis of `v`, along one axis.
+bool is_per_slice(const Tensor& tensor, const Tensor& v, int axis) {
+  const std::int64_t slices = v.shape()[axis];
+  return tensor.size() == slices && (slices == 1 || lists(tensor.shape(), slices));
+}
+
+Tensor per_slice(const Tensor& tensor, std::string_view name, const Tensor& v, int axis) {
+  check_same_dtype(v.dtype(), "v", tensor.dtype(), name);
+  if (!is_per_slice(tensor, v, axis)) {
+    fail(ErrorCode::shape, name, " has shape ", tensor.shape(), ", but must have one element for ",
+         "each of the ", v.shape()[axis], " slices of v");
+  }
+  if (tensor.size() == 1) return tensor.view({1}, {1});
+  return permuted(tensor,
+                  {std::ranges::find(tensor.shape(), tensor.size()) - tensor.shape().begin()});
+}
+
+/// Each slice is scaled while it is in the cache.
+TensorPair fused_weight_norm(const Tensor& v, const Tensor& g, int axis) {
+  check_floating(v.dtype(), "v", false);
+  const Tensor gains = per_slice(g, "g", v, axis);
+  const Reduction reduction = all_except(v, axis);
+  const Tensor w = empty_strided(v.shape(), strides_in(MemoryFormat::preserve, v), v.dtype());
+  const Tensor norms = Tensor::empty(g.shape(), v.dtype());
+  const std::string r = reduction.indices();
+  NormProgram(v, reduction, 2, v.dtype())
+      .run(reshaped(norms, {norms.size()}),
+           concat("; w[...,", r, "] = x[...,", r, "] * (g[...] / n[...]); return w, n"),
+           {{"g", gains}, {"w", reduction.arranged(w)}});
+  return {with_names(w, v.axis_names()), norms};
+}
+
+}  // namespace
+
+Tensor norm(const Tensor& input, const NormOptions& options, Tensor* out) {
+  return api::named("norm", [&] {
+    const DType dtype = norm_dtype(input.dtype(), options.dtype);
+    return vector_norm(input, Reduction::over(input, options.dim, options.keepdim), options.p,
+                       dtype, out);
+  });
+}
+
+Tensor frobenius_norm(const Tensor& input, const Axes& dim, bool keepdim, Tensor* out) {
+  return api::named("frobenius_norm", [&] {
+    if (dim.size() > 2) {
+      fail(ErrorCode::invalid_argument, "dim has ", dim.size(), " axes, but may have at most 2");
+    }
+    const DType dtype = norm_dtype(input.dtype(), std::nullopt);
+    return vector_norm(input, Reduction::over(input, dim, keepdim), 2, dtype, out);
+  });
+}
+
+Tensor norm_except_dim(const Tensor& v, double pow, std::int64_t dim) {
+  return api::named("norm_except_dim", [&] {
+    check_floating(v.dtype(), "v", true);
+    return vector_norm(v, all_except(v, dim), pow, v.dtype(), nullptr);
+  });
+}
+
+Tensor weight_norm(const Tensor& v, const Tensor& g, std::int64_t dim) {
+  return api::named("weight_norm", [&] {
+    check_floating(v.dtype(), "v", true);
+    check_same_dtype(v.dtype(), "v", g.dtype(), "g");
+    if (v.rank() > 0 && (dim == 0 || dim == v.rank() - 1) && core::is_float(v.dtype()) &&
+        is_per_slice(g, v, static_cast<int>(dim))) {
+      return fused_weight_norm(v, g, static_cast<int>(dim)).first;
+    }
+    const Tensor norms = vector_norm(v, all_except(v, dim), 2, v.dtype(), nullptr);
+    const Dims shape = broadcast_shapes(v.shape(), "v", g.shape(), "g");
+    const Tensor w = empty_strided(shape, strides_following(shape, {&v}), v.dtype());
+    run("w[...] = v[...] * (g[...] / n[...])", {{"v", v}, {"g", g}, {"n", norms}, {"w", w}});
+    return with_names(w, unified(v.axis_names(), g.axis_names(), w.rank()));
+  });
+}
+
+TensorPair weight_norm_interface(const Tensor& v, const Tensor& g, std::int64_t dim) {
+  return api::named("weight_norm_interface",
+                    [&] { return fused_weight_norm(v, g, outer_axis(v, dim)); });
+}
+
+TensorPair weight_norm_interface_backward(const Tensor& grad_w, const Tensor& saved_v,
+                                          const Tensor& saved_g, const Tensor& saved_norms,
+                                          std::int64_t dim) {
+  return api::named("weight_norm_interface_backward", [&] {
+    const Tensor& v = saved_v;
+    check_floating(v.dtype(), "saved_v", false);
+    check_same_dtype(grad_w.dtype(), "grad_w", v.dtype(), "saved_v");
+    if (grad_w.shape() != v.shape()) {
+      fail(ErrorCode::shape, "grad_w has shape ", grad_w.shape(), ", but saved_v has ", v.shape());
+    }
+    const int axis = outer_axis(v, dim);
+    const Reduction reduction = all_except(v, axis);
+    const Tensor grad_v =
+        empty_strided(v.shape(), strides_in(MemoryFormat::preserve, v), v.dtype());
+    const Tensor grad_g = Tensor::empty(saved_g.shape(), v.dtype());
+    const std::string r = reduction.indices();
+    run_all(concat("grad_g[i] = sum[", r, "](grad_w[i,", r, "] * v[i,", r, "]) / n[i]; ",
+                   "grad_v[i,", r, "] = g[i] / n[i] * (grad_w[i,", r, "] - grad_g[i] / n[i] * v[i,",
+                   r, "]); return grad_v, grad_g"),
+            {{"grad_w", reduction.arranged(grad_w)},
+             {"v", reduction.arranged(v)},
+             {"g", per_slice(saved_g, "saved_g", v, axis)},
+             {"n", per_slice(saved_norms, "saved_norms", v, axis)},
+             {"grad_v", reduction.arranged(grad_v)},
+             {"grad_g", reshaped(grad_g, {grad_g.size()})}});
+    return TensorPair{with_names(grad_v, v.axis_names()), with_names(grad_g, saved_g.axis_names())};
+  });
+}
+
+}  // namespace einsmith::ops

@@ -1,0 +1,224 @@
+#include "ops/aten/tensors.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+#include <tuple>
+
+#include "api/call.h"
+#include "api/plan_cache.h"
+#include "core/dtype_traits.h"
+#include "core/message.h"
+#include "core/strides.h"
+#include "language/functions.h"
+#include "runtime/sharing.h"
+
+namespace einsmith::ops {
+
+using core::concat;
+using core::fail;
+
+std::vector<Tensor> run_all(std::string_view program, std::span<const Argument> arguments) {
+  return api::run_program(Program(program), arguments, {}, {.threads = runtime::usable_threads()});
+}
+
+std::string_view cast_name(DType dtype) { return language::cast_to(dtype).name; }
+
+void check_readable(const Tensor& tensor, std::string_view name) {
+  api::check_device(tensor, name);
+  if (api::lacks_memory(tensor)) fail(ErrorCode::invalid_argument, name, " has no memory");
+}
+
+void check_floating(DType dtype, std::string_view name, bool allows_complex) {
+  if (core::is_float(dtype) || (allows_complex && core::is_complex(dtype))) return;
+  fail(ErrorCode::dtype, name, " is ", dtype, ", but must be of a ",
+       allows_complex ? "float or complex" : "float", " type");
+}
+
+void check_same_dtype(DType a, std::string_view a_name, DType b, std::string_view b_name) {
+  if (a == b) return;
+  fail(ErrorCode::dtype, a_name, " is ", a, " and ", b_name, " is ", b,
+       ", but they must be of one type");
+}
+
+void check_matrix(const Dims& shape, std::string_view name) {
+  if (shape.size() != 2)
+    fail(ErrorCode::shape, name, " has shape ", shape, ", but must be a matrix");
+}
+
+Dims product_shape(const Dims& mat1, const Dims& mat2) {
+  check_matrix(mat1, "mat1");
+  check_matrix(mat2, "mat2");
+  if (mat1[1] != mat2[0]) {
+    fail(ErrorCode::shape, "mat1 has ", mat1[1], " columns, but mat2 has ", mat2[0],
+         " rows; the shapes are ", mat1, " and ", mat2);
+  }
+  return {mat1[0], mat2[1]};
+}
+
+void copy_into(const Tensor& to, const Tensor& from) {
+  if (from.dtype() == to.dtype()) {
+    run("out[...] = input[...]", {{"input", from}, {"out", to}});
+  } else {
+    run(concat("out[...] = ", cast_name(to.dtype()), "(input[...])"),
+        {{"input", from}, {"out", to}});
+  }
+}
+
+void fill_with_zeros(const Tensor& tensor) {
+  if (!is_plain(tensor) || tensor.read_only() || api::lacks_memory(tensor)) {
+    run(concat("input[...] = ", cast_name(tensor.dtype()), "(0)"), {{"input", tensor}});
+    return;
+  }
+  // The C library clears whole lines without reading them first.
+  constexpr std::int64_t kChunk = std::int64_t{1} << 19;
+  runtime::share_chunks(tensor.size() * size_of(tensor.dtype()), kChunk,
+                        [&](std::int64_t begin, std::int64_t end) {
+                          std::memset(elements<std::byte>(tensor) + begin, 0, end - begin);
+                        });
+}
+
+Tensor copy_as(const Tensor& tensor, DType dtype) {
+  Tensor copy = Tensor::empty(tensor.shape(), dtype);
+  copy_into(copy, tensor);
+  return copy;
+}
+
+bool is_plain(const Tensor& tensor) {
+  const auto address = reinterpret_cast<std::uintptr_t>(tensor.data());
+  if (tensor.conjugated() || tensor.negated() || tensor.device().kind != Device::Kind::cpu ||
+      (address & (size_of(core::real_part(tensor.dtype())) - 1)) != 0) {
+    return false;
+  }
+  std::int64_t expected = 1;
+  for (int axis = tensor.rank(); axis-- > 0 && tensor.size() > 0;) {
+    if (tensor.shape()[axis] != 1 && tensor.strides()[axis] != expected) return false;
+    expected *= tensor.shape()[axis];
+  }
+  return true;
+}
+
+Tensor plain(const Tensor& tensor, DType dtype) {
+  check_readable(tensor, "a tensor");
+  return tensor.dtype() == dtype && is_plain(tensor) ? tensor : copy_as(tensor, dtype);
+}
+
+Tensor gathered_rows(const Tensor& tensor, std::span<const std::int64_t> rows) {
+  Dims shape = tensor.shape();
+  shape[0] = std::ssize(rows);
+  Tensor result = Tensor::empty(shape, tensor.dtype());
+  if (result.size() == 0) return result;
+  const std::int64_t row_bytes = result.size() / shape[0] * size_of(tensor.dtype());
+  const std::int64_t pitch = tensor.strides()[0] * size_of(tensor.dtype());
+  const auto gather = [&](auto bytes) {
+    constexpr std::int64_t kChunkBytes = 1 << 17;
+    runtime::share_chunks(shape[0], core::divide_up(kChunkBytes, row_bytes),
+                          [bytes, pitch, row = rows.data(), from = elements<std::byte>(tensor),
+                           to = elements<std::byte>(result)](std::int64_t begin, std::int64_t end) {
+                            const auto [own_row, own_from, own_to, step] =
+                                std::tuple(row, from, to, pitch);
+                            for (std::int64_t n = begin; n < end; ++n) {
+                              std::memcpy(own_to + n * bytes, own_from + own_row[n] * step, bytes);
+                            }
+                          });
+  };
+  // A constant size makes each copy one instruction.
+  if (row_bytes == 1) {
+    gather(std::integral_constant<std::int64_t, 1>());
+  } else if (row_bytes == 4) {
+    gather(std::integral_constant<std::int64_t, 4>());
+  } else if (row_bytes == 8) {
+    gather(std::integral_constant<std::int64_t, 8>());
+  } else {
+    gather(row_bytes);
+  }
+  return result;
+}
+
+std::int64_t volume(std::span<const std::int64_t> shape) {
+  std::int64_t product = 1;
+  for (const std::int64_t extent : shape) product *= extent;
+  return product;
+}
+
+Dims broadcast_shapes(const Dims& a, std::string_view a_name, const Dims& b,
+                      std::string_view b_name) {
+  Dims shape = a.size() >= b.size() ? a : b;
+  for (std::size_t back = 1; back <= std::min(a.size(), b.size()); ++back) {
+    const std::int64_t in_a = a[a.size() - back];
+    const std::int64_t in_b = b[b.size() - back];
+    if (in_a != in_b && in_a != 1 && in_b != 1) {
+      fail(ErrorCode::shape, "axis -", back, " is ", in_a, " in ", a_name, " and ", in_b, " in ",
+           b_name, "; the shapes ", a, " and ", b, " do not broadcast");
+    }
+    shape[shape.size() - back] = in_a == 1 ? in_b : in_a;
+  }
+  return shape;
+}
+
+Tensor view_at(const Tensor& tensor, std::int64_t offset, const Dims& shape, const Dims& strides) {
+  if (offset == 0 || tensor.data() == nullptr) return tensor.view(shape, strides);
+  Tensor view = Tensor::borrow(elements<std::byte>(tensor) + offset * size_of(tensor.dtype()),
+                               tensor.dtype(), shape, strides, tensor.owner(), tensor.device());
+  view.set_read_only(tensor.read_only());
+  view.set_conjugated(tensor.conjugated());
+  view.set_negated(tensor.negated());
+  return view;
+}
+
+Tensor reshaped(const Tensor& tensor, const Dims& shape) { return tensor.view(shape, {}); }
+
+Tensor permuted(const Tensor& tensor, const Dims& axes) {
+  Dims shape;
+  Dims strides;
+  for (const std::int64_t axis : axes) {
+    shape.push_back(tensor.shape()[axis]);
+    strides.push_back(tensor.strides()[axis]);
+  }
+  return tensor.view(shape, strides);
+}
+
+Tensor sliced(const Tensor& tensor, int axis, std::int64_t begin, std::int64_t end) {
+  Dims shape = tensor.shape();
+  shape[axis] = end - begin;
+  return view_at(tensor, begin * tensor.strides()[axis], shape, tensor.strides());
+}
+
+Tensor selected(const Tensor& tensor, int axis, std::int64_t index) {
+  Dims shape;
+  Dims strides;
+  for (int other = 0; other < tensor.rank(); ++other) {
+    if (other == axis) continue;
+    shape.push_back(tensor.shape()[other]);
+    strides.push_back(tensor.strides()[other]);
+  }
+  return view_at(tensor, index * tensor.strides()[axis], shape, strides);
+}
+
+Tensor expanded(const Tensor& tensor, const Dims& shape, std::string_view name) {
+  const int added = static_cast<int>(shape.size()) - tensor.rank();
+  bool fits = added >= 0;
+  Dims strides;
+  for (int axis = -added; fits && axis < tensor.rank(); ++axis) {
+    const bool repeats = axis < 0 || tensor.shape()[axis] != shape[axis + added];
+    fits = !repeats || axis < 0 || tensor.shape()[axis] == 1;
+    strides.push_back(repeats ? 0 : tensor.strides()[axis]);
+  }
+  if (!fits) {
+    fail(ErrorCode::shape, name, " has shape ", tensor.shape(), ", which does not broadcast to ",
+         shape);
+  }
+  return tensor.view(shape, strides);
+}
+
+Tensor as_real_pairs(const Tensor& tensor) {
+  Dims shape = tensor.shape();
+  Dims strides = tensor.strides();
+  for (std::int64_t& stride : strides) stride *= 2;
+  shape.push_back(2);
+  strides.push_back(1);
+  return Tensor::borrow(tensor.data(), core::real_part(tensor.dtype()), shape, strides,
+                        tensor.owner(), tensor.device());
+}
+
+}  // namespace einsmith::ops

@@ -1,0 +1,115 @@
+#include <einsmith/ops.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "api/call.h"
+#include "core/dtype_traits.h"
+#include "core/message.h"
+#include "ops/aten/results.h"
+#include "ops/aten/tensors.h"
+
+namespace einsmith::ops {
+namespace {
+
+using core::concat;
+
+// The planner reads a long reduction once by cutting it into equal blocks. So that it finds a
+// divisor, a few last elements of the longest axis are taken apart.
+constexpr std::int64_t kLongReduction = 4096;
+constexpr std::int64_t kBlockMultiple = 128;
+
+/// Statements for the mean `m` and the sum `q` of squared deviations of the tensor `x`, where each
+/// name ends in `part`. Single precision could not hold a large mean closely enough.
+std::string moments(std::string_view part, const std::string& indices) {
+  const std::string x = concat("f64(x", part, "[...,", indices, "])");
+  return concat("m", part, "[...] = mean[", indices, "](", x, "); q", part, "[...] = sum[", indices,
+                "]((", x, " - m", part, "[...]) ** 2); ");
+}
+
+/// Statements for `m` and `q` of `x`, whose last `count` axes are reduced. Adds their arguments.
+std::string moments_of(const Tensor& x, int count, const std::string& indices,
+                       std::vector<Argument>& arguments) {
+  const auto* const first = x.shape().end() - count;
+  const auto* const longest = std::max_element(first, x.shape().end());
+  const std::int64_t terms = volume({first, x.shape().end()});
+  const std::int64_t head = *longest / kBlockMultiple * kBlockMultiple;
+  if (terms < kLongReduction || head == *longest || head < 2 * kBlockMultiple) {
+    arguments.push_back({"x", x});
+    return moments("", indices);
+  }
+  const int axis = static_cast<int>(longest - x.shape().begin());
+  const double share = static_cast<double>(head) / static_cast<double>(*longest);
+  arguments.insert(arguments.end(), {{"x1", sliced(x, axis, 0, head)},
+                                     {"x2", sliced(x, axis, head, *longest)},
+                                     {"share", share},
+                                     {"terms", static_cast<double>(terms)}});
+  return moments("1", indices) + moments("2", indices) +
+         "m[...] = share * m1[...] + (1 - share) * m2[...]; "
+         "q[...] = q1[...] + q2[...] + terms * share * (1 - share) * (m1[...] - m2[...]) ** 2; ";
+}
+
+/// The two parts of each complex number, as an axis before the last `count`.
+Tensor with_axis_of_parts(const Tensor& x, int count) {
+  Dims axes = axes_between(0, x.rank() - count);
+  axes.push_back(x.rank());
+  for (int axis = x.rank() - count; axis < x.rank(); ++axis) axes.push_back(axis);
+  return permuted(as_real_pairs(x), axes);
+}
+
+/// `mean` is null, or new.
+void write_moments(const Tensor& input, const Reduction& reduction, double correction,
+                   const Tensor& variance, const Tensor* mean) {
+  const int count = std::max<int>(static_cast<int>(reduction.reduced().size()), 1);
+  const bool is_complex = core::is_complex(input.dtype());
+  const Tensor x = reduction.arranged(input);
+  const auto terms = static_cast<double>(reduction.count());
+  std::vector<Argument> arguments = {
+      {"variance", reduction.squeezed(variance)},
+      {"divisor", terms == 0 ? 0 : std::max(terms - correction, 0.0)}};
+  std::string program = moments_of(is_complex ? with_axis_of_parts(x, count) : x, count,
+                                   reduction.indices(), arguments);
+  program +=
+      concat("variance[...] = ", is_complex ? "sum[part](q[...,part])" : "q[...]", " / divisor");
+  if (mean != nullptr) {
+    const Tensor kept = reduction.squeezed(*mean);
+    arguments.push_back({"average", is_complex ? as_real_pairs(kept) : kept});
+    program += "; average[...] = m[...]; return variance, average";
+  }
+  run_all(program, arguments);
+}
+
+/// The parts of complex numbers are read as they are stored, so lazy flags must be applied after.
+Tensor with_flags_of(const Tensor& input, Tensor mean) {
+  if (!core::is_complex(input.dtype()) || (!input.conjugated() && !input.negated())) return mean;
+  mean.set_conjugated(input.conjugated());
+  mean.set_negated(input.negated());
+  return copy_as(mean, mean.dtype());
+}
+
+}  // namespace
+
+Tensor var(const Tensor& input, const VarOptions& options, Tensor* out) {
+  return api::named("var", [&] {
+    check_floating(input.dtype(), "input", true);
+    const Reduction reduction = Reduction::over(input, options.dim, options.keepdim);
+    Result result(out, OutTypes::same_category_or_higher, core::real_part(input.dtype()),
+                  reduction.result_shape());
+    write_moments(input, reduction, options.correction, result.tensor(), nullptr);
+    return result.finish(reduction.result_names());
+  });
+}
+
+TensorPair var_mean(const Tensor& input, const VarOptions& options) {
+  return api::named("var_mean", [&] {
+    check_floating(input.dtype(), "input", true);
+    const Reduction reduction = Reduction::over(input, options.dim, options.keepdim);
+    const Tensor variance = Tensor::empty(reduction.result_shape(), core::real_part(input.dtype()));
+    const Tensor mean = Tensor::empty(reduction.result_shape(), input.dtype());
+    write_moments(input, reduction, options.correction, variance, &mean);
+    return TensorPair{with_names(variance, reduction.result_names()),
+                      with_names(with_flags_of(input, mean), reduction.result_names())};
+  });
+}
+
+}  // namespace einsmith::ops

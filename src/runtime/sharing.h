@@ -1,0 +1,49 @@
+#pragma once
+
+// Loops that the libraries share among threads. Calls from inside a task run on its thread.
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+
+#include "core/rounding.h"
+
+namespace einsmith::runtime {
+
+int usable_threads();
+
+/// How many threads so much work repays, as a multiple of what repays one. In a task it is 1.
+inline int threads_for(double work) {
+  return work < 2 ? 1 : static_cast<int>(std::min<double>(work, usable_threads()));
+}
+
+/// Calls `task` with each number below `tasks`, on so many threads. Throws if interrupted.
+void share(int threads, std::int64_t tasks, const std::function<void(std::int64_t)>& task);
+
+/// Whether the task that this thread works on should give up.
+bool is_stopped();
+
+/// Calls `task(begin, end)` for each chunk of the numbers below `count`. One chunk should repay a
+/// thread. The chunks do not depend on the thread count.
+template <class Task>
+void share_chunks(std::int64_t count, std::int64_t chunk, const Task& task) {
+  if (count <= chunk) {
+    if (count > 0) task(std::int64_t{0}, count);
+    return;
+  }
+  const std::int64_t chunks = core::divide_up(count, chunk);
+  share(threads_for(static_cast<double>(chunks)), chunks,
+        [&](std::int64_t n) { task(n * chunk, std::min(count, (n + 1) * chunk)); });
+}
+
+/// Calls `body` with each number below `count`, where a call takes about a nanosecond.
+template <class Body>
+void for_each_below(std::int64_t count, const Body& body) {
+  share_chunks(count, 1 << 15, [&](std::int64_t begin, std::int64_t end) {
+    // No store can change a local copy, so what it has captured stays in registers.
+    const Body own = body;
+    for (std::int64_t n = begin; n < end; ++n) own(n);
+  });
+}
+
+}  // namespace einsmith::runtime

@@ -1,0 +1,107 @@
+// PyTorch's products of a sparse matrix.
+
+#include <einsmith/sparse.h>
+
+#include "api/call.h"
+#include "core/message.h"
+#include "ops/aten/promotion.h"
+#include "sparse/groups.h"
+#include "sparse/multiply.h"
+
+namespace einsmith::sparse {
+namespace {
+
+using core::concat;
+using core::fail;
+
+Dims checked_product_shape(const SparseTensor& mat1, const Tensor& mat2) {
+  Dims shape = ops::product_shape(mat1.shape(), mat2.shape());
+  ops::check_same_dtype(mat1.dtype(), "mat1", mat2.dtype(), "mat2");
+  ops::check_readable(mat2, "mat2");
+  if (mat1.dense_dim() > 0) {
+    fail(ErrorCode::shape, "mat1 has ", core::counted(mat1.dense_dim(), "dense axis", "dense axes"),
+         ", but both its axes must be sparse");
+  }
+  return shape;
+}
+
+/// `product = alpha * product + beta * addend`. Null leaves the addend out.
+void scale_and_add(const Tensor& product, const Tensor& alpha, bool scales, const Tensor& beta,
+                   const Tensor* addend) {
+  std::vector<Argument> arguments = {{"y", product}};
+  if (scales) arguments.push_back({"alpha", alpha});
+  if (addend != nullptr) arguments.insert(arguments.end(), {{"beta", beta}, {"x", *addend}});
+  if (arguments.size() == 1) return;
+  ops::run_all(concat("y[...] = ", scales ? "alpha * " : "", "y[...]",
+                      addend != nullptr ? " + beta * x[...]" : ""),
+               arguments);
+}
+
+SparseTensor stored_in(SparseTensor* out, const SparseTensor& result) {
+  if (out == nullptr) return result;
+  ops::check_same_dtype(out->dtype(), "out", result.dtype(), "the result");
+  if (out->layout() != result.layout()) {
+    fail(ErrorCode::invalid_argument, "out must be ",
+         result.layout() == Layout::csr ? "CSR" : "COO");
+  }
+  return *out = result;
+}
+
+}  // namespace
+
+Tensor addmm(const Tensor& input, const SparseTensor& mat1, const Tensor& mat2, Number beta,
+             Number alpha) {
+  return api::named("addmm", [&] {
+    const Tensor addend = ops::expanded(input, checked_product_shape(mat1, mat2), "input");
+    ops::check_same_dtype(input.dtype(), "input", mat1.dtype(), "mat1");
+    const Tensor alpha_value = ops::checked_scalar(alpha, input.dtype(), "alpha");
+    const Tensor beta_value = ops::checked_scalar(beta, input.dtype(), "beta");
+    Tensor result = multiply(mat1, {0}, {1}, mat2);
+    scale_and_add(result, alpha_value, !ops::equals(alpha, 1), beta_value,
+                  ops::equals(beta, 0) ? nullptr : &addend);
+    return result;
+  });
+}
+
+SparseTensor sampled_addmm(const SparseTensor& input, const Tensor& mat1, const Tensor& mat2,
+                           Number beta, Number alpha, SparseTensor* out) {
+  return api::named("sampled_addmm", [&] {
+    if (input.layout() != Layout::csr) fail(ErrorCode::invalid_argument, "input must be CSR");
+    if (const Dims shape = ops::product_shape(mat1.shape(), mat2.shape()); shape != input.shape()) {
+      fail(ErrorCode::shape, "input has shape ", input.shape(), ", but the product has shape ",
+           shape);
+    }
+    ops::check_floating(input.dtype(), "input", true);
+    ops::check_same_dtype(mat1.dtype(), "mat1", mat2.dtype(), "mat2");
+    ops::check_same_dtype(input.dtype(), "input", mat1.dtype(), "mat1");
+    const Tensor alpha_value = ops::checked_scalar(alpha, input.dtype(), "alpha");
+    const Tensor beta_value = ops::checked_scalar(beta, input.dtype(), "beta");
+    const Tensor indices = coordinates(input);
+    const Tensor values =
+        sampled_dots(mat1, Positions(axis_of(indices, 0), input.nnz()), ops::permuted(mat2, {1, 0}),
+                     Positions(axis_of(indices, 1), input.nnz()));
+    // As in PyTorch, a beta of 0 keeps a NaN in `input`.
+    scale_and_add(values, alpha_value, !ops::equals(alpha, 1), beta_value, &input.values());
+    return stored_in(out, Assembler::like(input, values));
+  });
+}
+
+SparseTensor hspmm(const SparseTensor& mat1, const Tensor& mat2, SparseTensor* out) {
+  return api::named("hspmm", [&] {
+    const Dims shape = checked_product_shape(mat1, mat2);
+    const Tensor indices = coordinates(mat1);
+    // The rows that have entries make a CSR matrix, whose columns need not be in order.
+    const Groups rows(indices, mat1.shape(), {0});
+    const auto in_order = [&](const Tensor& part) {
+      return rows.order.size() > 0 ? ops::gathered_rows(part, rows.order) : part;
+    };
+    const SparseTensor compact = Assembler::csr(
+        {rows.size(), mat1.shape()[1]}, Tensor::borrow(rows.starts.data(), {rows.starts.size()}),
+        in_order(ops::selected(indices, 0, 1)), in_order(mat1.values()));
+    return stored_in(out,
+                     Assembler::coo(shape, gathered_indices(indices, {0}, rows.first_entries()),
+                                    multiply(compact, {0}, {1}, mat2), true));
+  });
+}
+
+}  // namespace einsmith::sparse

@@ -1,0 +1,117 @@
+// Sums and norms of sparse tensors.
+
+#include <einsmith/ops.h>
+#include <einsmith/sparse.h>
+
+#include "api/call.h"
+#include "core/message.h"
+#include "ops/aten/promotion.h"
+#include "sparse/groups.h"
+#include "sparse/parts.h"
+
+namespace einsmith::sparse {
+namespace {
+
+using core::concat;
+using core::fail;
+
+/// Which axes a sum takes away, and which it keeps.
+struct SummedAxes {
+  SummedAxes(const SparseTensor& input, const Dims& summed)
+      : kept(ops::axes_between(0, input.rank(), summed)),
+        kept_sparse(ops::axes_between(0, input.sparse_dim(), summed)) {
+    for (const std::int64_t axis : kept) result_shape.push_back(input.shape()[axis]);
+    for (int axis = input.sparse_dim(); axis < input.rank(); ++axis) {
+      const std::string index = concat(",d", axis);
+      dense_indices += index;
+      (ops::lists(summed, axis) ? summed_indices : kept_indices) += index;
+    }
+  }
+
+  Dims kept;
+  Dims kept_sparse;
+  Dims result_shape;
+  // Of the dense axes, for programs. A comma stands before each index.
+  std::string dense_indices;
+  std::string kept_indices;
+  std::string summed_indices;
+};
+
+AnyTensor sum_over(const SparseTensor& input, const Dims& summed, std::optional<DType> dtype) {
+  const SummedAxes axes(input, summed);
+  const ops::Names names = ops::names_at(input.axis_names(), axes.kept);
+  Tensor values = ops::plain(input.values(), dtype.value_or(input.dtype()));
+  const std::string terms = concat("(x[z", axes.dense_indices, "])");
+  if (axes.kept_sparse.empty()) {
+    const bool widens = !dtype && ops::category_of(input.dtype()) <= ops::Category::integer;
+    const std::string kept = axes.kept_indices.substr(axes.kept_indices.empty() ? 0 : 1);
+    // A sum of bools is that of the dense tensor, where duplicates are one.
+    if (widens && input.dtype() == DType::boolean) values = coalesce(input).values();
+    return ops::with_names(
+        ops::run(concat("y[", kept, "] = ", ops::cast_name(widens ? DType::i64 : values.dtype()),
+                        "(sum[z", axes.summed_indices, "]", terms, ")"),
+                 {{"x", values}}),
+        names);
+  }
+  if (!axes.summed_indices.empty()) {
+    values = ops::run(concat("y[z", axes.kept_indices, "] = ", ops::cast_name(values.dtype()),
+                             "(sum[", axes.summed_indices.substr(1), "]", terms, ")"),
+                      {{"x", values}});
+  }
+  return with_names(summed_by(coordinates(input), input.shape(), axes.kept_sparse, values), names);
+}
+
+}  // namespace
+
+Tensor native_norm(const SparseTensor& input, double p, const Axes& dim) {
+  return api::named("native_norm", [&] {
+    const Dims axes = ops::positions_of(dim, input.rank(), input.axis_names());
+    if (!axes.empty() && std::ssize(axes) != input.rank()) {
+      fail(ErrorCode::invalid_argument, "dim is ", axes, ", but must be all the axes of shape ",
+           input.shape(), " or none");
+    }
+    ops::check_floating(input.dtype(), "input", true);
+    return ops::norm(coalesce(input).values(), {.p = p});
+  });
+}
+
+AnyTensor sum(const SparseTensor& input, const std::optional<Axes>& dim,
+              std::optional<DType> dtype) {
+  return api::named("sum", [&] {
+    return sum_over(input,
+                    dim ? ops::positions_of(*dim, input.rank(), input.axis_names())
+                        : ops::axes_between(0, input.rank()),
+                    dtype);
+  });
+}
+
+SparseTensor sum_backward(const AnyTensor& grad, const SparseTensor& input, const Axes& dim) {
+  return api::named("sum_backward", [&] {
+    const SummedAxes axes(input, ops::positions_of(dim, input.rank(), input.axis_names()));
+    const Dims& shape =
+        std::visit([](const auto& one) -> const Dims& { return one.shape(); }, grad);
+    if (shape != axes.result_shape) {
+      fail(ErrorCode::shape, "grad has shape ", shape, ", but the sum has shape ",
+           axes.result_shape);
+    }
+    const auto* const sparse_grad = std::get_if<SparseTensor>(&grad);
+    if (sparse_grad == nullptr ? !axes.kept_sparse.empty()
+                               : axes.kept_sparse.empty() ||
+                                     sparse_grad->sparse_dim() != std::ssize(axes.kept_sparse)) {
+      fail(ErrorCode::invalid_argument, "grad must be like the sum: ",
+           axes.kept_sparse.empty()
+               ? "dense"
+               : concat("sparse, with a sparse_dim of ", axes.kept_sparse.size()));
+    }
+    const SparseTensor pattern = coalesce(input);
+    const Tensor rows = sparse_grad != nullptr ? values_at(coalesce(*sparse_grad),
+                                                           coordinates(pattern), axes.kept_sparse)
+                                               : ops::unsqueeze(std::get<Tensor>(grad), 0);
+    const Tensor values = Tensor::empty(pattern.values().shape(), rows.dtype());
+    ops::run(concat("y[z", axes.dense_indices, "] = grad[z", axes.kept_indices, "]"),
+             {{"grad", rows}, {"y", values}});
+    return Assembler::like(pattern, values);
+  });
+}
+
+}  // namespace einsmith::sparse
