@@ -49,8 +49,7 @@ set_source_files_properties(${blas_sources} PROPERTIES COMPILE_OPTIONS -fno-tree
 # These have plain loops over whole arrays, which GCC does not vectorise at -O2.
 file(GLOB looping_sources src/cpu/simd/*.cpp src/ops/aten/*.cpp src/random/*.cpp src/sparse/*.cpp)
 list(FILTER looping_sources EXCLUDE REGEX "/spectra.cpp$")
-set_source_files_properties(${looping_sources} PROPERTIES COMPILE_OPTIONS
-                            $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+set_source_files_properties(${looping_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 if(EINSMITH_SANITIZE)
   target_link_options(einsmith INTERFACE ${EINSMITH_SANITIZER_FLAGS})
 endif()

@@ -21,7 +21,7 @@ PACKAGE_SOURCES := CMakeLists.txt pyproject.toml \
                    $(shell find cmake include src python -name __pycache__ -prune -o -print)
 
 .PHONY: setup demo test test-cpp test-python test-lapack test-asan test-tsan lint format bench \
-        bench-blas bench-call clean debian-packages drop-in linters
+        bench-blas bench-call bench-ops clean debian-packages drop-in linters
 .NOTPARALLEL:
 
 setup: .venv/einsmith.installed
@@ -72,6 +72,9 @@ bench-blas: drop-in .venv/bench.installed
 	cmake --build --preset release --target race_blas
 	build/release/tests/race_blas $(DROP_IN)/libblas.so.3 \
 	  .venv/lib/*/site-packages/scipy_openblas32/lib/libscipy_openblas.so '$(ROUTINES)'
+
+bench-ops: setup .venv/bench.installed
+	$(BIN)/python benchmarks/operators/race.py '$(OPERATORS)'
 
 drop-in: debian-packages
 	cmake --preset release --log-level=WARNING

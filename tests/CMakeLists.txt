@@ -17,11 +17,12 @@ endforeach()
 
 target_link_libraries(test_mlc PRIVATE mlc::MachineLearningCompiler)
 
-# BLAS uses the process's target, so each that this host may have gets a run. Netlib's testers come
-# from Debian.
+# BLAS and the operators use the process's target, so each that this host may have gets a run.
+# Netlib's testers come from Debian.
 foreach(target avx2 portable4 portable16)
   add_test(NAME test_blas_${target} COMMAND test_blas --gtest_brief=1)
-  set_tests_properties(test_blas_${target} PROPERTIES ENVIRONMENT EINSMITH_TARGET=${target}
+  add_test(NAME test_ops_${target} COMMAND test_ops --gtest_brief=1 --gtest_filter=Aten.*:Random.*:Sparse.*)
+  set_tests_properties(test_blas_${target} test_ops_${target} PROPERTIES ENVIRONMENT EINSMITH_TARGET=${target}
                        SKIP_REGULAR_EXPRESSION "this host cannot run;not a target of this build")
 endforeach()
 set(blas_checks ${CMAKE_CURRENT_SOURCE_DIR}/blas)

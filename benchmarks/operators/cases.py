@@ -4,6 +4,9 @@ A case takes a number of elements, or of stored entries, and gives einsmith's ca
 All read the same memory. A peer is left out only where it has no such operation.
 """
 
+# A lambda's defaults are what is prepared before the clock starts.
+# ruff: noqa: B008
+
 import numpy as np
 import scipy.sparse
 import torch
@@ -292,7 +295,7 @@ def gradient(rng, size, name):
 
 
 def entries(rng, size, skew=1):
-    """A square COO matrix in no order, with 20 entries to a row. A skew makes some rows very long."""
+    """A square COO matrix in no order, with 20 entries to a row. A skew makes some rows long."""
     order = size // 20
     rows, columns = (order * rng.random(size) ** skew).astype(int), rng.integers(0, order, size)
     return scipy.sparse.coo_array((normal(rng, size), (rows, columns)), shape=(order, order))

@@ -1,6 +1,7 @@
 """Times einsmith's operators beside PyTorch, NumPy and SciPy, at sizes that are ten times apart."""
 
 import argparse
+import itertools
 import math
 import os
 import re
@@ -16,7 +17,7 @@ from cases import CASES  # noqa: E402
 
 ROUNDS = 3
 SECONDS_OF_ROUND = 0.04
-# OpenBLAS's threads spin for some 0.1 s after a call, and would take a core from the next contender.
+# OpenBLAS's threads spin for some 0.1 s after a call, and would hinder the next contender.
 SECONDS_OF_REST = 0.15
 
 
@@ -71,7 +72,7 @@ def main():
             ratios[name, size] = times[peer] / ours
             cells.append(f"{size:7.0e} {ours * 1e6:7.0f} {ratios[name, size]:6.2f} {peer:5}")
             scaled.append(ours / (size * math.log(size)))
-        growth = max(after / before for before, after in zip(scaled, scaled[1:], strict=False))
+        growth = max(after / before for before, after in itertools.pairwise(scaled))
         print(f"{name:42}", " |".join(cells), f"| growth {growth:.2f}", flush=True)
     mean, worst = statistics.geometric_mean(ratios.values()), min(ratios, key=ratios.get)
     print(f"geometric mean {mean:.2f} over {len(ratios)}; worst {ratios[worst]:.2f}: {worst}")

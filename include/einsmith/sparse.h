@@ -5,6 +5,7 @@
 #include <einsmith/argument.h>
 #include <einsmith/axis.h>
 #include <einsmith/export.h>
+#include <einsmith/ops.h>
 #include <einsmith/options.h>
 #include <einsmith/sublists.h>
 #include <einsmith/tensor.h>
@@ -128,7 +129,7 @@ EINSMITH_EXPORT SparseTensor to_dense_backward(const Tensor& grad, const SparseT
 // Reductions
 
 /// Of the stored values, once coalesced. `dim` must be all the axes, or none.
-EINSMITH_EXPORT Tensor native_norm(const SparseTensor& input, double p = 2, const Axes& dim = {});
+EINSMITH_EXPORT Tensor native_norm(const SparseTensor& input, const ops::NormOptions& options = {});
 /// Dense if every sparse axis is summed, as by default, and else coalesced COO.
 EINSMITH_EXPORT AnyTensor sum(const SparseTensor& input,
                               const std::optional<Axes>& dim = std::nullopt,

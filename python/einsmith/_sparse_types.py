@@ -1,4 +1,4 @@
-"""Conversions to and from SciPy's and PyTorch's sparse types. Each is imported only when it is used."""
+"""Conversions to and from SciPy's and PyTorch's sparse types. Each is imported when needed."""
 
 import importlib
 from typing import Any
@@ -40,7 +40,7 @@ def _from_compressed(matrix: Any) -> sparse.SparseTensor:
 
 
 def from_torch(tensor: Any) -> sparse.SparseTensor:
-    """A COO or CSR PyTorch tensor as a `SparseTensor` on the same memory, with its indices checked."""
+    """A COO or CSR PyTorch tensor as a `SparseTensor` on the same memory, once it is checked."""
     return _from_torch(tensor, "from_torch: the tensor")
 
 

@@ -141,12 +141,9 @@ nb::object to_dense_backward(handle grad, handle input) {
 nb::object native_norm(handle input, handle p, handle dim, handle keepdim, handle dtype) {
   OperatorCall call("native_norm");
   const SparseTensor x = call.sparse("input", input);
-  if (call.flag("keepdim", keepdim) || call.dtype(dtype).value_or(x.dtype()) != x.dtype()) {
-    fail(PyExc_ValueError, call.name(), "it takes neither keepdim=True nor another dtype");
-  }
-  const double power = p.is_none() ? 2 : call.real("p", p);
-  const Axes axes = call.axes(dim);
-  return call([&] { return sparse::native_norm(x, power, axes); });
+  const ops::NormOptions options{p.is_none() ? 2 : call.real("p", p), call.axes(dim),
+                                 call.flag("keepdim", keepdim), call.dtype(dtype)};
+  return call([&] { return sparse::native_norm(x, options); });
 }
 
 nb::object sum(handle input, handle dim, handle dtype) {

@@ -8,10 +8,10 @@
 
 #include "api/call.h"
 #include "core/message.h"
+#include "cpu/simd/loops.h"
 #include "ops/aten/axes.h"
 #include "ops/aten/tensors.h"
 #include "random/proposals.h"
-#include "runtime/sharing.h"
 
 namespace einsmith::random {
 namespace {
@@ -65,7 +65,7 @@ class Drawer {
 /// Calls `body(begin, end)` on several threads, with at most a batch of the numbers below `count`.
 template <class Body>
 void for_each_batch(std::int64_t count, const Body& body) {
-  runtime::share_chunks(count, kChunk, [&](std::int64_t begin, std::int64_t end) {
+  cpu::simd::share_loop(count, kChunk, [&](std::int64_t begin, std::int64_t end) {
     for (; begin < end; begin += Batch::kCapacity)
       body(begin, std::min(begin + Batch::kCapacity, end));
   });
@@ -87,7 +87,7 @@ Tensor checked(const Tensor& given, std::string_view name, double least, double 
       return static_cast<int>(value >= low) & static_cast<int>(value <= high);
     };
     std::atomic<bool> all_good = true;
-    runtime::share_chunks(parameter.size(), 1 << 17, [&](std::int64_t begin, std::int64_t end) {
+    cpu::simd::share_loop(parameter.size(), 1 << 17, [&](std::int64_t begin, std::int64_t end) {
       int good = 1;
       for (std::int64_t n = begin; n < end; ++n) good &= is_good(x[n]);
       if (good == 0) all_good = false;

@@ -16,7 +16,7 @@ class Buffer {
   explicit Buffer(std::int64_t size) : size_(size) {
     if (size > (std::int64_t{1} << 62) / static_cast<std::int64_t>(sizeof(T)))
       throw std::bad_alloc();
-    memory_ = allocate(size * sizeof(T));
+    memory_ = allocate_temporary(size * sizeof(T));
   }
 
   [[nodiscard]] std::int64_t size() const { return size_; }

@@ -107,6 +107,10 @@ std::shared_ptr<std::byte> allocate(std::size_t bytes) {
   return {owner, start};
 }
 
+std::shared_ptr<std::byte> allocate_temporary(std::size_t bytes) {
+  return allocate(bytes < kLargeBlock / 8 ? bytes : std::max(bytes, kLargeBlock));
+}
+
 std::byte* thread_scratch(std::size_t bytes) {
   require_memory(bytes);
   if (bytes_of(scratch) < padded(bytes)) {

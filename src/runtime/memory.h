@@ -14,6 +14,10 @@ void require_memory(std::size_t bytes);
 /// kept for reuse once freed. Throws `Error` if there is not that much.
 std::shared_ptr<std::byte> allocate(std::size_t bytes);
 
+/// The same for memory that is soon freed. More of it is kept for reuse, since `malloc` would give
+/// it back to the system, and each call would then meet page faults.
+std::shared_ptr<std::byte> allocate_temporary(std::size_t bytes);
+
 /// This thread's packing buffer, aligned to a page, and on huge pages where the system has them.
 /// It is valid until this thread's next call, and freed when the thread ends.
 std::byte* thread_scratch(std::size_t bytes);

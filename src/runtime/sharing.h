@@ -36,14 +36,4 @@ void share_chunks(std::int64_t count, std::int64_t chunk, const Task& task) {
         [&](std::int64_t n) { task(n * chunk, std::min(count, (n + 1) * chunk)); });
 }
 
-/// Calls `body` with each number below `count`, where a call takes about a nanosecond.
-template <class Body>
-void for_each_below(std::int64_t count, const Body& body) {
-  share_chunks(count, 1 << 15, [&](std::int64_t begin, std::int64_t end) {
-    // No store can change a local copy, so what it has captured stays in registers.
-    const Body own = body;
-    for (std::int64_t n = begin; n < end; ++n) own(n);
-  });
-}
-
 }  // namespace einsmith::runtime

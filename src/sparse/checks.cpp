@@ -7,7 +7,7 @@
 #include <type_traits>
 
 #include "core/message.h"
-#include "runtime/sharing.h"
+#include "cpu/simd/loops.h"
 #include "sparse/parts.h"
 #include "sparse/rows.h"
 
@@ -23,7 +23,7 @@ constexpr ErrorCode kCode = ErrorCode::invalid_argument;
 template <class Fault>
 std::optional<std::int64_t> first_fault(std::int64_t count, const Fault& fault) {
   std::atomic<bool> found = false;
-  runtime::share_chunks(count, 1 << 16, [&](std::int64_t begin, std::int64_t end) {
+  cpu::simd::share_loop(count, 1 << 16, [&](std::int64_t begin, std::int64_t end) {
     decltype(fault(0)) all = 0;
     for (std::int64_t n = begin; n < end; ++n) all |= fault(n);
     if (all < 0) found = true;

@@ -9,6 +9,7 @@
 
 #include "core/dtype_traits.h"
 #include "core/strides.h"
+#include "cpu/simd/loops.h"
 #include "cpu/simd/sort.h"
 #include "ops/aten/selection.h"
 #include "sparse/rows.h"
@@ -17,9 +18,9 @@
 namespace einsmith::sparse {
 namespace {
 
+using cpu::simd::for_each_below;
 using ops::Selection;
 using runtime::Buffer;
-using runtime::for_each_below;
 
 /// A bool whose sum is OR.
 struct Truth {
@@ -123,7 +124,7 @@ SparseTensor summed_in_table(Positions keys, std::int64_t extent, const T* value
 
 bool rises_or_stays(Positions keys) {
   std::atomic<bool> falls = false;
-  runtime::share_chunks(std::ssize(keys) - 1, 1 << 15, [&](std::int64_t begin, std::int64_t end) {
+  cpu::simd::share_loop(std::ssize(keys) - 1, 1 << 15, [&](std::int64_t begin, std::int64_t end) {
     if (falls.load(std::memory_order_relaxed)) return;
     std::int64_t signs = 0;
     for (std::int64_t n = begin; n < end; ++n) signs |= keys[n + 1] - keys[n];
@@ -132,7 +133,7 @@ bool rises_or_stays(Positions keys) {
   return !falls;
 }
 
-Groups::Groups(const Tensor& indices, const Dims& shape, const Dims& axes) {
+Groups::Groups(const Tensor& indices, const Dims& shape, const Dims& axes, bool is_sorted) {
   const std::int64_t count = indices.shape()[1];
   const std::vector<Pack> packs = packs_of(shape, axes);
   Buffer<std::uint64_t> sorted;
@@ -140,7 +141,7 @@ Groups::Groups(const Tensor& indices, const Dims& shape, const Dims& axes) {
   for (auto pack = packs.rbegin(); pack != packs.rend(); ++pack) {
     const Tensor keys = linear_keys(indices, shape, pack->axes);
     const auto* const key = elements<std::int64_t>(keys);
-    if (packs.size() == 1 && rises_or_stays(positions_in(keys))) {
+    if (packs.size() == 1 && (is_sorted || rises_or_stays(positions_in(keys)))) {
       starts = starts_of_runs(key, count);
       return;
     }
@@ -175,9 +176,15 @@ Buffer<std::int64_t> Groups::first_entries() const {
   return firsts;
 }
 
-SparseTensor summed_by(const Tensor& indices, const Dims& shape, const Dims& axes,
-                       const Tensor& values) {
-  if (axes.size() == 1 && values.rank() == 1 && core::is_float(values.dtype()) &&
+SparseTensor summed_by(const SparseTensor& pattern, const Dims& axes, const Tensor& values) {
+  const Dims& shape = pattern.shape();
+  // A sorted tensor's indices are only compared and copied, so none can lead outside memory.
+  const bool is_sorted =
+      pattern.is_coalesced() && axes == ops::axes_between(0, static_cast<int>(axes.size()));
+  const Tensor indices = is_sorted && axes.size() == 1 && pattern.layout() == Layout::coo
+                             ? pattern.indices()
+                             : coordinates(pattern);
+  if (!is_sorted && axes.size() == 1 && values.rank() == 1 && core::is_float(values.dtype()) &&
       shape[axes[0]] <= values.size()) {
     const Positions keys(axis_of(indices, axes[0]), values.size());
     if (!rises_or_stays(keys)) {
@@ -186,7 +193,7 @@ SparseTensor summed_by(const Tensor& indices, const Dims& shape, const Dims& axe
                  : summed_in_table(keys, shape[axes[0]], elements<double>(values));
     }
   }
-  const Groups groups(indices, shape, axes);
+  const Groups groups(indices, shape, axes, is_sorted);
   const Tensor sums = Tensor::empty(values_shape(groups.size(), values.shape(), 1), values.dtype());
   with_summand(values.dtype(), [&]<class T>(T /*zero*/) {
     sum_groups(elements<T>(values), summands_in_entry(values), groups, elements<T>(sums));

@@ -13,8 +13,8 @@ namespace einsmith::sparse {
 
 /// The groups are in lexicographic order, and the entries of each in their stored order.
 struct Groups {
-  /// By those axes of indices that are within `shape`.
-  Groups(const Tensor& indices, const Dims& shape, const Dims& axes);
+  /// By those axes of indices that are within `shape`. Knowing that they are sorted saves a look.
+  Groups(const Tensor& indices, const Dims& shape, const Dims& axes, bool is_sorted = false);
 
   [[nodiscard]] std::int64_t size() const { return starts.size() - 1; }
   /// The entry at a place in the grouped order.
@@ -29,10 +29,9 @@ struct Groups {
 
 bool rises_or_stays(Positions keys);
 
-/// The coalesced COO tensor whose sparse axes are those `axes` of the entries, and whose values are
-/// the sums of the entries that agree in them. `shape` has all the sparse axes.
-SparseTensor summed_by(const Tensor& indices, const Dims& shape, const Dims& axes,
-                       const Tensor& values);
+/// The coalesced COO tensor whose sparse axes are those `axes` of the pattern, and whose values are
+/// the sums of the `values` of the entries that agree in them.
+SparseTensor summed_by(const SparseTensor& pattern, const Dims& axes, const Tensor& values);
 
 /// Adds each entry's values to the row of the plain tensor `to` that its key names. `to` has
 /// their dtype, or that in double precision.

@@ -6,6 +6,7 @@
 
 #include "core/dtype_traits.h"
 #include "core/message.h"
+#include "cpu/simd/loops.h"
 #include "cpu/simd/sort.h"
 #include "sparse/checks.h"
 #include "sparse/groups.h"
@@ -138,24 +139,33 @@ Tensor multiply_by_rows(const Rows& matrix, const Tensor& given, const SparseTen
   return out;
 }
 
-/// The product with a vector of floats, from entries in any order. `add_terms(begin, end, add)`
-/// calls `add(entry, row, column)` for those entries.
-template <class AddTerms>
-Tensor multiply_scattered(const Tensor& values, const Tensor& given, std::int64_t rows,
-                          const AddTerms& add_terms) {
+/// The product with a vector of floats, from entries in any order, which go to `rows[entry]`.
+/// `add_terms(begin, end, add)` calls `add(entry, column)` for those entries.
+template <class Index, class AddTerms>
+Tensor multiply_scattered(const Tensor& values, const Tensor& given, const Index* rows,
+                          std::int64_t row_count, const AddTerms& add_terms) {
+  constexpr std::int64_t kEntriesAhead = 24;
+  constexpr std::int64_t kCachedRows = 1 << 16;
   const Tensor vector = ops::plain(given);
-  Tensor out = Tensor::empty({rows, 1}, values.dtype());
+  Tensor out = Tensor::empty({row_count, 1}, values.dtype());
   const auto run = [&]<class T>(T* to) {
     const auto* const value = elements<T>(values);
     const auto* const x = elements<T>(vector);
     const Buffer<double> sums = scattered_sums<double>(
-        values.size(), rows, [&](std::int64_t begin, std::int64_t end, double* table) {
-          add_terms(begin, end, [=](std::int64_t entry, std::int64_t row, std::int64_t column) {
-            table[row] += value[entry] * x[column];
+        values.size(), row_count, [&](std::int64_t begin, std::int64_t end, double* table) {
+          const auto add = [=](std::int64_t entry, std::int64_t column) {
+            table[rows[entry]] += value[entry] * x[column];
+          };
+          const std::int64_t middle =
+              row_count > kCachedRows ? std::max(end - kEntriesAhead, begin) : begin;
+          add_terms(begin, middle, [=](std::int64_t entry, std::int64_t column) {
+            __builtin_prefetch(table + rows[entry + kEntriesAhead]);
+            add(entry, column);
           });
+          add_terms(middle, end, add);
         });
-    runtime::for_each_below(
-        rows, [to, sum = sums.data()](std::int64_t n) { to[n] = static_cast<T>(sum[n]); });
+    cpu::simd::for_each_below(
+        row_count, [to, sum = sums.data()](std::int64_t n) { to[n] = static_cast<T>(sum[n]); });
   };
   values.dtype() == DType::f32 ? run(elements<float>(out)) : run(elements<double>(out));
   return out;
@@ -164,17 +174,15 @@ Tensor multiply_scattered(const Tensor& values, const Tensor& given, std::int64_
 Tensor transposed_csr_times_vector(const SparseTensor& tensor, const Tensor& vector) {
   check_in_range(tensor);
   return with_indices(tensor.crow_indices(), [&]<class Index>(const Index* starts) {
-    const auto* const columns = elements<Index>(tensor.col_indices());
     const auto add_terms = [&](std::int64_t n, std::int64_t end, const auto& add) {
       std::int64_t row = std::upper_bound(starts, starts + tensor.shape()[0], n) - starts - 1;
       for (; n < end; ++row) {
-        for (const std::int64_t last = std::min<std::int64_t>(starts[row + 1], end); n < last;
-             ++n) {
-          add(n, columns[n], row);
-        }
+        for (const std::int64_t last = std::min<std::int64_t>(starts[row + 1], end); n < last; ++n)
+          add(n, row);
       }
     };
-    return multiply_scattered(tensor.values(), vector, tensor.shape()[1], add_terms);
+    return multiply_scattered(tensor.values(), vector, elements<Index>(tensor.col_indices()),
+                              tensor.shape()[1], add_terms);
   });
 }
 
@@ -204,15 +212,15 @@ Tensor multiply(const SparseTensor& tensor, const Dims& row_axes, const Dims& co
                             dense, tensor);
   }
   if (can_scatter) {
-    return multiply_scattered(
-        tensor.values(), dense, rows,
-        [row = elements<std::int64_t>(row_keys), column = elements<std::int64_t>(columns)](
-            std::int64_t begin, std::int64_t end, const auto& add) {
-          for (std::int64_t n = begin; n < end; ++n) add(n, row[n], column[n]);
-        });
+    const auto add_terms = [column = elements<std::int64_t>(columns)](
+                               std::int64_t begin, std::int64_t end, const auto& add) {
+      for (std::int64_t n = begin; n < end; ++n) add(n, column[n]);
+    };
+    return multiply_scattered(tensor.values(), dense, elements<std::int64_t>(row_keys), rows,
+                              add_terms);
   }
   const Buffer<std::uint64_t> sorted(tensor.nnz());
-  runtime::for_each_below(
+  cpu::simd::for_each_below(
       tensor.nnz(), [to = sorted.data(), key = elements<std::int64_t>(row_keys)](std::int64_t n) {
         to[n] = key[n];
       });

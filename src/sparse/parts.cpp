@@ -5,6 +5,7 @@
 
 #include "core/message.h"
 #include "core/strides.h"
+#include "cpu/simd/loops.h"
 #include "runtime/sharing.h"
 #include "sparse/checks.h"
 #include "sparse/rows.h"
@@ -13,7 +14,7 @@ namespace einsmith::sparse {
 namespace {
 
 using core::fail;
-using runtime::for_each_below;
+using cpu::simd::for_each_below;
 
 }  // namespace
 
@@ -100,7 +101,7 @@ Tensor weighted_sums(const Tensor& indices, const Dims& axes, const Dims& weight
   const std::int64_t count = indices.shape()[1];
   if (axes.size() == 1 && weights[0] == 1) return ops::selected(indices, 0, axes[0]);
   Tensor sums = Tensor::empty({count}, DType::i64);
-  runtime::share_chunks(count, 1 << 14, [&](std::int64_t begin, std::int64_t end) {
+  cpu::simd::share_loop(count, 1 << 14, [&](std::int64_t begin, std::int64_t end) {
     auto* const sum = elements<std::int64_t>(sums);
     std::fill(sum + begin, sum + end, 0);
     for (std::size_t k = 0; k < axes.size(); ++k) {

@@ -19,14 +19,18 @@ void share_rows(const Index* starts, std::int64_t rows, std::int64_t cost, const
     }
     return low;
   };
-  constexpr std::int64_t kNanosecondsOfChunk = 1 << 14;
-  runtime::share_chunks(starts[rows] + rows,
-                        core::divide_up(kNanosecondsOfChunk, std::max<std::int64_t>(cost, 1)),
-                        [&](std::int64_t begin, std::int64_t end) {
-                          const std::int64_t first = row_at(begin);
-                          const std::int64_t last = row_at(end);
-                          if (first < last) task(first, last);
-                        });
+  constexpr std::int64_t kNanosecondsOfChunk = 1 << 12;
+  constexpr std::int64_t kMostChunks = 1 << 10;
+  const std::int64_t work = starts[rows] + rows;
+  runtime::share_chunks(
+      work,
+      std::max(core::divide_up(kNanosecondsOfChunk, std::max<std::int64_t>(cost, 1)),
+               work / kMostChunks),
+      [&](std::int64_t begin, std::int64_t end) {
+        const std::int64_t first = row_at(begin);
+        const std::int64_t last = row_at(end);
+        if (first < last) task(first, last);
+      });
 }
 
 }  // namespace einsmith::sparse

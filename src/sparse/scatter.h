@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "cpu/simd/loops.h"
 #include "runtime/buffer.h"
 #include "runtime/sharing.h"
 #include "runtime/tasks.h"
@@ -24,8 +25,10 @@ runtime::Buffer<Sum> scattered_sums(std::int64_t entries, std::int64_t slots, co
         table);
   });
   for (int part = 1; part < parts; ++part) {
-    runtime::for_each_below(slots, [total = tables.data(), other = tables.data() + part * spacing](
-                                       std::int64_t n) { total[n] += other[n]; });
+    cpu::simd::for_each_below(
+        slots, [total = tables.data(), other = tables.data() + part * spacing](std::int64_t n) {
+          total[n] += other[n];
+        });
   }
   return tables;
 }

@@ -125,9 +125,7 @@ SparseTensor unsqueeze(const SparseTensor& input, std::int64_t dim) {
 SparseTensor coalesce(const SparseTensor& input) {
   if (input.is_coalesced()) return input;
   return api::named("coalesce", [&] {
-    return with_names(
-        summed_by(coordinates(input), input.shape(), sparse_axes(input), input.values()),
-        input.axis_names());
+    return with_names(summed_by(input, sparse_axes(input), input.values()), input.axis_names());
   });
 }
 

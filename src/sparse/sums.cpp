@@ -58,20 +58,23 @@ AnyTensor sum_over(const SparseTensor& input, const Dims& summed, std::optional<
                              "(sum[", axes.summed_indices.substr(1), "]", terms, ")"),
                       {{"x", values}});
   }
-  return with_names(summed_by(coordinates(input), input.shape(), axes.kept_sparse, values), names);
+  return with_names(summed_by(input, axes.kept_sparse, values), names);
 }
 
 }  // namespace
 
-Tensor native_norm(const SparseTensor& input, double p, const Axes& dim) {
+Tensor native_norm(const SparseTensor& input, const ops::NormOptions& options) {
   return api::named("native_norm", [&] {
-    const Dims axes = ops::positions_of(dim, input.rank(), input.axis_names());
+    const Dims axes = ops::positions_of(options.dim, input.rank(), input.axis_names());
     if (!axes.empty() && std::ssize(axes) != input.rank()) {
       fail(ErrorCode::invalid_argument, "dim is ", axes, ", but must be all the axes of shape ",
            input.shape(), " or none");
     }
     ops::check_floating(input.dtype(), "input", true);
-    return ops::norm(coalesce(input).values(), {.p = p});
+    const Tensor norm =
+        ops::norm(coalesce(input).values(), {.p = options.p, .dtype = options.dtype});
+    const std::vector<std::int64_t> ones(options.keepdim ? input.rank() : 0, 1);
+    return ops::reshaped(norm, ones);
   });
 }
 

@@ -45,7 +45,10 @@ def test_command_line_examples(tmp_path):
         ("blas.md", "tests/cpp/blas/interface_test.cpp"),
         ("cpp.md", "tests/cpp/api/manual_test.cpp"),
         ("operations.md", "tests/cpp/ops/labelled_test.cpp"),
+        ("ops.md", "tests/cpp/ops/aten_test.cpp"),
         ("queues.md", "tests/cpp/queue/queue_test.cpp"),
+        ("random.md", "tests/cpp/ops/random_test.cpp"),
+        ("sparse.md", "tests/cpp/ops/sparse_test.cpp"),
         ("virtual-tensors.md", "examples/dequantise/dequantise.cpp"),
     ],
 )

@@ -79,6 +79,11 @@ def test_norms_of_special_values(dtype, p):
     agree(es.ops.norm, torch.linalg.vector_norm, values((60, 3), dtype, special=True), p, 1)
 
 
+def test_a_huge_order_gives_the_extreme():
+    x = np.float32([0.5, -3, 3])
+    assert [es.ops.norm(x, p) for p in (1e18, 1e300, -1e300)] == [3, 3, 0.5]
+
+
 @pytest.mark.parametrize("p", [2, 3, 2.5, 30, -2, -3.5])
 @pytest.mark.parametrize("dtype", INEXACT_DTYPES)
 def test_norms_neither_overflow_nor_underflow(dtype, p):

@@ -158,7 +158,7 @@ def test_refusals_draw_nothing():
         with pytest.raises(error, match=message):
             sampler(*parameters, generator=generator)
     assert generator.get_state() == (3, 0)
-    with pytest.raises(TypeError, match="must be an einsmith.random.Generator"):
+    with pytest.raises(TypeError, match=r"must be an einsmith\.random\.Generator"):
         es.random.poisson([1.0], torch.Generator())
 
 

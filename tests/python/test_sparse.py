@@ -222,7 +222,7 @@ def test_every_scipy_format():
     with pytest.raises(TypeError, match="cannot be changed in place"):
         es.ops.zero_(unsorted)
     for call in es.ops.var, lambda x: es.matmul(x, x):
-        with pytest.raises(TypeError, match="sparse|to_dense"):
+        with pytest.raises(TypeError, match=r"sparse|to_dense"):
             call(es.sparse.from_scipy(unsorted))
 
 

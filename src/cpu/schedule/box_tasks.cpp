@@ -32,6 +32,17 @@ BoxTasks::BoxTasks(const Schedule& schedule, const BoxGrid& grid)
 
 BoxTask BoxTasks::at(std::int64_t number) const {
   using runtime::share_start;
+  // The twenty divisions below take a microsecond on a Xeon, which short streaming tasks would
+  // feel.
+  if (parts_ == 1 && group_size() == 1) {
+    return {0,
+            share_start(boxes_, number, ranges_),
+            share_start(boxes_, number + 1, ranges_),
+            0,
+            terms_,
+            number,
+            0};
+  }
   const std::int64_t group = number / group_size();
   const std::int64_t stage = number % group_size() / pieces_;
   const std::int64_t piece = number % pieces_;

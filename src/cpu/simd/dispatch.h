@@ -3,13 +3,14 @@
 // Vector code that is not generated is written with Highway, and compiled for each of its targets
 // that einsmith has. Include this before any header of Highway's.
 
+#include <cstdint>
 #include <type_traits>
 
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL)
 
 namespace einsmith::cpu::simd {
 
-enum class Level { baseline, avx2, avx512 };
+enum class Level : std::uint8_t { baseline, avx2, avx512 };
 
 /// That of the process's target, so that `EINSMITH_TARGET` governs this code too.
 Level level();

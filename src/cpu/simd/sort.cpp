@@ -6,19 +6,22 @@
 #include <bit>
 #include <numeric>
 #include <span>
+#include <utility>
 #include <vector>
 
+#include "cpu/simd/loops.h"
 #include "runtime/sharing.h"
+#include "runtime/tasks.h"
 
 namespace einsmith::cpu::simd {
 namespace {
 
 using runtime::Buffer;
-using runtime::for_each_below;
 
 constexpr std::int64_t kChunk = 1 << 15;
 // A bucket is sorted without a look for interrupts, so a larger one is not made on purpose.
 constexpr std::int64_t kLargestBucket = 1 << 24;
+constexpr std::int64_t kMostCounted = 1 << 16;  // more places to write to would not fit the caches
 constexpr std::int64_t kSamplesPerBucket = 512;
 
 template <class Key>
@@ -95,6 +98,40 @@ void sort_keys(const Buffer<Key>& keys) {
   });
 }
 
+/// For keys that take few values.
+void sort_by_counting(const Buffer<std::uint64_t>& keys, std::int64_t values,
+                      std::int64_t* positions) {
+  const std::int64_t count = keys.size();
+  const int parts = runtime::threads_for(static_cast<double>(count) /
+                                         static_cast<double>(std::max(values, kChunk)));
+  const std::int64_t spacing = core::round_up(values, 16);  // no two parts share a cache line
+  const Buffer<std::int64_t> tables(parts * spacing);
+  std::fill(tables.begin(), tables.end(), 0);
+  const auto for_each_key = [&](const auto& visit) {
+    runtime::share(parts, parts, [&](std::int64_t part) {
+      std::int64_t* const table = &tables[part * spacing];
+      const std::uint64_t* const key = keys.data();
+      const std::int64_t end = runtime::share_start(count, part + 1, parts);
+      for (std::int64_t n = runtime::share_start(count, part, parts); n < end; ++n)
+        visit(table[key[n]], n);
+    });
+  };
+  for_each_key([](std::int64_t& tally, std::int64_t /*n*/) { ++tally; });
+  for (std::int64_t value = 0, start = 0; value < values; ++value) {
+    for (int part = 0; part < parts; ++part)
+      start += std::exchange(tables[part * spacing + value], start);
+  }
+  for_each_key([positions](std::int64_t& next, std::int64_t n) { positions[next++] = n; });
+  const std::int64_t* const ends = &tables[(parts - 1) * spacing];
+  runtime::share_chunks(values, core::divide_up(values, parts),
+                        [&](std::int64_t begin, std::int64_t end) {
+                          for (std::int64_t value = begin; value < end; ++value) {
+                            std::fill(keys.data() + (value > 0 ? ends[value - 1] : 0),
+                                      keys.data() + ends[value], value);
+                          }
+                        });
+}
+
 }  // namespace
 
 void sort(const Buffer<std::uint32_t>& keys) { sort_keys(keys); }
@@ -105,6 +142,10 @@ Buffer<std::int64_t> sort_stably(const Buffer<std::uint64_t>& keys, std::uint64_
   Buffer<std::int64_t> positions(count);
   std::uint64_t* const key = keys.data();
   std::int64_t* const position = positions.data();
+  if (greatest < static_cast<std::uint64_t>(std::min(count, kMostCounted))) {
+    sort_by_counting(keys, static_cast<std::int64_t>(greatest) + 1, position);
+    return positions;
+  }
   const int bits = std::bit_width(static_cast<std::uint64_t>(count));
   if (std::countl_zero(greatest) >= bits) {
     for_each_below(count, [=](std::int64_t n) { key[n] = key[n] << bits | n; });

@@ -3,9 +3,9 @@
 #include <einsmith/ops.h>
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cstddef>
+#include <cstring>
 
 #include "api/call.h"
 #include "core/dtype_traits.h"
@@ -13,6 +13,7 @@
 #include "ops/aten/promotion.h"
 #include "ops/aten/results.h"
 #include "ops/aten/tensors.h"
+#include "runtime/sharing.h"
 
 namespace einsmith::ops {
 namespace {
@@ -32,10 +33,27 @@ Tensor storage_of(const Tensor& tensor) {
   return tensor.view({tensor.size() > 0 ? reach : 0}, {1});
 }
 
+/// Within the caches, the C library's copy writes whole lines without reading them first.
+void copy_to_new(const Tensor& to, const Tensor& from) {
+  constexpr std::int64_t kChunk = 1 << 16;
+  constexpr std::int64_t kMostCachedBytes = 1 << 23;
+  const std::int64_t bytes = to.size() * size_of(to.dtype());
+  if (bytes > kMostCachedBytes || to.strides() != from.strides() || from.conjugated() ||
+      from.negated()) {
+    return copy_into(to, from);
+  }
+  check_readable(from, "input");
+  runtime::share_chunks(bytes, kChunk, [&](std::int64_t begin, std::int64_t end) {
+    std::memcpy(elements<std::byte>(to) + begin, elements<std::byte>(from) + begin, end - begin);
+  });
+}
+
 /// Squares and multiplies by the bits of each column's exponent, from the highest.
-Tensor powers(const Tensor& x, std::int64_t columns, bool increasing, DType dtype) {
+void write_powers(const Tensor& y, const Tensor& x, bool increasing) {
+  const std::int64_t columns = y.shape()[1];
+  const DType dtype = y.dtype();
   const int bits = std::max<int>(std::bit_width(static_cast<std::uint64_t>(columns - 1)), 1);
-  std::vector<Argument> arguments = {{"x", x}};
+  std::vector<Argument> arguments = {{"x", x}, {"y", y}};
   // Squaring doubles an error each time, so single precision would not do.
   std::string program =
       concat("b[i] = ", cast_name(core::in_double_precision(dtype)), "(x[i]); p[i,j] = ");
@@ -49,7 +67,7 @@ Tensor powers(const Tensor& x, std::int64_t columns, bool increasing, DType dtyp
                                : concat("; s[i,j] = p[i,j] * p[i,j]; p[i,j] = where(bit", bit,
                                         "[j], s[i,j] * b[i], s[i,j])");
   }
-  return run_all(concat(program, "; y[i,j] = ", cast_name(dtype), "(p[i,j])"), arguments).front();
+  run_all(concat(program, "; y[i,j] = ", cast_name(dtype), "(p[i,j])"), arguments);
 }
 
 }  // namespace
@@ -97,7 +115,7 @@ Tensor zero_(const Tensor& input) {
 Tensor clone(const Tensor& input, MemoryFormat memory_format) {
   return api::named("clone", [&] {
     Tensor result = empty_strided(input.shape(), strides_in(memory_format, input), input.dtype());
-    copy_into(result, input);
+    copy_to_new(result, input);
     return with_names(std::move(result), input.axis_names());
   });
 }
@@ -126,10 +144,9 @@ Tensor vander(const Tensor& x, std::optional<std::int64_t> n, bool increasing) {
     const std::int64_t columns = n.value_or(x.size());
     if (columns < 0) fail(ErrorCode::invalid_argument, "N is ", columns, ", but must be 0 or more");
     const DType dtype = category_of(x.dtype()) <= Category::integer ? DType::i64 : x.dtype();
-    if (Tensor::placeholder({x.size(), columns}, dtype).size() == 0) {
-      return Tensor::empty({x.size(), columns}, dtype);
-    }
-    return powers(x, columns, increasing, dtype);
+    Tensor result = Tensor::empty({x.size(), columns}, dtype);
+    if (result.size() > 0) write_powers(result, x, increasing);
+    return result;
   });
 }
 

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "cpu/simd/loops.h"
 #include "cpu/simd/sort.h"
 #include "ops/aten/selection.h"
 #include "runtime/sharing.h"
@@ -16,8 +17,8 @@
 namespace einsmith::ops {
 namespace {
 
+using cpu::simd::for_each_below;
 using runtime::Buffer;
-using runtime::for_each_below;
 
 constexpr std::int64_t kChunk = 1 << 15;
 // Larger tables miss the cache so often that sorting is faster.
@@ -29,7 +30,7 @@ template <class Key>
 std::pair<Key, Key> bounds_of(const Buffer<Key>& keys) {
   std::vector<Key> least(core::divide_up(keys.size(), kChunk));
   std::vector<Key> greatest(least.size());
-  runtime::share_chunks(keys.size(), kChunk, [&](std::int64_t begin, std::int64_t end) {
+  cpu::simd::share_loop(keys.size(), kChunk, [&](std::int64_t begin, std::int64_t end) {
     Key low = keys[begin];
     Key high = low;
     for (const Key* key = &keys[begin]; key != keys.data() + end; ++key) {

@@ -2,6 +2,9 @@
 
 #include <einsmith/ops.h>
 
+#include <array>
+#include <utility>
+
 #include "api/call.h"
 #include "core/dtype_traits.h"
 #include "core/message.h"
@@ -43,8 +46,8 @@ Tensor difference(const Operand& first, std::string_view first_name, const Opera
     const auto* number = std::get_if<Number>(&operand);
     return number != nullptr ? wrapped_scalar(*number, dtype) : std::get<Tensor>(operand);
   };
-  const Tensor x = tensor_of(first);
-  const Tensor y = tensor_of(second);
+  Tensor x = tensor_of(first);
+  Tensor y = tensor_of(second);
   const Dims shape = broadcast_shapes(x.shape(), first_name, y.shape(), second_name);
   const Names names = unified(x.axis_names(), y.axis_names(), static_cast<int>(shape.size()));
   Result result(out, OutTypes::same_category_or_higher, dtype, shape,
@@ -56,9 +59,10 @@ Tensor difference(const Operand& first, std::string_view first_name, const Opera
   if (const DType stored = result.tensor().dtype(); stored != dtype) {
     value = concat(cast_name(stored), "(", value, ")");
   }
-  std::vector<Argument> arguments = {{"x", x}, {"y", y}, {"out", result.tensor()}};
-  if (scales) arguments.push_back({"alpha", checked_scalar(alpha, dtype, "alpha")});
-  run_all("out[...] = " + value, arguments);
+  std::array<Argument, 4> arguments = {
+      {{"x", std::move(x)}, {"y", std::move(y)}, {"out", result.tensor()}, {"alpha", alpha}}};
+  if (scales) arguments.back().value = checked_scalar(alpha, dtype, "alpha");
+  run_all("out[...] = " + value, std::span(arguments).first(scales ? 4 : 3));
   return result.finish(names);
 }
 

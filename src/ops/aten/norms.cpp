@@ -18,7 +18,7 @@ namespace {
 using core::concat;
 using core::fail;
 
-/// Writes the program for the norms `n[...]` of `x[...,r]`, and knows when it must be scaled.
+/// Writes the program for the norms `n[...]` of `x[...,r]`, and knows when they need more care.
 class NormProgram {
  public:
   /// The elements of `x` are first converted to `dtype`.
@@ -26,7 +26,8 @@ class NormProgram {
       : x_(reduction.arranged(x)),
         indices_(reduction.indices()),
         element_(concat(cast_name(dtype), "(x[...,", indices_, "])")),
-        p_(p),
+        // From there on, no sum has a root other than 1.
+        p_(std::abs(p) > 0x1p64 ? p * std::numeric_limits<double>::infinity() : p),
         count_(reduction.count()),
         real_(core::real_part(dtype)) {
     if (count_ == 0 && (p < 0 || std::isinf(p))) {
@@ -47,7 +48,7 @@ class NormProgram {
     arguments.insert(arguments.end(), {{"x", x_}, {"n", norms}});
     if (has_power() && !is_small_whole()) arguments.push_back({"p", p_});
     run_all(concat(direct(), rest), arguments);
-    if (!is_in_range(norms)) run_all(concat(scaled(), rest), arguments);
+    if (!is_in_range(norms)) run_all(concat(careful(), rest), arguments);
   }
 
  private:
@@ -56,44 +57,49 @@ class NormProgram {
   [[nodiscard]] std::string exponent() const {
     return is_small_whole() ? concat(static_cast<int>(p_)) : "p";
   }
-  /// No square of an f32 can leave the range of f64.
-  [[nodiscard]] bool squares_in_double() const { return p_ == 2 && real_ == DType::f32; }
 
   [[nodiscard]] std::string root_of_sum(const std::string& size) const {
-    const std::string sum = concat("sum[", indices_, "]((", size, ") ** ", exponent(), ")");
+    // The logarithm takes half the time of a general power, and is as exact for sizes near 1.
+    const std::string sum = concat("sum[", indices_, "](",
+                                   is_small_whole() ? concat("(", size, ") ** ", exponent())
+                                                    : concat("exp(p * log(", size, "))"),
+                                   ")");
     return p_ == 2 ? concat("sqrt(", sum, ")") : concat("f64(", sum, ") ** (1 / ", exponent(), ")");
   }
 
   [[nodiscard]] std::string direct() const {
     const std::string size = concat("abs(", element_, ")");
     if (p_ == 0) return concat("n[...] = sum[", indices_, "](f64(", element_, " != 0))");
-    if (!has_power()) {
-      return concat("n[...] = ",
-                    p_ == 1  ? "sum["
-                    : p_ > 0 ? "max["
-                             : "min[",
-                    indices_, "](", size, ")");
-    }
-    const std::string base = p_ == 2 && is_real_ ? element_ : size;
-    return "n[...] = " + root_of_sum(squares_in_double() ? concat("f64(", base, ")") : base);
+    if (has_power()) return "n[...] = " + root_of_sum(p_ == 2 && is_real_ ? element_ : size);
+    return concat("n[...] = ",
+                  p_ == 1  ? "sum["
+                  : p_ > 0 ? "max["
+                           : "min[",
+                  indices_, "](", size, ")");
   }
 
-  /// Divides by the element whose power is the greatest.
-  [[nodiscard]] std::string scaled() const {
+  /// Divides by the element whose power is the greatest, unless f64 holds every power.
+  [[nodiscard]] std::string careful() const {
     const std::string size = concat("abs(", element_, ")");
+    if (p_ == 2 && real_ == DType::f32) return "n[...] = " + root_of_sum(concat("f64(", size, ")"));
     return concat("s[...] = ", p_ > 0 ? "max[" : "min[", indices_, "](", size, "); ",
                   "n[...] = where(0 < s[...] < inf, s[...] * ", root_of_sum(size + " / s[...]"),
                   ", s[...])");
   }
 
   /// Whether each sum of powers was finite, and so large that terms that underflowed do not matter.
+  /// Where logarithms were taken, those of the terms that matter must have been small too.
   [[nodiscard]] bool is_in_range(const Tensor& norms) const {
-    if (!has_power() || squares_in_double() || count_ == 0 || std::isnan(p_)) return true;
+    if (!has_power() || count_ == 0 || std::isnan(p_)) return true;
     const bool is_single = real_ == DType::f32;
-    const double least_sum = (is_single ? 0x1p-126 : 0x1p-1022) * static_cast<double>(count_);
-    const double bound = std::pow(least_sum, 1 / p_);
-    const double low = p_ > 0 ? bound : 0;
-    const double high = p_ > 0 ? std::numeric_limits<double>::infinity() : bound;
+    const auto terms = static_cast<double>(count_);
+    const double bound = std::pow((is_single ? 0x1p-126 : 0x1p-1022) * terms, 1 / p_);
+    double low = p_ > 0 ? bound : 0;
+    double high = p_ > 0 ? std::numeric_limits<double>::infinity() : bound;
+    if (!is_small_whole()) {
+      low = std::max(low, 0x1p-12 * std::min(std::pow(terms, 1 / p_), 1.0));
+      high = std::min(high, 0x1p12 * std::max(std::pow(terms, 1 / p_), 1.0));
+    }
     const auto all_within = [&]<class T>(const T* first) {
       return std::none_of(first, first + norms.size(), [&](T n) { return n <= low || n >= high; });
     };

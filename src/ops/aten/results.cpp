@@ -66,6 +66,9 @@ Tensor destination(const Tensor* out, OutTypes types, DType dtype, const Dims& s
 
 Dims strides_following(const Dims& shape, std::initializer_list<const Tensor*> models) {
   core::dense_bytes("the result", shape, DType::u8);
+  if (const Tensor& first = **models.begin(); first.shape() == shape) {
+    if (Dims strides = core::row_major_strides(shape); strides == first.strides()) return strides;
+  }
   Dims order = axes_between(0, static_cast<int>(shape.size()));
   // An insertion sort, since axes that no model tells apart have no order.
   for (int next = static_cast<int>(order.size()) - 2; next >= 0; --next) {
@@ -95,7 +98,8 @@ Dims strides_in(MemoryFormat format, const Tensor& model) {
 
 Tensor empty_strided(const Dims& shape, const Dims& strides, DType dtype) {
   Tensor tensor = Tensor::empty(shape, dtype);
-  return strides.empty() || strides == tensor.strides() ? tensor : tensor.view(shape, strides);
+  if (!strides.empty() && strides != tensor.strides()) tensor = tensor.view(shape, strides);
+  return tensor;
 }
 
 Result::Result(Tensor* out, OutTypes types, DType dtype, const Dims& shape, const Dims& strides,

@@ -8,8 +8,8 @@
 #include <numeric>
 #include <vector>
 
+#include "cpu/simd/loops.h"
 #include "runtime/buffer.h"
-#include "runtime/sharing.h"
 
 namespace einsmith::ops {
 
@@ -32,10 +32,15 @@ class Selection {
   /// `visit`, which gets them in order.
   template <class Visit>
   void for_each(const Visit& visit) const {
-    runtime::share_chunks(count_, kChunk, [&](std::int64_t begin, std::int64_t end) {
+    cpu::simd::share_loop(count_, kChunk, [&](std::int64_t begin, std::int64_t end) {
       Visit own = visit;
       std::int64_t slot = before_[begin / kChunk];
       for (std::int64_t first = begin; first < end; first += 64) {
+        if (words_[first / 64] == ~std::uint64_t{0}) {
+          for (int n = 0; n < 64; ++n) own(slot + n, first + n);
+          slot += 64;
+          continue;
+        }
         for (std::uint64_t word = words_[first / 64]; word != 0; word &= word - 1) {
           own(slot++, first + std::countr_zero(word));
         }
@@ -46,7 +51,7 @@ class Selection {
   /// Calls `visit(run, number)` for every number, with the slot of the last that passed up to it.
   template <class Visit>
   void for_all_in_runs(const Visit& visit) const {
-    runtime::share_chunks(count_, kChunk, [&](std::int64_t begin, std::int64_t end) {
+    cpu::simd::share_loop(count_, kChunk, [&](std::int64_t begin, std::int64_t end) {
       const Visit own = visit;
       std::int64_t run = before_[begin / kChunk] - 1;
       for (std::int64_t first = begin; first < end; first += 64) {
@@ -70,7 +75,7 @@ class Selection {
   /// For each slot, the distance to the next number that passed, or to the count.
   void write_lengths(std::int64_t* lengths) const {
     const runtime::Buffer<std::int64_t> all = starts();
-    runtime::for_each_below(size(), [lengths, start = all.data()](std::int64_t slot) {
+    cpu::simd::for_each_below(size(), [lengths, start = all.data()](std::int64_t slot) {
       lengths[slot] = start[slot + 1] - start[slot];
     });
   }
@@ -84,7 +89,7 @@ class Selection {
       : count_(count),
         words_(core::divide_up(count, 64)),
         before_(core::divide_up(count, kChunk) + 1) {
-    runtime::share_chunks(count, kChunk, [&](std::int64_t begin, std::int64_t end) {
+    cpu::simd::share_loop(count, kChunk, [&](std::int64_t begin, std::int64_t end) {
       const Test own = test;
       std::int64_t total = 0;
       for (std::int64_t first = begin; first < end; first += 64) {

@@ -3,8 +3,8 @@
 #include <bit>
 #include <type_traits>
 
+#include "cpu/simd/loops.h"
 #include "ops/aten/tensors.h"
-#include "runtime/sharing.h"
 
 namespace einsmith::ops {
 namespace {
@@ -60,8 +60,8 @@ runtime::Buffer<Key> SortKeys<Key>::of(const Tensor& tensor) {
   const Tensor flat = plain(tensor);
   runtime::Buffer<Key> keys(flat.size());
   with_element_type<Key>(flat.dtype(), [&]<class T>(T /*zero*/) {
-    runtime::for_each_below(flat.size(), [from = elements<T>(flat), to = keys.data()](
-                                             std::int64_t n) { to[n] = key_of<Key>(from[n]); });
+    cpu::simd::for_each_below(flat.size(), [from = elements<T>(flat), to = keys.data()](
+                                               std::int64_t n) { to[n] = key_of<Key>(from[n]); });
   });
   return keys;
 }
@@ -70,7 +70,7 @@ template <class Key>
 Tensor SortKeys<Key>::decode(const Key* keys, std::int64_t count, DType dtype) {
   Tensor values = Tensor::empty({count}, dtype);
   with_element_type<Key>(dtype, [&]<class T>(T /*zero*/) {
-    runtime::for_each_below(
+    cpu::simd::for_each_below(
         count, [keys, to = elements<T>(values)](std::int64_t n) { to[n] = value_of<T>(keys[n]); });
   });
   return values;

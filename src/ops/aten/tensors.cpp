@@ -71,7 +71,7 @@ void fill_with_zeros(const Tensor& tensor) {
     return;
   }
   // The C library clears whole lines without reading them first.
-  constexpr std::int64_t kChunk = std::int64_t{1} << 19;
+  constexpr std::int64_t kChunk = std::int64_t{1} << 16;
   runtime::share_chunks(tensor.size() * size_of(tensor.dtype()), kChunk,
                         [&](std::int64_t begin, std::int64_t end) {
                           std::memset(elements<std::byte>(tensor) + begin, 0, end - begin);

@@ -6,6 +6,7 @@
 #include "api/call.h"
 #include "core/dtype_traits.h"
 #include "core/message.h"
+#include "cpu/simd/loops.h"
 #include "cpu/simd/sort.h"
 #include "ops/aten/axes.h"
 #include "ops/aten/distinct.h"
@@ -54,7 +55,7 @@ Unique unique_elements(const Tensor& input, const UniqueOptions& options) {
   }
   const std::int64_t count = distinct.keys.size();
   const Tensor counts = indices_if(options.return_counts, {count});
-  runtime::for_each_below(
+  cpu::simd::for_each_below(
       counts.size(), [from = distinct.counts.data(),
                       to = elements<std::int64_t>(counts)](std::int64_t n) { to[n] = from[n]; });
   return {SortKeys<Key>::decode(distinct.keys.data(), count, input.dtype()), inverse, counts};

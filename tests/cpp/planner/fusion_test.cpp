@@ -172,11 +172,14 @@ TEST(Fusion, LongReductionsOfOneArrayShareAPass) {
 }
 
 TEST(Fusion, ALongVarianceReadsItsInputOnce) {
-  const Plan plan =
-      plan_for("v[c] = mean[r]((x[r,c] - mean[k](x[k,c])) ** 2)", {{"x", {100'000, 120}}});
-  ASSERT_EQ(plan.loops.size(), 1U);
-  for (const PlannedStep& planned : plan.steps) {
-    EXPECT_TRUE(!planned.cuts.empty() || planned.bytes < 1e6) << planned.formula;
+  for (const char* text : {"v[c] = mean[r]((x[r,c] - mean[k](x[k,c])) ** 2)",
+                           "v[c] = mean[r]((f64(x[r,c]) - mean[k](f64(x[k,c]))) ** 2)",
+                           "v[c] = mean[r]((f32(x[r,c]) - mean[k](f32(x[k,c]))) ** 2)"}) {
+    const Plan plan = plan_for(text, {{"x", {100'000, 120}}});
+    ASSERT_EQ(plan.loops.size(), 1U) << text;
+    for (const PlannedStep& planned : plan.steps) {
+      EXPECT_TRUE(!planned.cuts.empty() || planned.bytes < 1e6) << planned.formula;
+    }
   }
 }
 
