@@ -69,8 +69,9 @@ nb::object zeros_like(handle input, handle dtype, handle layout, handle device,
     return call([&] { return ops::zeros_like(model, type, format); });
   }
   refuse_for_sparse(call, format != MemoryFormat::preserve, "memory_format");
-  return call.wrap(form == own ? sparse::zeros_like(*entries, type)
-                               : sparse::zeros(shape, type, sparse_layout(form)));
+  return call.wrap(entries != nullptr && form == own
+                       ? sparse::zeros_like(*entries, type)
+                       : sparse::zeros(shape, type, sparse_layout(form)));
 }
 
 nb::object efficientzerotensor(const nb::args& listed, handle size, handle dtype, handle layout,

@@ -103,7 +103,7 @@ nb::tuple names_to_tuple(std::span<const std::string> names, int rank) {
 }
 
 std::vector<std::string> refined_names(std::span<const std::string> own, int rank,
-                                       nb::tuple given) {
+                                       const nb::tuple& given) {
   const nb::tuple before = names_to_tuple(own, rank);
   nb::list all;
   bool has_ellipsis = false;

@@ -34,7 +34,8 @@ std::vector<std::string> read_names(std::string_view call, nb::handle names);
 nb::tuple names_to_tuple(std::span<const std::string> names, int rank);
 /// As PyTorch's `refine_names`: it names only axes that have no name, and `...` keeps some as they
 /// are.
-std::vector<std::string> refined_names(std::span<const std::string> own, int rank, nb::tuple given);
+std::vector<std::string> refined_names(std::span<const std::string> own, int rank,
+                                       const nb::tuple& given);
 
 void bind_tensor_type(nb::module_& module);
 

@@ -44,7 +44,7 @@ DenseFactor dense_factor(const Tensor& tensor, const Dims& given) {
 }
 
 /// Keeps only the entries on the diagonal of a repeated label.
-SparseFactor sparse_factor(SparseTensor tensor, const Dims& given) {
+SparseFactor sparse_factor(const SparseTensor& tensor, const Dims& given) {
   const Dims dense_labels = extents(given, tensor.sparse_dim(), tensor.rank());
   const Dims taken = joined(extents(given, 0, tensor.sparse_dim()), {core::kBroadcast});
   if (besides(dense_labels, taken) != dense_labels) {

@@ -1,6 +1,7 @@
 #include "ops/aten/sort_keys.h"
 
 #include <bit>
+#include <cmath>
 #include <type_traits>
 
 #include "cpu/simd/loops.h"
@@ -22,7 +23,7 @@ template <class Key, class T>
 Key key_of(T value) {
   if constexpr (std::is_floating_point_v<T>) {
     const auto bits = std::bit_cast<Key>(value + T{0});
-    return (bits ^ (spread_sign(bits) | kSign<Key>)) | -static_cast<Key>(value != value);
+    return (bits ^ (spread_sign(bits) | kSign<Key>)) | -static_cast<Key>(std::isnan(value));
   } else {
     return static_cast<Key>(value) ^ (std::is_signed_v<T> ? kSign<Key> : 0);
   }
