@@ -7,7 +7,8 @@
 
 namespace einsmith {
 
-/// An element type. `c64` and `c128` are pairs of `f32` and of `f64`.
+/// An element type. `c64` and `c128` are pairs of `f32` and of `f64`. `f16` and `bf16` are only
+/// stored: their arithmetic is in `f32`.
 enum class DType : std::uint8_t {
   boolean,
   i8,
@@ -22,7 +23,12 @@ enum class DType : std::uint8_t {
   f64,
   c64,
   c128,
+  f16,
+  bf16,
 };
+
+template <int kFractionBits>
+class Half;
 
 /// The size of one element, in bytes.
 constexpr int size_of(DType dtype) {
@@ -33,6 +39,8 @@ constexpr int size_of(DType dtype) {
       return 1;
     case DType::i16:
     case DType::u16:
+    case DType::f16:
+    case DType::bf16:
       return 2;
     case DType::i32:
     case DType::u32:
@@ -78,6 +86,10 @@ constexpr std::string_view name_of(DType dtype) {
       return "complex64";
     case DType::c128:
       return "complex128";
+    case DType::f16:
+      return "float16";
+    case DType::bf16:
+      return "bfloat16";
   }
   return "unknown";
 }
@@ -96,6 +108,10 @@ constexpr DType dtype_of() {
     return std::is_signed_v<Plain> ? DType::i32 : DType::u32;
   } else if constexpr (std::is_integral_v<Plain> && sizeof(Plain) == 8) {
     return std::is_signed_v<Plain> ? DType::i64 : DType::u64;
+  } else if constexpr (std::is_same_v<Plain, Half<10>>) {
+    return DType::f16;
+  } else if constexpr (std::is_same_v<Plain, Half<7>>) {
+    return DType::bf16;
   } else if constexpr (std::is_same_v<Plain, float>) {
     return DType::f32;
   } else if constexpr (std::is_same_v<Plain, double>) {

@@ -9,6 +9,7 @@
 #include <einsmith/dtype.h>
 #include <einsmith/einsum.h>
 #include <einsmith/error.h>
+#include <einsmith/half.h>
 #include <einsmith/info.h>
 #include <einsmith/operations.h>
 #include <einsmith/ops.h>

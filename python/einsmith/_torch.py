@@ -6,12 +6,13 @@ import numpy as np
 import torch
 from torch.autograd import forward_ad
 
-_NUMPY_DTYPES = {
+# NumPy has no bfloat16, so None stands for it.
+_NUMPY_DTYPES: dict[torch.dtype, np.dtype[Any] | None] = {torch.bfloat16: None} | {
     getattr(torch, name): np.dtype(name)
     for name in (
         "bool",
         *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
-        *("float32", "float64", "complex64", "complex128"),
+        *("float16", "float32", "float64", "complex64", "complex128"),
     )
     if hasattr(torch, name)  # the wider unsigned types came with PyTorch 2.3
 }
@@ -20,10 +21,10 @@ _NUMPY_DTYPES = {
 _SPARSE_LAYOUTS = torch.sparse_coo, torch.sparse_csr
 
 # The address, dtype, shape and strides, and whether it is lazily conjugated and negated.
-Layout: TypeAlias = tuple[int, np.dtype[Any], tuple[int, ...], tuple[int, ...], bool, bool]
+Layout: TypeAlias = tuple[int, np.dtype[Any] | None, tuple[int, ...], tuple[int, ...], bool, bool]
 
 
-def numpy_dtype(dtype: torch.dtype, name: str) -> np.dtype[Any]:
+def numpy_dtype(dtype: torch.dtype, name: str) -> np.dtype[Any] | None:
     if dtype not in _NUMPY_DTYPES:
         raise TypeError(f"{name} has dtype {dtype}, which is not supported")
     return _NUMPY_DTYPES[dtype]
@@ -66,8 +67,14 @@ def describe(tensor: torch.Tensor, name: str) -> Layout:
 from_numpy = torch.from_numpy
 
 
+def bfloat16_from_bits(bits: np.ndarray[Any, Any]) -> torch.Tensor:
+    return torch.from_numpy(bits).view(torch.bfloat16)
+
+
 def to_numpy(tensor: torch.Tensor, name: str) -> np.ndarray[Any, Any]:
     describe(tensor, name)
+    if tensor.dtype == torch.bfloat16:
+        tensor = tensor.detach().resolve_neg().view(torch.int16)
     array: np.ndarray[Any, Any] = tensor.numpy(force=True)
     return array
 

@@ -154,11 +154,10 @@ Sublist read_sublist(std::string_view call, nb::handle given) {
 }  // namespace
 
 DType read_dtype(std::string_view call, nb::handle given) {
-  const nb::object spec = is_torch(given, "dtype")
-                              ? torch_dtype_to_numpy(given, std::string(call) + ": the result")
-                              : nb::borrow(given);
+  if (is_torch(given, "dtype")) return dtype_from_torch(given, std::string(call) + ": the result");
+  if (is_text(given) && read_text(given) == "bfloat16") return DType::bf16;
   PyArray_Descr* descr = nullptr;
-  if (PyArray_DescrConverter(spec.ptr(), &descr) == NPY_FAIL) {
+  if (PyArray_DescrConverter(given.ptr(), &descr) == NPY_FAIL) {
     if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw nb::python_error();
     PyErr_Clear();
     fail(PyExc_TypeError, call, "unknown dtype " + show(given));

@@ -13,7 +13,7 @@ struct NumPyType {
   int number;
 };
 
-constexpr std::array<NumPyType, 15> kTypes{{
+constexpr std::array<NumPyType, 16> kTypes{{
     {DType::f64, NPY_FLOAT64},
     {DType::f32, NPY_FLOAT32},
     {DType::c128, NPY_COMPLEX128},
@@ -27,13 +27,21 @@ constexpr std::array<NumPyType, 15> kTypes{{
     {DType::u16, NPY_UINT16},
     {DType::u8, NPY_UINT8},
     {DType::boolean, NPY_BOOL},
+    {DType::f16, NPY_HALF},
     // NumPy tells `long long` from `long` even where they are of one size.
     {DType::i64, NPY_LONGLONG},
     {DType::u64, NPY_ULONGLONG},
 }};
 
+nb::object bfloat16_helper(const char* name) {
+  return nb::module_::import_("einsmith._bfloat16").attr(name);
+}
+
 /// A new reference, for the NumPy functions that steal one.
 PyArray_Descr* new_descr(DType dtype) {
+  if (dtype == DType::bf16) {
+    return reinterpret_cast<PyArray_Descr*>(bfloat16_helper("numpy_dtype")().release().ptr());
+  }
   return PyArray_DescrFromType(std::ranges::find(kTypes, dtype, &NumPyType::dtype)->number);
 }
 
@@ -71,10 +79,14 @@ void make_memory_type() {
 
 std::optional<DType> dtype_from_numpy(PyArray_Descr* descr) {
   const auto* type = std::ranges::find(kTypes, descr->type_num, &NumPyType::number);
-  return type == kTypes.end() ? std::nullopt : std::optional(type->dtype);
+  if (type != kTypes.end()) return type->dtype;
+  const bool is_bfloat16 = descr->type_num >= NPY_USERDEF && PyDataType_ELSIZE(descr) == 2 &&
+                           std::string_view(descr->typeobj->tp_name).ends_with("bfloat16");
+  return is_bfloat16 ? std::optional(DType::bf16) : std::nullopt;
 }
 
 nb::object dtype_to_numpy(DType dtype) {
+  if (dtype == DType::bf16) return bfloat16_helper("any_dtype")();
   return checked(reinterpret_cast<PyObject*>(new_descr(dtype)));
 }
 
@@ -130,8 +142,15 @@ nb::object wrap_tensor(const Tensor& tensor, nb::handle source) {
   return array;
 }
 
+Tensor with_dtype(const Tensor& tensor, DType dtype) {
+  Tensor other =
+      Tensor::borrow(tensor.data(), dtype, tensor.shape(), tensor.strides(), tensor.owner());
+  other.set_read_only(tensor.read_only());
+  return other;
+}
+
 nb::object wrap_scalar(const Tensor& tensor) {
-  const nb::object descr = dtype_to_numpy(tensor.dtype());
+  const nb::object descr = checked(reinterpret_cast<PyObject*>(new_descr(tensor.dtype())));
   return checked(
       PyArray_Scalar(tensor.data(), reinterpret_cast<PyArray_Descr*>(descr.ptr()), nullptr));
 }

@@ -20,6 +20,7 @@ void make_memory_type();
 
 /// Empty for a type that einsmith does not have. Byte order is ignored.
 std::optional<DType> dtype_from_numpy(PyArray_Descr* descr);
+/// For bf16 without ml_dtypes, it is PyTorch's type.
 nb::object dtype_to_numpy(DType dtype);
 
 /// Raises that `what`, which is this array, has a type that einsmith does not have.
@@ -38,6 +39,9 @@ Tensor borrow_array(PyArrayObject* array, DType dtype);
 
 /// An array on the tensor's memory, which the tensor's owner, or else `source`, keeps alive.
 nb::object wrap_tensor(const Tensor& tensor, nb::handle source = {});
+
+/// The same bits, as a type of the same size.
+Tensor with_dtype(const Tensor& tensor, DType dtype);
 
 /// A NumPy scalar with the value of a tensor of no axes.
 nb::object wrap_scalar(const Tensor& tensor);

@@ -13,8 +13,10 @@ void Call::add_operand(nb::handle object) {
   if (!is_array && is_torch(object)) {
     operands_.push_back(borrow_torch(object, std::string(name_) + ": " + describe(position)));
     kind_ = std::max(kind_, Kind::torch);
+  } else if (!is_array && is_tensor(object)) {
+    operands_.push_back(nb::cast<const Tensor&>(object));
+    kind_ = Kind::tensor;
   } else {
-    if (!is_array && is_tensor(object)) kind_ = Kind::tensor;
     if (!is_array) object = converted_.emplace_back(checked(PyArray_FROM_O(object.ptr())));
     const DType dtype = checked_dtype(object, position);
     if (!is_borrowable(as_array(object))) {

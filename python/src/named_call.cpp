@@ -59,7 +59,10 @@ Tensor NamedCall::borrow(std::string_view name, nb::handle object) {
     kept_.push_back(nb::borrow(object));
     return borrow_torch(object, std::string(call_) + ": " + in_quotes(name));
   }
-  if (!is_array && is_tensor(object)) kind_ = Kind::tensor;
+  if (!is_array && is_tensor(object)) {
+    kind_ = Kind::tensor;
+    return nb::cast<const Tensor&>(kept_.emplace_back(nb::borrow(object)));
+  }
   nb::object array = is_array ? nb::borrow(object) : checked(PyArray_FROM_O(object.ptr()));
   const std::optional<DType> dtype = dtype_from_numpy(PyArray_DESCR(as_array(array)));
   if (!dtype) refuse_dtype(call_, in_quotes(name), array);

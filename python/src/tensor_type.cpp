@@ -28,6 +28,13 @@ std::shared_ptr<void> owner_of(nb::handle object) {
           }};
 }
 
+Tensor owned_by(const Tensor& lent, nb::handle object) {
+  Tensor held =
+      Tensor::borrow(lent.data(), lent.dtype(), lent.shape(), lent.strides(), owner_of(object));
+  held.set_read_only(lent.read_only());
+  return held;
+}
+
 void check_distinct(std::string_view call, const std::vector<std::string>& names) {
   for (const std::string& name : names) {
     if (name.empty() || std::ranges::count(names, name) == 1) continue;
@@ -52,7 +59,7 @@ Kind kind_of(nb::handle object) {
 nb::object wrap_as(Kind kind, const Tensor& tensor, nb::handle source) {
   if (kind == Kind::numpy) return wrap_tensor(tensor, source);
   if (kind == Kind::torch) return wrap_as_torch(tensor, source);
-  return nb::cast(tensor.owner() ? tensor : hold("Tensor", "it", wrap_tensor(tensor, source)));
+  return nb::cast(tensor.owner() ? tensor : owned_by(tensor, source));
 }
 
 nb::object to_borrowable(std::string_view call, std::string_view what, nb::handle object) {
@@ -74,10 +81,8 @@ Tensor hold(std::string_view call, std::string_view what, nb::handle object) {
                           : to_borrowable(call, what, object);
   const Tensor lent =
       borrow_array(as_array(array), dtype_from_numpy(PyArray_DESCR(as_array(array))).value());
-  Tensor held =
-      Tensor::borrow(lent.data(), lent.dtype(), lent.shape(), lent.strides(), owner_of(array));
-  held.set_read_only(lent.read_only());
-  return held;
+  if (kind != Kind::torch) return owned_by(lent, array);
+  return owned_by(with_dtype(lent, dtype_from_torch(object.attr("dtype"), "")), array);
 }
 
 std::vector<std::string> read_names(std::string_view call, nb::handle names) {
@@ -161,10 +166,13 @@ void bind_tensor_type(nb::module_& module) {
           "dtype"_a = nb::none(), "copy"_a = nb::none())
       .def("__dlpack__",
            [numpy](const Tensor& self, const nb::kwargs& options) {
-             return numpy(self).attr("__dlpack__")(**options);
+             // NumPy exports no bfloat16.
+             const nb::object array =
+                 self.dtype() == DType::bf16 ? wrap_as_torch(self, {}) : numpy(self);
+             return array.attr("__dlpack__")(**options);
            })
       .def("__dlpack_device__",
-           [numpy](const Tensor& self) { return numpy(self).attr("__dlpack_device__")(); })
+           [](const Tensor& /*self*/) { return nb::make_tuple(/*the CPU*/ 1, 0); })
       .def("__repr__", [numpy](const Tensor& self) {
         return nb::str("Tensor({!r}, names={!r})")
             .format(numpy(self), names_to_tuple(self.axis_names(), self.rank()));

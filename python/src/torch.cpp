@@ -22,8 +22,15 @@ constexpr const char* kNumpyDtype = "numpy_dtype";
 constexpr const char* kIsSparse = "is_sparse";
 constexpr const char* kDescribe = "describe";
 constexpr const char* kFromNumpy = "from_numpy";
+constexpr const char* kFromBits = "bfloat16_from_bits";
 constexpr const char* kToNumpy = "to_numpy";
 constexpr const char* kMarkWritten = "mark_written";
+
+/// NumPy has no bfloat16, so None stands for it.
+DType dtype_of_stand_in(nb::handle descr) {
+  if (descr.is_none()) return DType::bf16;
+  return dtype_from_numpy(reinterpret_cast<PyArray_Descr*>(descr.ptr())).value();
+}
 
 }  // namespace
 
@@ -44,16 +51,14 @@ bool is_torch(nb::handle object, const char* class_name) {
 
 bool is_torch_sparse(nb::handle tensor) { return nb::cast<bool>(helper<kIsSparse>()(tensor)); }
 
-nb::object torch_dtype_to_numpy(nb::handle dtype, const std::string& name) {
-  return helper<kNumpyDtype>()(dtype, name);
+DType dtype_from_torch(nb::handle dtype, const std::string& name) {
+  return dtype_of_stand_in(helper<kNumpyDtype>()(dtype, name));
 }
 
 Tensor borrow_torch(nb::handle tensor, const std::string& name) {
   const nb::tuple layout(helper<kDescribe>()(tensor, name));
-  const nb::handle descr = layout[1];
   Tensor borrowed = Tensor::borrow(
-      reinterpret_cast<void*>(nb::cast<std::uintptr_t>(layout[0])),
-      dtype_from_numpy(reinterpret_cast<PyArray_Descr*>(descr.ptr())).value(),
+      reinterpret_cast<void*>(nb::cast<std::uintptr_t>(layout[0])), dtype_of_stand_in(layout[1]),
       read_dims(name, "its shape", layout[2]), read_dims(name, "its strides", layout[3]));
   borrowed.set_conjugated(nb::cast<bool>(layout[4]));
   borrowed.set_negated(nb::cast<bool>(layout[5]));
@@ -65,6 +70,9 @@ nb::object torch_to_numpy(nb::handle tensor, const std::string& name) {
 }
 
 nb::object wrap_as_torch(const Tensor& tensor, nb::handle source) {
+  if (tensor.owner() && tensor.dtype() == DType::bf16) {
+    return helper<kFromBits>()(wrap_tensor(with_dtype(tensor, DType::i16)));
+  }
   if (tensor.owner()) return helper<kFromNumpy>()(wrap_tensor(tensor));
   return source.attr("as_strided")(to_tuple(tensor.shape()), to_tuple(tensor.strides()));
 }

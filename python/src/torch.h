@@ -17,13 +17,14 @@ bool is_torch(nb::handle object, const char* class_name = "Tensor");
 /// Of a PyTorch tensor.
 bool is_torch_sparse(nb::handle tensor);
 
-/// The NumPy dtype for a `torch.dtype`. `name` begins the message if there is none.
-nb::object torch_dtype_to_numpy(nb::handle dtype, const std::string& name);
+/// `name` begins the message if einsmith has no such type.
+DType dtype_from_torch(nb::handle dtype, const std::string& name);
 
 /// The result does not keep `tensor` alive. `name` begins the message if it is refused.
 Tensor borrow_torch(nb::handle tensor, const std::string& name);
 
 /// An array on the tensor's memory, which PyTorch then no longer resizes. Lazy flags cost a copy.
+/// It shows bfloat16 as int16.
 nb::object torch_to_numpy(nb::handle tensor, const std::string& name);
 
 /// A PyTorch tensor on a new result's memory, or a view of `source`.

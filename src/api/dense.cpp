@@ -53,6 +53,8 @@ void add_term(const Dense& total, const Dense& term, bool is_first) {
     case DType::i64:
     case DType::u64:
       return join_as<std::uint64_t>(total, term, is_first);
+    case DType::f16:  // halves are joined as f32, and never come here
+    case DType::bf16:
     case DType::f32:
       return total.dtype == term.dtype ? join_as<float>(total, term, is_first)
                                        : join_as<double, float>(total, term, is_first);
@@ -97,7 +99,9 @@ void pick(const Dense& total, const Dense& term, bool is_first) {
     case DType::i64:
       return as(std::int64_t{});
     case DType::f32:
-    case DType::c64:  // complex numbers have no order, and never come here
+    case DType::f16:  // these three never come here
+    case DType::bf16:
+    case DType::c64:
       return as(float{});
     case DType::f64:
     case DType::c128:

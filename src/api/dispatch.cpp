@@ -48,8 +48,9 @@ void api::check_buffer(const Tensor& buffer, std::string_view name) {
 }
 
 std::string_view api::tag_of(DType dtype) {
-  constexpr std::array<std::string_view, 13> kTags = {
-      "bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f32", "f64", "c64", "c128"};
+  constexpr std::array<std::string_view, 15> kTags = {"bool", "i8",  "i16",  "i32", "i64",
+                                                      "u8",   "u16", "u32",  "u64", "f32",
+                                                      "f64",  "c64", "c128", "f16", "bf16"};
   static_assert(kTags[static_cast<int>(DType::c128)] == "c128");
   return kTags.at(static_cast<std::size_t>(dtype));
 }

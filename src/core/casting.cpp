@@ -13,13 +13,14 @@ enum class Kind : std::uint8_t { boolean, unsigned_integer, signed_integer, real
 Kind kind_of(DType dtype) {
   if (is_unsigned(dtype)) return Kind::unsigned_integer;
   if (is_signed(dtype)) return Kind::signed_integer;
-  if (is_float(dtype)) return Kind::real;
+  if (is_float(widened(dtype))) return Kind::real;
   return is_complex(dtype) ? Kind::complex : Kind::boolean;
 }
 
 bool is_safe(DType from, DType to) {
   if (kind_of(from) > kind_of(to)) return false;
   if (from == DType::boolean) return true;
+  if (is_half(from) && is_half(to)) return from == to;
   const int from_bytes = size_of(real_part(from));
   const int to_bytes = size_of(real_part(to));
   if (!is_integer(from) || kind_of(from) == kind_of(to)) return to_bytes >= from_bytes;
@@ -45,9 +46,9 @@ bool can_cast(DType from, DType to, Casting rule) {
 }
 
 DType promote(std::span<const DType> dtypes) {
-  constexpr std::array kNarrowestFirst = {DType::boolean, DType::u8,  DType::i8,  DType::u16,
-                                          DType::i16,     DType::u32, DType::i32, DType::u64,
-                                          DType::i64,     DType::f32, DType::f64, DType::c64};
+  constexpr std::array kNarrowestFirst = {
+      DType::boolean, DType::u8,  DType::i8,  DType::u16,  DType::i16, DType::u32, DType::i32,
+      DType::u64,     DType::i64, DType::f16, DType::bf16, DType::f32, DType::f64, DType::c64};
   for (const DType to : kNarrowestFirst) {
     if (std::ranges::all_of(dtypes, [to](DType from) { return is_safe(from, to); })) return to;
   }

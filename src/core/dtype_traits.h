@@ -6,7 +6,18 @@ namespace einsmith::core {
 
 constexpr bool is_complex(DType dtype) { return dtype == DType::c64 || dtype == DType::c128; }
 
+/// Of those that kernels compute in.
 constexpr bool is_float(DType dtype) { return dtype == DType::f32 || dtype == DType::f64; }
+
+constexpr bool is_half(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
+
+/// Any float or complex type.
+constexpr bool is_inexact(DType dtype) {
+  return is_float(dtype) || is_half(dtype) || is_complex(dtype);
+}
+
+/// The type of its arithmetic: `f32` for a half, and else its own.
+constexpr DType widened(DType dtype) { return is_half(dtype) ? DType::f32 : dtype; }
 
 constexpr bool is_signed(DType dtype) {
   return dtype == DType::i8 || dtype == DType::i16 || dtype == DType::i32 || dtype == DType::i64;
@@ -24,9 +35,9 @@ constexpr DType real_part(DType dtype) {
   return dtype == DType::c64 ? DType::f32 : DType::f64;
 }
 
-/// Any type but `f32` and `c64` is its own.
+/// Bool and the integer types are their own.
 constexpr DType in_double_precision(DType dtype) {
-  if (dtype == DType::f32) return DType::f64;
+  if (widened(dtype) == DType::f32) return DType::f64;
   return dtype == DType::c64 ? DType::c128 : dtype;
 }
 

@@ -72,6 +72,8 @@ constexpr std::array<OpFacts, static_cast<int>(Op::select) + 1> kOps = {{
 }};
 static_assert(kOps.back().name == "select");
 
+constexpr int kRoundingToBf16 = 8;
+
 int instructions_of(Op op, DType type) {
   const OpFacts& facts = kOps[static_cast<int>(op)];
   if (is_complex(type)) return type == DType::c64 ? facts.c64 : facts.c128;
@@ -131,7 +133,7 @@ Expression Expression::neutral(Op reduction, DType dtype) {
   Expression result;
   if (reduction == Op::add || reduction == Op::multiply) {
     result.add_integer(reduction == Op::add ? 0 : 1, dtype);
-  } else if (is_float(dtype)) {
+  } else if (is_inexact(dtype)) {
     result.add_number(reduction == Op::min ? kInfinity : -kInfinity, 0, dtype);
   } else {
     result.add_integer(extreme_integer(dtype, reduction == Op::min), dtype);
@@ -144,6 +146,7 @@ int Expression::add_argument(int number, DType dtype) {
 }
 
 int Expression::add_integer(std::int64_t value, DType dtype) {
+  if (is_half(dtype)) return add_number(static_cast<double>(value), 0, dtype);
   Node node = {Op::literal, dtype};
   if (real_part(dtype) == DType::f32) {
     set_parts<float>(node, static_cast<float>(value), 0);
@@ -157,7 +160,9 @@ int Expression::add_integer(std::int64_t value, DType dtype) {
 
 int Expression::add_number(double real, double imag, DType dtype) {
   Node node = {Op::literal, dtype};
-  if (real_part(dtype) == DType::f32) {
+  if (is_half(dtype)) {
+    node.bytes[0] = half_bits(real, dtype);
+  } else if (real_part(dtype) == DType::f32) {
     set_parts(node, static_cast<float>(real), static_cast<float>(imag));
   } else {
     set_parts(node, real, imag);
@@ -221,6 +226,7 @@ double Expression::instructions() const {
   for (const Node& node : nodes) {
     const auto [first, second, third] = node.operands;
     if (first < 0) continue;
+    if (node.op == Op::convert && node.dtype == DType::bf16) count += kRoundingToBf16;
     count += second < 0 ? instructions_of(node.op, nodes[first].dtype)
                         : instructions_of(node.op, nodes[first], nodes[second]);
   }

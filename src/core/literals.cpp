@@ -1,5 +1,7 @@
 #include "core/literals.h"
 
+#include <einsmith/half.h>
+
 #include <array>
 #include <bit>
 #include <cmath>
@@ -25,6 +27,15 @@ std::optional<double> exact_reciprocal(const Node& node) {
   if (std::abs(std::frexp(*number, &exponent)) != 0.5 || std::abs(exponent) > 125)
     return std::nullopt;
   return 1 / *number;
+}
+
+std::uint16_t half_bits(double value, DType half) {
+  return half == DType::f16 ? Float16(value).bits() : BFloat16(value).bits();
+}
+
+float half_value(std::uint64_t bits, DType half) {
+  if (half == DType::f16) return Float16::from_bits(bits);
+  return BFloat16::from_bits(bits);
 }
 
 }  // namespace einsmith::core

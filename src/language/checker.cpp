@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <set>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -28,6 +30,7 @@ class Checker {
     if (syntax_.statements.empty()) fail(ErrorCode::syntax, "the program has no statement");
     for (int n = 0; n < std::ssize(arguments_); ++n) add_argument(n);
     check_names();
+    for (const std::string& name : syntax_.results()) results_.insert(name);
     for (const Assignment& statement : syntax_.statements) add_statement(statement);
     add_results();
     add_slots();
@@ -42,6 +45,7 @@ class Checker {
     bool is_returned = false;
     std::optional<core::VariableId> variable;
     std::optional<Value> number;  // unless it has a variable
+    std::optional<DType> half;    // that its variable of f32 stands for
   };
 
   void add_argument(int position) {
@@ -124,6 +128,11 @@ class Checker {
     TermWriter writer(checked_.scalars);
     const Value value = evaluate(statement, extents, writer);
     variable.dtype = destination != nullptr ? destination->dtype() : value.dtype;
+    // A half is rounded only where the caller sees it.
+    const bool stays_wide =
+        value.is_widened && destination == nullptr && !results_.contains(target.tensor);
+    binding.half = stays_wide ? std::optional(value.dtype) : std::nullopt;
+    if (stays_wide) variable.dtype = DType::f32;
     located(target.place, [&] {
       check_cast(value, variable);
       typed.terms = writer.finish(value, variable.dtype);
@@ -177,8 +186,9 @@ class Checker {
       const Binding& binding = names_.at(node.tensor);
       if (!binding.variable) return binding.number.value();
       const core::Variable& variable = checked_.program.variables[*binding.variable];
-      return writer.element({*binding.variable, extents.subscripts(node, variable.shape)},
-                            variable.dtype);
+      const Value element = writer.element(
+          {*binding.variable, extents.subscripts(node, variable.shape)}, variable.dtype);
+      return binding.half ? widened(element, *binding.half) : element;
     }
 
     std::vector<core::IndexId> loops = extents.loops(node.indices);
@@ -236,6 +246,7 @@ class Checker {
   std::span<const Argument> arguments_;
   bool strict_;
   std::map<std::string_view, Binding> names_;
+  std::set<std::string> results_;
   CheckedProgram checked_;
 };
 

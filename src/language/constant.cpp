@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "core/dtype_traits.h"
+#include "core/literals.h"
 #include "core/message.h"
 
 namespace einsmith::language {
@@ -199,6 +200,7 @@ WideInteger highest_of(DType integer) {
 
 std::optional<ElementBytes> encode(const Constant& constant, DType dtype) {
   if (dtype == DType::boolean) return bytes_of(constant.value != 0.0, dtype);
+  if (core::is_half(dtype)) return bytes_of(core::half_bits(constant.value.real(), dtype), dtype);
   if (core::real_part(dtype) == DType::f64) return bytes_of(constant.value, dtype);
   if (core::real_part(dtype) == DType::f32) {
     return bytes_of(std::complex<float>(constant.value), dtype);

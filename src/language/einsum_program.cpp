@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/dtype_traits.h"
 #include "core/limits.h"
 #include "core/message.h"
 
@@ -218,6 +219,10 @@ core::Program einsum_program(const Subscripts& subscripts, std::span<const Tenso
   statement.target = {static_cast<core::VariableId>(operands.size()), std::move(labels.output)};
 
   core::Program program{.indices = std::move(labels.indices)};
+  // Halves are multiplied and added as f32. A mere copy keeps them, so that it can be a view.
+  std::vector<IndexId> summed = all_but(statement.target.indices, program.indices.size());
+  const DType compute =
+      operands.size() > 1 || !summed.empty() ? core::widened(rules.compute) : rules.compute;
   core::Combine product{.op = core::Op::multiply};
   product.operands.reserve(operands.size());
   program.variables.reserve(operands.size() + 1);
@@ -227,12 +232,11 @@ core::Program einsum_program(const Subscripts& subscripts, std::span<const Tenso
     core::Element element{static_cast<core::VariableId>(n), std::move(labels.operands[n])};
     program.variables.push_back({concat("x", n), operand.dtype(), operand.shape()});
     product.operands.push_back(
-        convert(statement, statement.add(std::move(element)), operand.dtype(), rules.compute));
+        convert(statement, statement.add(std::move(element)), operand.dtype(), compute));
   }
   const core::TermId body = statement.add(std::move(product));
-  const core::TermId sum = statement.add(
-      core::Reduce{core::Op::add, all_but(statement.target.indices, program.indices.size()), body});
-  convert(statement, sum, rules.compute, rules.result);
+  const core::TermId sum = statement.add(core::Reduce{core::Op::add, std::move(summed), body});
+  convert(statement, sum, compute, rules.result);
 
   core::Variable result{"out", rules.result, {}};
   for (const IndexId index : statement.target.indices) {

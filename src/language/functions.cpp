@@ -96,6 +96,8 @@ constexpr std::array kFunctions = {
     cast("u16", DType::u16),
     cast("u32", DType::u32),
     cast("u64", DType::u64),
+    cast("f16", DType::f16),
+    cast("bf16", DType::bf16),
     cast("f32", DType::f32),
     cast("f64", DType::f64),
     cast("c64", DType::c64),
@@ -150,7 +152,6 @@ const Function& cast_to(DType dtype) {
 
 std::string describe_unknown_function(std::string_view name) {
   using core::concat;
-  if (name == "f16" || name == "bf16") return concat("the type ", name, " is not supported");
   if (find_reduction(name) != nullptr) {
     return concat("'", name, "' must name its indices, as in ", name, "[i](x[i])");
   }

@@ -101,6 +101,7 @@ Value TermWriter::call(const Function& function, std::span<const Value> operands
   check_complex(function, operands);
   const Strength strength = std::ranges::max(operands, {}, &Value::strength).strength;
   if (strength == Strength::weak) return fold(function, operands);
+  if (const std::optional<Value> half = call_widened(function, operands)) return *half;
 
   const Value& a = operands.front();
   const Value& b = operands.back();
@@ -126,6 +127,19 @@ Value TermWriter::call(const Function& function, std::span<const Value> operands
   }
   result.strength = strength;
   return result;
+}
+
+std::optional<Value> TermWriter::call_widened(const Function& function,
+                                              std::span<const Value> operands) {
+  const std::size_t first = function.family == Family::where ? 1 : 0;
+  const DType dtype = common_type(operands[first], operands.back());
+  // A comparison rounds both sides, so that a half equals the number that it was made from.
+  if (!core::is_half(dtype) || function.family == Family::comparison) return std::nullopt;
+  std::vector<Value> singles(operands.begin(), operands.end());
+  for (Value& operand : std::span(singles).subspan(first)) {
+    if (!operand.is_weak()) operand = convert(operand, DType::f32);
+  }
+  return widened(call(function, singles), dtype);
 }
 
 Value TermWriter::fold(const Function& function, std::span<const Value> operands) {
@@ -223,6 +237,10 @@ Value TermWriter::where(const Value& condition, const Value& a, const Value& b) 
 Value TermWriter::reduce(const Function& reduction, std::vector<core::IndexId> indices,
                          double count, const Value& body) {
   check_complex(reduction, {&body, 1});
+  if (core::is_half(body.dtype)) {
+    return widened(reduce(reduction, std::move(indices), count, convert(body, DType::f32)),
+                   body.dtype);
+  }
   DType dtype = body.dtype;
   if (reduction.family == Family::total) dtype = total_type(dtype);
   if (reduction.family == Family::mean) dtype = quotient_type(dtype);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -35,6 +36,8 @@ class TermWriter {
   class Recipe;
 
   Value call(std::string_view function, std::initializer_list<Value> operands);
+  /// Empty unless the function's arithmetic would be in a half type.
+  std::optional<Value> call_widened(const Function& function, std::span<const Value> operands);
   Value fold(const Function& function, std::span<const Value> operands);
   Value unary(const Function& function, const Value& x);
   Value arithmetic(core::Op op, const Value& a, const Value& b);

@@ -7,11 +7,8 @@
 #include "language/constant.h"
 
 namespace einsmith::language {
-namespace {
 
-bool is_inexact(DType dtype) { return core::is_float(core::real_part(dtype)); }
-
-}  // namespace
+using core::is_inexact;
 
 DType common_type(const Value& a, const Value& b) {
   const Value& weaker = a.strength < b.strength ? a : b;
@@ -19,7 +16,7 @@ DType common_type(const Value& a, const Value& b) {
   const bool yields = a.strength != b.strength && (weaker.is_weak() || is_inexact(stronger.dtype));
   if (!yields) return core::promote(std::array{a.dtype, b.dtype});
   if (is_within_kind(weaker.dtype, stronger.dtype)) return stronger.dtype;
-  return stronger.dtype == DType::f32 ? DType::c64 : weaker.dtype;
+  return core::widened(stronger.dtype) == DType::f32 ? DType::c64 : weaker.dtype;
 }
 
 DType quotient_type(DType dtype) { return is_inexact(dtype) ? dtype : DType::f64; }

@@ -22,10 +22,13 @@ struct Value {
   int id = 0;  // among the program's `Scalars` if it is weak, and else a term
   /// An i64 whose magnitude is known to be at most this is held in an i32 term, which is faster.
   std::optional<double> bound;
-  bool is_shared = false;  // by several operations, so none may take its term apart
+  bool is_shared = false;   // by several operations, so none may take its term apart
+  bool is_widened = false;  // a half that is held in an f32 term, and is not yet rounded
 
   [[nodiscard]] bool is_weak() const { return strength == Strength::weak; }
-  [[nodiscard]] DType held_as() const { return bound ? DType::i32 : dtype; }
+  [[nodiscard]] DType held_as() const {
+    return bound ? DType::i32 : is_widened ? DType::f32 : dtype;
+  }
 };
 
 constexpr double kMostInI32 = std::numeric_limits<std::int32_t>::max();
@@ -37,13 +40,20 @@ inline Value bounded(Value narrow, double bound) {
   return narrow;
 }
 
+/// `single` is an f32 that stands for a half.
+inline Value widened(Value single, DType half) {
+  single.dtype = half;
+  single.is_widened = true;
+  return single;
+}
+
 /// The type in which two values meet: NumPy 2's `result_type`, extended to positions.
 DType common_type(const Value& a, const Value& b);
 
 /// The type of `a / b`, given that one.
 DType quotient_type(DType dtype);
 
-/// The type of `exp(x)`. It is f32 where NumPy has f16.
+/// The type of `exp(x)`. It is f32 for the integers for which NumPy has f16.
 DType analytic_type(DType dtype);
 
 /// The type of a sum or a product over indices.

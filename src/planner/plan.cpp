@@ -136,9 +136,11 @@ class EinsumPlanner {
   }
 
   void check_strippable() const {
-    if (!core::is_float(core::real_part(plan_.compute))) {
-      core::fail(ErrorCode::dtype, "strip_exponent needs a real or complex floating type, not ",
-                 plan_.compute, "; give one as dtype");
+    const DType dtype = plan_.results.front().dtype;
+    if (!core::is_float(core::real_part(plan_.compute)) || core::is_half(dtype)) {
+      core::fail(ErrorCode::dtype, "strip_exponent needs a real or complex floating type",
+                 core::is_half(dtype) ? " of 32 bits or more, not " : ", not ",
+                 core::is_half(dtype) ? dtype : plan_.compute, "; give one as dtype");
     }
     if (!result().is_new) {
       core::fail(ErrorCode::invalid_argument,

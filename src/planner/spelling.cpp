@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/dtype_traits.h"
+#include "core/literals.h"
 #include "core/message.h"
 
 namespace einsmith::planner {
@@ -67,6 +68,8 @@ Text spell_literal(const core::Node& literal) {
     const auto spell = real == DType::f32 ? spell_real<float> : spell_real<double>;
     text = spell(literal, 0);
     if (real != literal.dtype) text = concat("(", text, " + ", spell(literal, 1), "j)");
+  } else if (core::is_half(real)) {
+    text = concat(static_cast<double>(core::half_value(literal.bytes[0], real)));
   } else if (core::is_signed(real)) {
     const int spare = 64 - 8 * size_of(real);
     text = concat(static_cast<std::int64_t>(literal.bytes[0] << spare) >> spare);

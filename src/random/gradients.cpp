@@ -30,6 +30,7 @@ Tensor slopes_of(std::initializer_list<Parameter> parameters, const Kernel& kern
   const Parameter& first = *parameters.begin();
   const DType dtype = first.tensor.dtype();
   ops::check_floating(dtype, first.name, false);
+  ops::refuse_half(dtype, first.name);
   Dims shape;
   ops::Names names;
   for (const auto& [name, tensor] : parameters) {

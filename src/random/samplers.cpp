@@ -81,6 +81,7 @@ void with_floats(const Tensor& tensor, const Body& body) {
 Tensor checked(const Tensor& given, std::string_view name, double least, double greatest,
                std::string_view rule) {
   ops::check_floating(given.dtype(), name, false);
+  ops::refuse_half(given.dtype(), name);
   Tensor parameter = ops::plain(given);
   with_floats(parameter, [&]<class T>(const T* x) {
     const auto is_good = [low = static_cast<T>(least), high = static_cast<T>(greatest)](T value) {

@@ -24,7 +24,9 @@ SparseTensor::SparseTensor(const Dims& shape, std::optional<Tensor> crow_indices
       crow_indices_(std::move(crow_indices)),
       indices_(std::move(indices)),
       values_(std::move(values)),
-      is_coalesced_(is_coalesced || nnz() <= 1) {}
+      is_coalesced_(is_coalesced || nnz() <= 1) {
+  ops::refuse_half(dtype(), "sparse values");
+}
 
 const Tensor& SparseTensor::indices() const {
   if (!crow_indices_) return indices_;
@@ -56,6 +58,7 @@ SparseTensor Assembler::csr(const Dims& shape, Tensor crow_indices, Tensor col_i
 }
 
 SparseTensor Assembler::like(SparseTensor model, Tensor values) {
+  ops::refuse_half(values.dtype(), "sparse values");
   model.values_ = std::move(values);
   return model;
 }

@@ -141,7 +141,7 @@ def test_later_versions_of_the_format(version):
         ("run ij,j? a.npy b.npy -o out.npy", "column 5"),
         ("run ij,jk a.npy a.npy -o out.npy", "40 in operand 0.*30 in operand 1"),
         ("run ij,jk a.npy b.npy -o out.npy --dtype real", "unknown dtype 'real'"),
-        ("run ij,jk a.npy b.npy -o out.npy --dtype f16", "float16 is not supported"),
+        ("run ij,jk a.npy b.npy -o out.npy --dtype m8", "timedelta64 is not supported"),
         ("run ij,jk a.npy b.npy -o out.npy --dtype f32", "float64.*float32"),
         ("run ab,cd,ef,gh,ij b.npy b.npy b.npy b.npy b.npy -o out.npy", "allocate"),
         ("run ij,jk", "required: FILE"),

@@ -330,7 +330,7 @@ UNALIGNED = X[1:7] if X.ctypes.data % 8 == 0 else X[:6]
             "alignment 12 is not a power of two",
             lambda c: es.permute((M, "ij"), c, alignment=12),
         ),
-        (TypeError, "A has dtype float16", lambda c: es.permute((M.astype("float16"), "ij"), c)),
+        (TypeError, "A has dtype object", lambda c: es.permute((M.astype(object), "ij"), c)),
         (TypeError, "A is int32", lambda c: es.permute((M.astype("int32"), "ij"), c)),
         (TypeError, "alpha has the imaginary part 2", lambda c: es.permute((M, "ij"), c, 2j)),
         (TypeError, "alpha must be a number", lambda c: es.permute((M, "ij"), c, "2")),

@@ -193,7 +193,7 @@ def test_named_axes():
         (es.ops.clone(x), x.names, array),
         (es.ops.zeros((2, 1), names=["a", None]), ("a", None), np.zeros((2, 1))),
         (es.einsum("ijk->ki", x), (None, None), array.sum(1).T),
-        (es.transpose(x), (None,) * 3, array.T),
+        (es.transpose(x), x.names[::-1], array.T),
         (es.compute("y[i] = max[j,k](x[i,j,k])", x=x), (None,), array.max((1, 2))),
     ]:
         assert isinstance(result, es.Tensor)

@@ -43,7 +43,7 @@ def refusal(kind, program, /, **arguments):
         ("y[i] = §gelu(x[i])", "unknown function 'gelu'"),
         ("y[i] = §silu(x[i])", r"unknown function 'silu' \(write swish\)"),
         ("y[i] = §float32(x[i])", r"\(write f32\)"),
-        ("y[i] = §f16(x[i])", "the type f16 is not supported"),
+        ("y[i] = §float16(x[i])", "write f16"),
         ("y[i] = §sum(x[i])", "'sum' must name its indices"),
         ("y[i] = §max(x[i])", r"'max' takes 2 arguments, not 1; to reduce, write max\[i\]"),
         ("y[i] = §where(x[i], 1)", "'where' takes 3 arguments, not 2"),
@@ -118,7 +118,7 @@ def test_arguments_that_do_not_fit(program, arguments, problem):
 @pytest.mark.parametrize(
     ("value", "dtype", "problem"),
     [
-        ("x[i]", "float16", "'x' has dtype float16, which is not supported"),
+        ("x[i]", "object", "'x' has dtype object, which is not supported"),
         ("x[i]", "U1", "'x' has dtype <U1"),
         ("sin(x[i])", "complex64", "'sin' does not take complex64"),
         ("x[i] < 1", "complex128", "'<' does not take complex128"),

@@ -122,7 +122,7 @@ def test_an_error_reaches_its_own_reply_only():
     failures = [
         (addition(np.ones((2, 2)), total), GpuError.UNRECOVERABLE, ValueError, "but 1 mode"),
         (addition(np.ones(3), total), GpuError.LIBRARY_ERROR, ValueError, "extent 3 in A"),
-        (addition(x.astype("float16"), total), GpuError.LIBRARY_ERROR, TypeError, "float16"),
+        (addition(x.astype(object), total), GpuError.LIBRARY_ERROR, TypeError, "object"),
         (addition(np.ones(3)[1:], total), GpuError.LIBRARY_ERROR, ValueError, "alignment is 16"),
         (too_long, GpuError.LIBRARY_ERROR, ValueError, "outruns"),
         (needs_a_temporary, GpuError.OUT_OF_MEMORY, MemoryError, "workspace"),

@@ -116,7 +116,7 @@ def test_tensor_without_memory_is_refused():
 @pytest.mark.parametrize(
     ("operand", "error", "message"),
     [
-        (torch.ones(3, dtype=torch.bfloat16), TypeError, "bfloat16"),
+        (torch.ones(3, dtype=torch.float8_e5m2), TypeError, "float8"),
         (torch.ones(3, device="meta"), ValueError, "meta"),
         (torch.ones(3).to_mkldnn(), TypeError, "mkldnn"),
     ],

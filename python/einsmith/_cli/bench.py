@@ -105,6 +105,8 @@ def compare(
 ) -> None:
     if not 0 <= budget < math.inf:
         raise ValueError(f"--seconds must be finite and not negative, but is {budget}")
+    if dtype.name == "bfloat16":
+        raise ValueError("NumPy has no einsum of bfloat16 to compare with")
     shapes = operand_shapes(expression, sizes)
     flops = es.plan(expression, *shapes, dtype=dtype, **options).flops
     operands = random_operands(shapes, dtype)

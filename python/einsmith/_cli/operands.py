@@ -45,11 +45,17 @@ def operand_shapes(expression: str, sizes: dict[str, int]) -> list[tuple[int, ..
     return [tuple(sizes[label] for label in term) for term in terms]
 
 
+def is_inexact(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "fc" or dtype.name == "bfloat16"
+
+
 def random_operand(
     rng: np.random.Generator, shape: tuple[int, ...], dtype: np.dtype[Any]
 ) -> NDArray[Any]:
-    if dtype.kind not in "fc":
+    if not is_inexact(dtype):
         return rng.integers(0, 2, shape, dtype=dtype)
+    if dtype.itemsize == 2:
+        return rng.random(shape, np.float32).astype(dtype)
     parts = 2 if dtype.kind == "c" else 1
     values: NDArray[Any] = rng.random(math.prod(shape) * parts, dtype=np.finfo(dtype).dtype)
     return values.view(dtype).reshape(shape)

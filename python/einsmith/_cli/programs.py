@@ -11,6 +11,7 @@ import numpy as np
 
 from einsmith import _native
 from einsmith._cli import npy
+from einsmith._cli.operands import is_inexact
 
 MOST_BYTES = 4 * 2**20
 
@@ -89,7 +90,7 @@ def with_shapes(
             continue
         lists = [indices for tensor, indices in elements if tensor == name]
         if not lists:
-            arguments[name] = 1.0 if dtype.kind in "fc" else 1
+            arguments[name] = 1.0 if is_inexact(dtype) else 1
             continue
         best = min(lists, key=lambda indices: len(set(indices) - sizes.keys()))
         if "..." in best:

@@ -12,6 +12,7 @@ import numpy as np
 
 import einsmith as es
 from einsmith import _native
+from einsmith._cli.operands import is_inexact
 
 # A shared host is quick only at times, and a step's time is its best one, so a limit must be too.
 PROBING_SECONDS = 0.3
@@ -72,9 +73,9 @@ def measure(dtype: np.dtype[Any]) -> Roofline:
     info = es.info()
     threads = info["threads"]
     peak = None
-    if dtype.kind in "fc":
+    if is_inexact(dtype):
         float32_peak = best_rate([lambda: _native._multiply_add(ROUNDS)] * threads)
-        peak = float32_peak * 32 / np.finfo(dtype).bits
+        peak = float32_peak * 32 / np.finfo(np.promote_types(dtype, np.float32)).bits
 
     l2 = info["l2_bytes"] * threads
     levels = [Level("L2", l2, bandwidth(l2 // 2, threads))]

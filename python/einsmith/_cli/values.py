@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from einsmith import _bfloat16
+
 SHORT_DTYPE_NAMES = {
     f"{letter}{bits}": f"{kind}{bits}"
     for letter, kind, widths in [
@@ -24,6 +26,11 @@ MOST_BYTES = 2**62
 
 def parse_dtype(name: str) -> np.dtype[Any]:
     """A short name counts bits, as in einsmith's messages: i8 is int8, not NumPy's 8 bytes."""
+    if name in ("bf16", "bfloat16"):
+        try:
+            return _bfloat16.numpy_dtype()
+        except TypeError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
     try:
         return np.dtype(SHORT_DTYPE_NAMES.get(name, name))
     except (TypeError, ValueError, SyntaxError):

@@ -15,17 +15,16 @@
 namespace einsmith::cpu {
 namespace {
 
+using core::is_inexact;
 using core::Op;
 using ir::Opcode;
 
 bool is_narrow(DType dtype) { return size_of(dtype) < kNarrowestArithmetic; }
 
-bool is_inexact(DType dtype) { return core::is_float(core::real_part(dtype)); }
-
 }  // namespace
 
 DType Arithmetic::lane_type(DType dtype) {
-  if (is_inexact(dtype)) return core::real_part(dtype);
+  if (is_inexact(dtype)) return core::real_part(core::widened(dtype));
   return size_of(dtype) == 8 ? DType::i64 : DType::i32;
 }
 
@@ -79,7 +78,7 @@ Value Arithmetic::evaluate_node(const core::Expression& expression, const core::
   if (core::count_operands(node.op) == 1) return unary(node.op, a, node.dtype);
   const Value b = operand(1);
   if (node.op == Op::select) return select(a, b, operand(2));
-  if (node.op >= Op::equal) return compare(node.op, a, b);
+  if (node.op >= Op::equal) return compare(node.op, as_single(a), as_single(b));
   if (node.dtype == DType::boolean) return logical(node.op, a, b);
 
   const core::Node& left = expression.nodes[node.operands[0]];
@@ -101,6 +100,11 @@ Value Arithmetic::zero(DType dtype) { return {builder_.zero(), dtype, is_narrow(
 
 Value Arithmetic::literal(const core::Node& node) {
   if (node.bytes == decltype(node.bytes){}) return zero(node.dtype);
+  if (core::is_half(node.dtype)) {
+    const auto single =
+        std::bit_cast<std::array<std::uint8_t, 4>>(core::half_value(node.bytes[0], node.dtype));
+    return {builder_.constant(single), node.dtype, true};
+  }
   const auto bytes = std::bit_cast<std::array<std::uint8_t, 16>>(node.bytes);
   const int size = std::max(size_of(node.dtype), kNarrowestArithmetic);
   return {builder_.constant(std::span(bytes).first(size)), node.dtype, is_narrow(node.dtype)};
@@ -118,6 +122,8 @@ math::Real Arithmetic::floats(Value value) {
 
 Value Arithmetic::unary(Op op, Value value, DType result) {
   if (op == Op::convert) return convert(value, result);
+  if (core::is_half(value.dtype))
+    return {unary(op, as_single(value), DType::f32).vector, result, true};
   if (!is_inexact(value.dtype)) return integer_unary(op, value);
   const math::Real x = floats(value);
   const bool is_complex = core::is_complex(value.dtype);
@@ -149,8 +155,9 @@ Value Arithmetic::integer_unary(Op op, Value value) {
 Value Arithmetic::binary(Op op, Value a, Value b, ir::Vector result) {
   if (result.valid())
     std::erase_if(masks_, [&](const Mask& mask) { return mask.of.id == result.id; });
-  const ir::Vector vector =
-      is_inexact(a.dtype) ? float_binary(op, a, b, result) : integer_binary(op, a, b, result);
+  const ir::Vector vector = is_inexact(a.dtype)
+                                ? float_binary(op, as_single(a), as_single(b), result)
+                                : integer_binary(op, a, b, result);
   if (!result.valid()) return {vector, a.dtype, is_narrow(a.dtype)};
   if (vector.id != result.id) builder_.copy(result, vector);
   return {result, a.dtype, is_narrow(a.dtype)};
@@ -219,11 +226,13 @@ Value Arithmetic::extend(Value value) {
 
 Value Arithmetic::widen(Value value) {
   if (value.widened || !is_narrow(value.dtype)) return value;
+  if (core::is_half(value.dtype)) return {as_single(value).vector, value.dtype, true};
   return {builder_.convert(DType::i32, value.dtype, value.vector), value.dtype, true};
 }
 
 Value Arithmetic::narrow(Value value) {
   if (!value.widened) return value;
+  if (core::is_half(value.dtype)) return to_half(value, value.dtype);
   return {builder_.convert(value.dtype, DType::i32, value.vector), value.dtype, false};
 }
 
@@ -290,6 +299,8 @@ Value Arithmetic::take_part(Value value, int part) {
 
 Value Arithmetic::convert(Value value, DType to) {
   if (value.dtype == to) return value;
+  if (core::is_half(to)) return to_half(value, to);
+  if (core::is_half(value.dtype)) return convert(as_single(value), to);
   if (to == DType::boolean) return compare(Op::not_equal, value, zero(value.dtype));
   if (core::is_float(to) && find_mask(value) != nullptr) {
     return {(floats({mask_of(value, size_of(to)), to}) & 1).vector(), to};

@@ -9,14 +9,15 @@
 
 namespace einsmith::cpu {
 
-/// Narrower integers and booleans are widened to this many bytes for arithmetic.
+/// Narrower types are widened to this many bytes for arithmetic.
 inline constexpr int kNarrowestArithmetic = 4;
 
 /// Elements in the first lanes of a vector. Complex numbers are interleaved, as in memory.
 struct Value {
   ir::Vector vector;
   DType dtype = DType::f64;
-  bool widened = false;  // each lane is an i32, of which only the dtype's low bits count
+  /// Each lane is an i32, of which only the dtype's low bits count; or for a half, an f32.
+  bool widened = false;
 };
 
 /// Emits the operations of expressions, on every dtype.
@@ -68,6 +69,10 @@ class Arithmetic {
   Value unary(core::Op op, Value value, DType result);
   Value integer_unary(core::Op op, Value value);
   Value convert(Value value, DType to);
+  /// A half as f32; any other value as it is.
+  Value as_single(Value value);
+  /// Rounded once, to nearest even, and as memory holds it.
+  Value to_half(Value value, DType half);
   /// The real (0) or imaginary (1) parts of a complex vector, packed.
   Value take_part(Value value, int part);
   ir::Vector float_binary(core::Op op, Value a, Value b, ir::Vector result);

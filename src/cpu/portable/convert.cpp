@@ -1,5 +1,7 @@
 #include "cpu/portable/convert.h"
 
+#include <einsmith/half.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -19,7 +21,7 @@ T read(const std::byte* address) {
     return *address != std::byte{0};
   } else {
     T value;
-    std::memcpy(&value, address, sizeof value);
+    std::memcpy(static_cast<void*>(&value), address, sizeof value);
     return value;
   }
 }
@@ -83,6 +85,8 @@ Converter with_real_type(DType dtype, Visitor visit) {
 }  // namespace
 
 Converter find_converter(DType type, DType source) {
+  if (type == DType::f16) return convert<Float16, float>;
+  if (source == DType::f16) return convert<float, Float16>;
   return with_real_type(type, [source]<class To>(To) {
     return with_real_type(source, []<class From>(From) -> Converter { return convert<To, From>; });
   });

@@ -1,5 +1,7 @@
 #include "cpu/x86/compile.h"
 
+#include <cpuid.h>
+
 #include <utility>
 
 #include "cpu/executable.h"
@@ -9,10 +11,20 @@
 
 namespace einsmith::cpu::x86 {
 
+namespace {
+
+// Clang's builtin does not know it.
+bool has_f16c() {
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  return __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
+}
+
+}  // namespace
+
 // The builtin asks the operating system too, through XGETBV.
 bool host_runs_avx2() {
   __builtin_cpu_init();
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c() &&
          host_allows_generated_code();
 }
 

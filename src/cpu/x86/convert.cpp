@@ -16,6 +16,9 @@ class Conversion {
   Conversion(Assembler& as, const Operation& op) : as_(as), d_(op.d), in_(op.a) {}
 
   void run(DType type, DType source) && {
+    constexpr int kNearestEven = 0;
+    if (source == DType::f16) return as_.vcvtph2ps(d_, part(in_));
+    if (type == DType::f16) return as_.vcvtps2ph(part(d_), in_, kNearestEven);
     if (type == DType::boolean || source == DType::boolean) {
       to_zero_or_one(source);
       resize(size_of(source), 1, false);

@@ -57,11 +57,11 @@ Tensor difference(const Operand& first, std::string_view first_name, const Opera
   std::string value =
       concat(element_as("x", x, dtype), scales ? " - alpha * " : " - ", element_as("y", y, dtype));
   if (const DType stored = result.tensor().dtype(); stored != dtype) {
-    value = concat(cast_name(stored), "(", value, ")");
+    value = concat(cast_name(stored), "(", cast_name(dtype), "(", value, "))");
   }
   std::array<Argument, 4> arguments = {
       {{"x", std::move(x)}, {"y", std::move(y)}, {"out", result.tensor()}, {"alpha", alpha}}};
-  if (scales) arguments.back().value = checked_scalar(alpha, dtype, "alpha");
+  if (scales) arguments.back().value = checked_scalar(alpha, core::widened(dtype), "alpha");
   run_all("out[...] = " + value, std::span(arguments).first(scales ? 4 : 3));
   return result.finish(names);
 }
@@ -167,14 +167,14 @@ Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2, Number
     const Tensor addend = expanded(input, shape, "input");
     const Names names = product_names(input, mat1, mat2);
     Result result(out, OutTypes::exact, dtype, shape);
-    const Tensor beta_value = checked_scalar(beta, dtype, "beta");
-    const Tensor alpha_value = checked_scalar(alpha, dtype, "alpha");
+    const Tensor beta_value = checked_scalar(beta, core::widened(dtype), "beta");
+    const Tensor alpha_value = checked_scalar(alpha, core::widened(dtype), "alpha");
 
     // A term with a factor of 0 is left out, with any NaN in it.
     std::vector<Argument> arguments = {{"out", result.tensor()}};
     std::string value;
     if (!equals(alpha, 0) && mat1.shape()[1] > 0) {
-      value = concat(cast_name(dtype), "(sum[k](mat1[i,k] * mat2[k,j]))",
+      value = concat(cast_name(core::widened(dtype)), "(sum[k](mat1[i,k] * mat2[k,j]))",
                      equals(alpha, 1) ? "" : " * alpha");
       arguments.insert(arguments.end(), {{"mat1", mat1}, {"mat2", mat2}});
       if (!equals(alpha, 1)) arguments.push_back({"alpha", alpha_value});

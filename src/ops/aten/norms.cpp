@@ -117,7 +117,8 @@ class NormProgram {
 
 DType norm_dtype(DType own, std::optional<DType> wanted) {
   check_floating(own, "input", true);
-  if (!wanted || *wanted == own || *wanted == core::in_double_precision(own)) {
+  if (!wanted || *wanted == own || *wanted == core::widened(own) ||
+      *wanted == core::in_double_precision(own)) {
     return wanted.value_or(own);
   }
   fail(ErrorCode::dtype, "input is ", own, ", so dtype may be that or ",
@@ -126,11 +127,11 @@ DType norm_dtype(DType own, std::optional<DType> wanted) {
 
 Tensor vector_norm(const Tensor& input, const Reduction& reduction, double p, DType dtype,
                    Tensor* out) {
-  const NormProgram program(input, reduction, p, dtype);
+  const NormProgram program(input, reduction, p, core::widened(dtype));
   const DType real = core::real_part(dtype);
   // `out` may overlap the input, which may have to be read again.
-  const Tensor norms = Tensor::empty(reduction.result_shape(), real);
-  if (out == nullptr) {
+  const Tensor norms = Tensor::empty(reduction.result_shape(), core::widened(real));
+  if (out == nullptr && !core::is_half(real)) {
     program.run(reduction.squeezed(norms));
     return with_names(norms, reduction.result_names());
   }
@@ -160,7 +161,8 @@ bool is_per_slice(const Tensor& tensor, const Tensor& v, int axis) {
 }
 
 Tensor per_slice(const Tensor& tensor, std::string_view name, const Tensor& v, int axis) {
-  check_same_dtype(v.dtype(), "v", tensor.dtype(), name);
+  if (tensor.dtype() != core::widened(v.dtype()))
+    check_same_dtype(v.dtype(), "v", tensor.dtype(), name);
   if (!is_per_slice(tensor, v, axis)) {
     fail(ErrorCode::shape, name, " has shape ", tensor.shape(), ", but must have one element for ",
          "each of the ", v.shape()[axis], " slices of v");
@@ -176,9 +178,9 @@ TensorPair fused_weight_norm(const Tensor& v, const Tensor& g, int axis) {
   const Tensor gains = per_slice(g, "g", v, axis);
   const Reduction reduction = all_except(v, axis);
   const Tensor w = empty_strided(v.shape(), strides_in(MemoryFormat::preserve, v), v.dtype());
-  const Tensor norms = Tensor::empty(g.shape(), v.dtype());
+  const Tensor norms = Tensor::empty(g.shape(), core::widened(v.dtype()));
   const std::string r = reduction.indices();
-  NormProgram(v, reduction, 2, v.dtype())
+  NormProgram(v, reduction, 2, norms.dtype())
       .run(reshaped(norms, {norms.size()}),
            concat("; w[...,", r, "] = x[...,", r, "] * (g[...] / n[...]); return w, n"),
            {{"g", gains}, {"w", reduction.arranged(w)}});
@@ -216,11 +218,11 @@ Tensor weight_norm(const Tensor& v, const Tensor& g, std::int64_t dim) {
   return api::named("weight_norm", [&] {
     check_floating(v.dtype(), "v", true);
     check_same_dtype(v.dtype(), "v", g.dtype(), "g");
-    if (v.rank() > 0 && (dim == 0 || dim == v.rank() - 1) && core::is_float(v.dtype()) &&
+    if (v.rank() > 0 && (dim == 0 || dim == v.rank() - 1) && !core::is_complex(v.dtype()) &&
         is_per_slice(g, v, static_cast<int>(dim))) {
       return fused_weight_norm(v, g, static_cast<int>(dim)).first;
     }
-    const Tensor norms = vector_norm(v, all_except(v, dim), 2, v.dtype(), nullptr);
+    const Tensor norms = vector_norm(v, all_except(v, dim), 2, core::widened(v.dtype()), nullptr);
     const Dims shape = broadcast_shapes(v.shape(), "v", g.shape(), "g");
     const Tensor w = empty_strided(shape, strides_following(shape, {&v}), v.dtype());
     run("w[...] = v[...] * (g[...] / n[...])", {{"v", v}, {"g", g}, {"n", norms}, {"w", w}});
@@ -249,9 +251,9 @@ TensorPair weight_norm_interface_backward(const Tensor& grad_w, const Tensor& sa
         empty_strided(v.shape(), strides_in(MemoryFormat::preserve, v), v.dtype());
     const Tensor grad_g = Tensor::empty(saved_g.shape(), v.dtype());
     const std::string r = reduction.indices();
-    run_all(concat("grad_g[i] = sum[", r, "](grad_w[i,", r, "] * v[i,", r, "]) / n[i]; ",
-                   "grad_v[i,", r, "] = g[i] / n[i] * (grad_w[i,", r, "] - grad_g[i] / n[i] * v[i,",
-                   r, "]); return grad_v, grad_g"),
+    run_all(concat("s[i] = sum[", r, "](grad_w[i,", r, "] * v[i,", r,
+                   "]) / n[i]; grad_g[i] = s[i]; ", "grad_v[i,", r, "] = g[i] / n[i] * (grad_w[i,",
+                   r, "] - s[i] / n[i] * v[i,", r, "]); return grad_v, grad_g"),
             {{"grad_w", reduction.arranged(grad_w)},
              {"v", reduction.arranged(v)},
              {"g", per_slice(saved_g, "saved_g", v, axis)},

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "core/dtype_traits.h"
+#include "core/literals.h"
 #include "core/message.h"
 
 namespace einsmith::ops {
@@ -21,7 +22,10 @@ DType promote_types(DType a, DType b) {
   if (a == b) return a;
   if (category_of(a) < category_of(b)) std::swap(a, b);
   if (core::is_complex(a)) return b == DType::f64 || b == DType::c128 ? DType::c128 : a;
-  if (core::is_float(a)) return b == DType::f64 ? b : a;
+  if (category_of(a) == Category::floating) {
+    if (category_of(b) < Category::floating) return a;
+    return a == DType::f64 || b == DType::f64 ? DType::f64 : DType::f32;
+  }
   for (const DType one : {a, b}) {
     if (!core::is_unsigned(one) || one == DType::u8) continue;
     fail(ErrorCode::dtype, "there is no common type for ", a, " and ", b, "; convert one of them");
@@ -67,7 +71,7 @@ std::uint64_t as_bits(const Number& number) {
 bool holds(DType dtype, const Number& number) {
   const Complex value = as_complex(number);
   if (!core::is_complex(dtype) && value.imag() != 0) return false;
-  if (core::real_part(dtype) == DType::f32) {
+  if (core::real_part(core::widened(dtype)) == DType::f32) {
     const auto fits = [](double part) {
       return !std::isfinite(part) || std::abs(part) <= std::numeric_limits<float>::max();
     };
@@ -110,7 +114,7 @@ DType result_type(const Operand& a, const Operand& b) {
   if (standing_of(a) == standing_of(b)) return promote_types(higher, lower);
   if (standing_of(a) < standing_of(b)) std::swap(higher, lower);
   if (category_of(lower) <= category_of(higher)) return higher;
-  return core::is_float(higher) ? complex_of(higher) : lower;
+  return category_of(higher) == Category::floating ? complex_of(higher) : lower;
 }
 
 Tensor wrapped_scalar(const Number& number, DType dtype) {
@@ -120,6 +124,8 @@ Tensor wrapped_scalar(const Number& number, DType dtype) {
     store(as_complex(number) != 0.0);
   } else if (core::is_integer(dtype)) {
     store(as_bits(number));
+  } else if (core::is_half(dtype)) {
+    store(core::half_bits(as_complex(number).real(), dtype));
   } else if (core::real_part(dtype) == DType::f32) {
     store(std::complex<float>(as_complex(number)));
   } else {

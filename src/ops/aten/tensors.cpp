@@ -30,9 +30,13 @@ void check_readable(const Tensor& tensor, std::string_view name) {
 }
 
 void check_floating(DType dtype, std::string_view name, bool allows_complex) {
-  if (core::is_float(dtype) || (allows_complex && core::is_complex(dtype))) return;
+  if (core::is_float(core::widened(dtype)) || (allows_complex && core::is_complex(dtype))) return;
   fail(ErrorCode::dtype, name, " is ", dtype, ", but must be of a ",
        allows_complex ? "float or complex" : "float", " type");
+}
+
+void refuse_half(DType dtype, std::string_view name) {
+  if (core::is_half(dtype)) fail(ErrorCode::dtype, name, " may not be ", dtype, "; use float32");
 }
 
 void check_same_dtype(DType a, std::string_view a_name, DType b, std::string_view b_name) {

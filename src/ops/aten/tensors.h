@@ -29,8 +29,9 @@ std::string_view cast_name(DType dtype);
 
 /// Throws unless its elements can be read now.
 void check_readable(const Tensor& tensor, std::string_view name);
-/// Throws unless it is f32 or f64, or, if that is allowed, complex.
+/// Throws unless it is a float type or, if that is allowed, a complex one.
 void check_floating(DType dtype, std::string_view name, bool allows_complex);
+void refuse_half(DType dtype, std::string_view name);
 void check_same_dtype(DType a, std::string_view a_name, DType b, std::string_view b_name);
 void check_matrix(const Dims& shape, std::string_view name);
 /// Throws unless these are the shapes of matrices that can be multiplied.

@@ -172,9 +172,18 @@ void check_ordered(const Tensor& input) {
   fail(ErrorCode::dtype, "input is ", input.dtype(), ", which has no order");
 }
 
+/// f32 holds every half exactly.
+template <class Find>
+Unique of_halves(const Tensor& input, const UniqueOptions& options, const Find& find) {
+  Unique found = find(with_names(copy_as(input, DType::f32), input.axis_names()), options);
+  found.values = with_names(copy_as(found.values, input.dtype()), found.values.axis_names());
+  return found;
+}
+
 }  // namespace
 
 Unique unique(const Tensor& input, const UniqueOptions& options) {
+  if (core::is_half(input.dtype())) return of_halves(input, options, unique);
   return api::named("unique", [&] {
     check_ordered(input);
     if (options.dim) return unique_slices(input, *options.dim, true, options);
@@ -184,6 +193,7 @@ Unique unique(const Tensor& input, const UniqueOptions& options) {
 }
 
 Unique unique_consecutive(const Tensor& input, const UniqueOptions& options) {
+  if (core::is_half(input.dtype())) return of_halves(input, options, unique_consecutive);
   return api::named("unique_consecutive", [&] {
     check_ordered(input);
     if (options.dim) return unique_slices(input, *options.dim, false, options);

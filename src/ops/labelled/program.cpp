@@ -73,7 +73,8 @@ class ProgramWriter {
   /// A real operand of a complex product gets its operator as a real number.
   TermId read(int place) {
     const DType stored = operation_.operands[place]->buf.dtype();
-    const DType type = is_double(dtype_) ? core::in_double_precision(stored) : stored;
+    const DType type =
+        is_double(dtype_) ? core::in_double_precision(stored) : core::widened(stored);
     Expression function = Expression::identity(stored).as(type);
     if (const Op op = op_of(operation_.unary(place)); op != Op::argument) {
       function = function.then(op, op == Op::abs ? core::real_part(type) : type);

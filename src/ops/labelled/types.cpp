@@ -94,6 +94,11 @@ void check_operators(const Operation& operation) {
 bool takes_types(Kind kind, DType a, DType b, DType out) {
   if (a == b && a == out) return true;
   if (kind == Kind::contract) return a != b && is_double(a) && is_double(b) && out == DType::c128;
+  if (core::is_half(a) || core::is_half(out)) {
+    const bool narrows = a == DType::f32 && out == DType::f16;
+    const bool widens = a == DType::f16 && out == DType::f32;
+    return a == b && (kind == Kind::permute ? narrows || widens : narrows && kind != Kind::reduce);
+  }
   if (kind == Kind::reduce || a != b || is_complex(a) != is_complex(out)) return false;
   return kind == Kind::permute || is_double(a);
 }
@@ -101,11 +106,13 @@ bool takes_types(Kind kind, DType a, DType b, DType out) {
 std::string_view type_rule(Kind kind) {
   switch (kind) {
     case Kind::trinary:
-      return "A and B must have the type of D, or both its double precision";
+      return "A and B must have the type of D, or both its double precision, or float32 for "
+             "float16";
     case Kind::binary:
-      return "A must have the type of D, or its double precision";
+      return "A must have the type of D, or its double precision, or float32 for float16";
     case Kind::permute:
-      return "both must be real, or both complex";
+      return "both must be real, or both complex; float16 goes only with float32, and bfloat16 "
+             "with no other";
     case Kind::reduce:
       return "they must have one type";
     case Kind::contract:
@@ -116,6 +123,7 @@ std::string_view type_rule(Kind kind) {
 
 bool takes_compute(const Operation& operation, ComputeDesc compute) {
   const DType dtype = arithmetic_type(operation);
+  const DType out = operation.operands[kD]->buf.dtype();
   const bool contracts = operation.kind == Kind::contract;
   switch (compute) {
     case ComputeDesc::f64:
@@ -128,10 +136,12 @@ bool takes_compute(const Operation& operation, ComputeDesc compute) {
                                                     operation.operands[kB]->buf.dtype());
     case ComputeDesc::tf32:
     case ComputeDesc::tf32x3:
-      return contracts && !is_double(dtype);
+      return contracts && !is_double(dtype) && !core::is_half(out);
     case ComputeDesc::min_f16:
     case ComputeDesc::min_bf16:
-      return contracts && dtype == DType::f32;
+      if (contracts) return out == DType::f32;
+      return out == (compute == ComputeDesc::min_f16 ? DType::f16 : DType::bf16) &&
+             out == operation.operands[kA]->buf.dtype();
   }
   return false;
 }
@@ -166,7 +176,8 @@ void check_compute(const Operation& operation, ComputeDesc compute) {
 
 DType arithmetic_type(const Operation& operation) {
   const DType out = operation.operands[kD]->buf.dtype();
-  return is_double(operation.operands[kA]->buf.dtype()) ? core::in_double_precision(out) : out;
+  return is_double(operation.operands[kA]->buf.dtype()) ? core::in_double_precision(out)
+                                                        : core::widened(out);
 }
 
 void check_types(const Operation& operation) {
@@ -174,9 +185,9 @@ void check_types(const Operation& operation) {
   for (int place = kA; place <= kD; ++place) {
     if (operands[place] == nullptr) continue;
     const DType dtype = operands[place]->buf.dtype();
-    if (core::is_float(dtype) || is_complex(dtype)) continue;
+    if (core::is_inexact(dtype)) continue;
     fail(ErrorCode::dtype, operation.operand_name(place), " is ", dtype,
-         ", but must be float32, float64, complex64 or complex128");
+         ", but must be of a float or complex type");
   }
   const DType a = operands[kA]->buf.dtype();
   const DType b = operands[kB] != nullptr ? operands[kB]->buf.dtype() : a;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "cpu/targets/harness.h"
@@ -88,6 +89,40 @@ TEST_P(Convert, HardValuesMatchPlainLoops) {
       run(std::move(b), {word(input.data()), word(output.data())});
       expect_converted(type, source, rounds * lanes, input, output);
     }
+  }
+}
+
+TEST_P(Convert, EveryF16GoesToF32AndBack) {
+  const int lanes = vector_bytes() / 4;
+  std::vector<std::uint16_t> halves(1 << 16);
+  std::iota(halves.begin(), halves.end(), 0);
+  std::vector<float> singles(halves.size());
+  std::vector<std::uint16_t> back(halves.size());
+  ir::Builder b(vector_bytes());
+  const ir::Address from = pointer_argument(b, 0);
+  const ir::Address to = pointer_argument(b, 1);
+  const ir::Address back_to = pointer_argument(b, 2);
+  b.loop(b.set(std::ssize(halves) / lanes), [&] {
+    const ir::Vector wide = b.convert(DType::f32, DType::f16, b.load(from, 2 * lanes));
+    b.store(to, wide, 4 * lanes);
+    b.store(back_to, b.convert(DType::f16, DType::f32, wide), 2 * lanes);
+    b.advance(from.base, 2 * lanes);
+    b.advance(to.base, 4 * lanes);
+    b.advance(back_to.base, 2 * lanes);
+  });
+  run(std::move(b), {word(halves.data()), word(singles.data()), word(back.data())});
+  for (const int bits : halves) {
+    const int field = bits >> 10 & 31;
+    const int fraction = bits & 1023;
+    if (field == 31 && fraction != 0) {
+      ASSERT_TRUE(std::isnan(singles[bits]) && (back[bits] & 0x7fff) > 0x7c00) << bits;
+      continue;
+    }
+    const double size = field == 31  ? INFINITY
+                        : field == 0 ? std::ldexp(fraction, -24)
+                                     : std::ldexp(1024 + fraction, field - 25);
+    ASSERT_EQ(singles[bits], bits < 0x8000 ? size : -size) << bits;
+    ASSERT_EQ(back[bits], bits);
   }
 }
 
