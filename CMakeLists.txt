@@ -18,6 +18,20 @@ else()
   list(FILTER sources EXCLUDE REGEX "/src/cpu/x86/")
 endif()
 
+# Elsewhere than on AArch64, NEON code only serves the tests, which simulate it.
+einsmith_find_vixl()
+set(arm_sources ${sources})
+list(FILTER arm_sources INCLUDE REGEX "/src/cpu/arm/")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$" AND TARGET vixl::vixl)
+  set(host_has_neon ON)
+else()
+  list(REMOVE_ITEM sources ${arm_sources})
+  if(NOT host_is_x86)
+    message(WARNING "Kernels will be interpreted, which is slow. On AArch64, install VIXL "
+                    "(Debian and Ubuntu: apt-get install libvixl-dev pkgconf).")
+  endif()
+endif()
+
 # What code that sees the private headers needs: the library itself and its tests.
 add_library(einsmith_private INTERFACE)
 target_include_directories(einsmith_private INTERFACE src)
@@ -29,6 +43,11 @@ if(host_is_x86)
   einsmith_find_xbyak()
   target_link_libraries(einsmith_private INTERFACE xbyak::xbyak)
   target_compile_definitions(einsmith_private INTERFACE EINSMITH_X86)
+endif()
+
+if(host_has_neon)
+  target_link_libraries(einsmith_private INTERFACE vixl::vixl)
+  target_compile_definitions(einsmith_private INTERFACE EINSMITH_NEON)
 endif()
 
 einsmith_find_eigen()
@@ -43,6 +62,9 @@ target_include_directories(einsmith PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(einsmith PRIVATE $<BUILD_INTERFACE:einsmith_private> Threads::Threads
                                        $<BUILD_INTERFACE:Eigen3::Eigen> hwy::hwy_contrib)
+if(host_has_neon)
+  target_link_libraries(einsmith PRIVATE ${vixl_LINK_LIBRARIES})
+endif()
 # A wide load of fields that were just stored one by one stalls for as long as a small BLAS call takes.
 file(GLOB_RECURSE blas_sources src/blas/*.cpp)
 set_source_files_properties(${blas_sources} PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)

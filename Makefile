@@ -14,14 +14,15 @@ export CXX := c++
 endif
 
 DEBIAN_PACKAGES := binutils ccache cmake g++ git libeigen3-dev libgmock-dev libgtest-dev \
-                   libhwy-dev libxbyak-dev ninja-build python3 python3-dev python3-venv
+                   libhwy-dev libvixl-dev libxbyak-dev ninja-build pkgconf python3 python3-dev \
+                   python3-venv
 CPP_FILES = $(shell find benchmarks compat include src python tests examples -name '*.h' -o -name '*.c' -o -name '*.cpp')
 # Folders are listed too, so that removing a file counts as a change.
 PACKAGE_SOURCES := CMakeLists.txt pyproject.toml \
                    $(shell find cmake include src python -name __pycache__ -prune -o -print)
 
 .PHONY: setup demo test test-cpp test-python test-lapack test-asan test-tsan lint format bench \
-        bench-blas bench-call bench-ops clean debian-packages drop-in linters
+        bench-blas bench-call bench-ops model-arm clean debian-packages drop-in linters
 .NOTPARALLEL:
 
 setup: .venv/einsmith.installed
@@ -75,6 +76,12 @@ bench-blas: drop-in .venv/bench.installed
 
 bench-ops: setup .venv/bench.installed
 	$(BIN)/python benchmarks/operators/race.py '$(OPERATORS)'
+
+model-arm: debian-packages
+	@scripts/install-debian-packages llvm-22
+	cmake --preset release --log-level=WARNING
+	cmake --build --preset release --target neon_inner_loop
+	benchmarks/neon/model build/release/tests/neon_inner_loop
 
 drop-in: debian-packages
 	cmake --preset release --log-level=WARNING

@@ -15,6 +15,20 @@ foreach(source IN LISTS test_sources)
   target_sources(${name} PRIVATE ${source})
 endforeach()
 
+# On other CPUs, NEON code is tested in VIXL's simulator.
+if(TARGET vixl::vixl AND NOT host_has_neon)
+  add_library(simulated_neon STATIC neon/neon_target.cpp ${arm_sources})
+  target_include_directories(simulated_neon PUBLIC neon)
+  target_compile_definitions(simulated_neon INTERFACE EINSMITH_SIMULATED_NEON)
+  target_link_libraries(simulated_neon PUBLIC einsmith einsmith_private PRIVATE vixl::vixl)
+  target_link_libraries(test_cpu_targets PRIVATE simulated_neon)
+  target_link_libraries(test_cpu_steps PRIVATE simulated_neon)
+
+  add_executable(neon_inner_loop EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/benchmarks/neon/inner_loop.cpp)
+  target_include_directories(neon_inner_loop PRIVATE cpp)
+  target_link_libraries(neon_inner_loop PRIVATE fit_cases simulated_neon)
+endif()
+
 target_link_libraries(test_mlc PRIVATE mlc::MachineLearningCompiler)
 
 # BLAS and the operators use the process's target, so each that this host may have gets a run.

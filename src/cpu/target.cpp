@@ -9,6 +9,9 @@
 #include "cpu/costs.h"
 #include "cpu/portable/interpreter.h"
 #include "cpu/self_check.h"
+#ifdef EINSMITH_NEON
+#include "cpu/arm/compile.h"
+#endif
 #ifdef EINSMITH_X86
 #include "cpu/x86/compile.h"
 #endif
@@ -58,6 +61,9 @@ std::vector<Entry> make_entries() {
                   .compile = compile};
   };
   return {
+#ifdef EINSMITH_NEON
+      {target("neon", 16, arm::compile), arm::host_runs_neon},
+#endif
 #ifdef EINSMITH_X86
       {target("avx512", 64, x86::compile), x86::host_runs_avx512},
       {target("avx2", 32, x86::compile), x86::host_runs_avx2},

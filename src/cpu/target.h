@@ -53,8 +53,9 @@ struct Target {
   std::shared_ptr<const Kernel> (*compile)(ir::Function function) = nullptr;
 };
 
-/// "avx2", "avx512", "portable4", "portable8" or "portable16", whether or not this host can run it;
-/// "portable" is the one of 16 lanes. Null for any other name, and for a target not in this build.
+/// "avx2", "avx512", "neon", "portable4", "portable8" or "portable16", whether or not this host can
+/// run it; "portable" is the one of 16 lanes. Null for any other name, and for a target not in this
+/// build.
 const Target* find_target(std::string_view name);
 
 /// The targets that this host can run and that pass their self-check, fastest first.

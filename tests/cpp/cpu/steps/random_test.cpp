@@ -7,6 +7,10 @@
 
 #include "cpu/steps/step_cases.h"
 
+#ifdef EINSMITH_SIMULATED_NEON
+#include "neon_target.h"
+#endif
+
 namespace einsmith::testing {
 namespace {
 
@@ -57,6 +61,19 @@ TEST_P(RandomSteps, EqualPlainLoops) { compare_with_plain_loops(*GetParam(), ran
 TEST_P(RandomSteps, EqualPlainLoopsWhenFused) {
   compare_with_plain_loops(*GetParam(), random_fused_step);
 }
+
+#ifdef EINSMITH_SIMULATED_NEON
+// Few and small, for the simulator's sake.
+TEST(SimulatedNeon, StepsEqualPlainLoops) {
+  const cpu::Target target = on_family(simulated_neon(), cpu::Family::zen);
+  for (int seed = 0; seed < seeds() / 5; ++seed) {
+    const planner::Step step = (seed % 2 == 0 ? random_step : random_fused_step)(seed, 3000);
+    const auto compiled =
+        cpu::Backend(target, 1, static_cast<Strategy>(seed / 2 % 4)).compile(step);
+    ASSERT_EQ(find_difference(step, *compiled), "") << "seed " << seed;
+  }
+}
+#endif
 
 INSTANTIATE_TEST_SUITE_P(Targets, RandomSteps, ::testing::ValuesIn(cpu::available_targets()),
                          [](const auto& info) { return std::string(info.param->name); });

@@ -3,7 +3,19 @@
 #include <utility>
 #include <vector>
 
+#ifdef EINSMITH_SIMULATED_NEON
+#include "neon_target.h"
+#endif
+
 namespace einsmith::testing {
+
+std::vector<const cpu::Target*> tested_targets() {
+  std::vector<const cpu::Target*> targets = cpu::available_targets();
+#ifdef EINSMITH_SIMULATED_NEON
+  targets.push_back(&simulated_neon());
+#endif
+  return targets;
+}
 
 std::vector<TypedOpcode> typed_opcodes(ir::Opcode first, ir::Opcode last) {
   const auto types_of = [](ir::Opcode opcode) -> std::vector<DType> {

@@ -43,7 +43,10 @@ inline std::int64_t word(const void* pointer) { return reinterpret_cast<std::int
 /// The address that the kernel's argument number `n` holds.
 inline ir::Address pointer_argument(ir::Builder& b, int n) { return {b.load_word(b.argument(n))}; }
 
-/// Its tests run on every target that the host has.
+/// Those that the host has, and NEON if the build can simulate it.
+std::vector<const cpu::Target*> tested_targets();
+
+/// Its tests run on each of those.
 class OnEveryTarget : public ::testing::TestWithParam<const cpu::Target*> {
  protected:
   /// Writes the code under test. `memory` is an address that the test chose.
@@ -72,7 +75,7 @@ inline std::string name_of_target(const ::testing::TestParamInfo<const cpu::Targ
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name that is declared
 #define EINSMITH_TEST_ON_EVERY_TARGET(Suite) \
   using Suite = OnEveryTarget;               \
-  INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(cpu::available_targets()), name_of_target)
+  INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(tested_targets()), name_of_target)
 // NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace einsmith::testing

@@ -32,7 +32,7 @@ class Shuffle : public OnEveryTarget {
     }
   }
 };
-INSTANTIATE_TEST_SUITE_P(, Shuffle, ::testing::ValuesIn(cpu::available_targets()), name_of_target);
+INSTANTIATE_TEST_SUITE_P(, Shuffle, ::testing::ValuesIn(tested_targets()), name_of_target);
 
 TEST_P(Shuffle, CheapPatternsAndTheirNearMissesMatchPlainLoops) {
   for (auto [mnemonic, lane_bytes, lanes] : cheap_shuffles(std::max(vector_bytes(), 32))) {
