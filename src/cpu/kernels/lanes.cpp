@@ -100,13 +100,18 @@ Gatherer::Gatherer(ir::Builder& builder, ir::Scalar pointer, int element_bytes,
       element_bytes_(element_bytes),
       list_elements_(std::move(list_elements)) {}
 
-ir::Vector Gatherer::load(LaneOffsets offsets) {
+std::optional<ir::Vector> Gatherer::find_loaded(LaneOffsets offsets) const {
   for (auto known = loaded_.rbegin(); known != loaded_.rend(); ++known) {
     if (known->offsets[0] == offsets[0] && known->offsets.size() >= offsets.size() &&
         std::equal(offsets.begin(), offsets.end(), known->offsets.begin())) {
       return known->vector;
     }
   }
+  return std::nullopt;
+}
+
+ir::Vector Gatherer::load(LaneOffsets offsets) {
+  if (const auto known = find_loaded(offsets)) return *known;
   const ir::Vector vector = load_anew(offsets);
   loaded_.push_back({{offsets.begin(), offsets.end()}, vector});
   return vector;
@@ -141,7 +146,10 @@ ir::Vector Gatherer::load_anew(LaneOffsets offsets) {
       return builder_.broadcast(at(offsets[0]), period * element_bytes_);
     }
   }
-  if (element_bytes_ < 4) return load_pieces(offsets);
+  if (element_bytes_ < 4) {
+    const std::optional<ir::Vector> paired = load_in_pairs(offsets);
+    return paired ? *paired : load_pieces(offsets);
+  }
 
   int pieces = 0;
   for (int lane = 0; lane < count; ++pieces) {
@@ -153,6 +161,41 @@ ir::Vector Gatherer::load_anew(LaneOffsets offsets) {
     if (const auto transposed = load_transposed(offsets)) return *transposed;
   }
   return windows_pay ? load_from(std::move(windows), offsets) : load_pieces(offsets);
+}
+
+/// Shuffles move no less than 4 bytes. So where each 2-byte element's neighbour is wanted too, and
+/// the lanes have room, the two are moved together.
+std::optional<ir::Vector> Gatherer::load_in_pairs(LaneOffsets offsets) {
+  if (element_bytes_ != 2 || 4 * std::ssize(offsets) > builder_.vector_bytes() ||
+      std::abs(offsets[1] - offsets[0]) < 4) {
+    return std::nullopt;
+  }
+  if (!pairs_) {
+    std::vector<std::int64_t> starts;
+    const std::vector<std::int64_t>& all = elements();
+    for (std::size_t n = 0; n + 1 < all.size(); ++n) {
+      if (all[n + 1] == all[n] + 2) starts.push_back(all[n++]);
+    }
+    pairs_ = std::make_unique<Gatherer>(builder_, pointer_, 4, [starts] { return starts; });
+  }
+  for (const int half : {0, 1}) {
+    std::vector<std::int64_t> starts(offsets.begin(), offsets.end());
+    for (std::int64_t& start : starts) start -= 2 * half;
+    const auto is_pair = [&](std::int64_t start) {
+      return std::ranges::binary_search(pairs_->elements(), start);
+    };
+    if (!std::ranges::all_of(starts, is_pair)) continue;
+    // Not from windows, which need all elements to lie a multiple of their size apart.
+    std::optional<ir::Vector> both = pairs_->find_loaded(starts);
+    if (!both) {
+      both = pairs_->load_transposed(starts);
+      if (!both) both = pairs_->load_pieces(starts);
+      pairs_->loaded_.push_back({std::move(starts), *both});
+    }
+    return builder_.convert(DType::u16, DType::i32,
+                            half == 0 ? *both : builder_.shift_right(DType::u32, *both, 16));
+  }
+  return std::nullopt;
 }
 
 ir::Vector Gatherer::load_pieces(LaneOffsets offsets) {

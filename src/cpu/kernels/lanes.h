@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -55,7 +56,9 @@ class Gatherer {
     ir::Vector vector;  // invalid until it is loaded
   };
 
+  [[nodiscard]] std::optional<ir::Vector> find_loaded(LaneOffsets offsets) const;
   ir::Vector load_anew(LaneOffsets offsets);
+  std::optional<ir::Vector> load_in_pairs(LaneOffsets offsets);
   ir::Vector load_pieces(LaneOffsets offsets);
   std::vector<Window> cover(LaneOffsets offsets);
   ir::Vector load_from(std::vector<Window> windows, LaneOffsets offsets);
@@ -72,6 +75,7 @@ class Gatherer {
   std::vector<Window> windows_;
   std::vector<Window> halves_;
   std::vector<std::int64_t> prefetched_;
+  std::unique_ptr<Gatherer> pairs_;  // of neighbouring 2-byte elements; made when first needed
 };
 
 }  // namespace einsmith::cpu

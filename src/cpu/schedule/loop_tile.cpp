@@ -248,6 +248,12 @@ class Tiler {
     const double pieces = static_cast<double>(count) / adjacent_lanes(operand);
     if (operand == kOutput) return pieces * (tuning::kPieceCycles + tuning::kStoreCycles) * 0.7;
     double cycles = pieces * tuning::kPieceCycles;
+    const int innermost = orders_[operand].front();
+    const bool is_transposed = !in_run(innermost) && loops_[innermost].strides[operand] == bytes &&
+                               loops_[innermost].tile * bytes >= 16;
+    if (bytes == 2 && is_transposed && 4 * count <= target_.vector_bytes) {
+      return std::min(cycles, tuning::kTransposedCycles + 1);
+    }
     if (bytes < 4) return cycles;
 
     std::int64_t span = bytes;
@@ -257,11 +263,7 @@ class Tiler {
       left = static_cast<int>(divide_up(left, loops_[n].tile));
     }
     cycles = std::min(cycles, divide_up(span, target_.vector_bytes) * tuning::kWindowCycles);
-    const int innermost = orders_[operand].front();
-    if (!in_run(innermost) && loops_[innermost].strides[operand] == bytes &&
-        loops_[innermost].tile * bytes >= 16) {
-      cycles = std::min(cycles, tuning::kTransposedCycles);
-    }
+    if (is_transposed) cycles = std::min(cycles, tuning::kTransposedCycles);
     return cycles;
   }
 
