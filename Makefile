@@ -21,7 +21,7 @@ CPP_FILES = $(shell find benchmarks compat include src python tests examples -na
 PACKAGE_SOURCES := CMakeLists.txt pyproject.toml \
                    $(shell find cmake include src python -name __pycache__ -prune -o -print)
 
-.PHONY: setup demo test test-cpp test-python test-lapack test-asan test-tsan lint format bench \
+.PHONY: setup demo test test-cpp test-python test-lapack test-arm test-asan test-tsan lint format bench \
         bench-blas bench-call bench-ops model-arm clean debian-packages drop-in linters
 .NOTPARALLEL:
 
@@ -45,6 +45,15 @@ test-python: setup .venv/test.installed
 test-lapack: drop-in
 	@scripts/install-debian-packages liblapack-test
 	tests/blas/check-netlib $(DROP_IN) lapack
+
+test-arm: debian-packages build/arm-sysroot
+	@scripts/install-debian-packages g++-aarch64-linux-gnu qemu-user
+	cmake --preset arm
+	cmake --build --preset arm
+	ctest --preset arm --parallel $(JOBS)
+
+build/arm-sysroot:
+	scripts/make-arm-sysroot $@ libgmock-dev libgtest-dev libhwy-dev libhwy1 libvixl-dev libvixl5
 
 test-asan test-tsan: test-%: debian-packages
 	cmake --preset $*

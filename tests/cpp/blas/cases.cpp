@@ -1,6 +1,7 @@
 #include "blas/cases.h"
 
 #include <array>
+#include <cstdlib>
 
 namespace einsmith::blas::testing {
 namespace {
@@ -127,9 +128,14 @@ Draw::Draw(int seed, bool is_complex) : random_(seed), is_complex_(is_complex) {
   diag = coin() ? Diag::unit : Diag::non_unit;
 }
 
+bool runs_slowly() {
+  static const bool is_slow =
+      info().target.starts_with("portable") || std::getenv("EINSMITH_TEST_EMULATED") != nullptr;
+  return is_slow;
+}
+
 Index Draw::size(Index most) {
-  static const bool is_interpreted = info().target.starts_with("portable");
-  if (is_interpreted) most /= 3;
+  if (runs_slowly()) most /= 3;
   return below(std::min(most, std::array<Index, 4>{5, 20, 70, most}[below(4)]) + 1);
 }
 

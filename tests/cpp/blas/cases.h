@@ -19,6 +19,9 @@
 
 namespace einsmith::blas::testing {
 
+/// Whether kernels are interpreted, or the whole program is emulated.
+bool runs_slowly();
+
 using Complex = std::complex<double>;
 using Types = ::testing::Types<float, double, std::complex<float>, std::complex<double>>;
 
@@ -123,7 +126,7 @@ class Cases : public ::testing::Test {
 
   /// Runs `check` on seeded cases, with 1, 2, 3 and 64 threads in turn, until one fails.
   void for_each_case(int count, const std::function<void(Draw&)>& check) {
-    if (info().target.starts_with("portable")) count /= 4;
+    if (runs_slowly()) count /= 4;
     for (int seed = 0; seed < count && !HasFailure(); ++seed) {
       SCOPED_TRACE("seed " + std::to_string(seed));
       set_num_threads(seed % 4 == 0 ? 64 : seed % 4);

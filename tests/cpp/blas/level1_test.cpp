@@ -170,7 +170,7 @@ TEST(Level1, ModifiedRotationKeepsTheWeightedLength) {
 }
 
 TEST(Level1, LongSumsInSinglePrecisionStayExact) {
-  if (info().target.starts_with("portable")) GTEST_SKIP() << "too long to interpret";
+  if (runs_slowly()) GTEST_SKIP() << "too long to interpret or emulate";
   const float one = 1;
   EXPECT_EQ(sdot({}, 400000000, &one, 0, &one, 0), 4e8F);
 }

@@ -21,7 +21,8 @@ class RandomSteps : public ::testing::TestWithParam<const cpu::Target*> {};
 /// EINSMITH_TEST_SEEDS asks for a longer run.
 int seeds() {
   const char* text = std::getenv("EINSMITH_TEST_SEEDS");
-  return text != nullptr ? std::atoi(text) : 1500;
+  if (text != nullptr) return std::atoi(text);
+  return std::getenv("EINSMITH_TEST_EMULATED") != nullptr ? 400 : 1500;
 }
 
 void compare_with_plain_loops(const cpu::Target& real_target,
