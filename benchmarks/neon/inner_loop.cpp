@@ -11,11 +11,13 @@
 
 int main(int count, char** arguments) {
   using namespace einsmith;
-  const DType dtype = count > 1 && std::string_view(arguments[1]) == "f64" ? DType::f64 : DType::f32;
+  const DType dtype =
+      count > 1 && std::string_view(arguments[1]) == "f64" ? DType::f64 : DType::f32;
   const cpu::Target target = testing::on_family(testing::simulated_neon(), cpu::Family::zen);
   const cpu::Problem problem = cpu::simplify(
       testing::dense_step("ik,kj->ij", {{'i', 1536}, {'j', 1536}, {'k', 1536}}, dtype));
-  const cpu::BoxedStep step(problem.formula, problem.origin, cpu::choose_schedule(problem, target, {1}), 0, target);
+  const cpu::BoxedStep step(problem.formula, problem.origin,
+                            cpu::choose_schedule(problem, target, {1}), 0, target);
 
   const std::span<const std::uint8_t> code = step.kernels().front()->machine_code();
   for (std::size_t end = 4; end <= code.size(); end += 4) {

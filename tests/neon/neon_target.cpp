@@ -28,7 +28,9 @@ class SimulatedKernel final : public cpu::Kernel {
     constexpr std::int64_t kMark = 0x0123456789abcd00;
     for (int reg = 18; reg < 30; ++reg) simulator.WriteXRegister(reg, kMark + reg);
     for (int reg = 8; reg < 16; ++reg) simulator.WriteDRegisterBits(reg, kMark + reg);
-    const auto stack_pointer = [] { return simulator.ReadXRegister(31, vixl::aarch64::Reg31IsStackPointer); };
+    const auto stack_pointer = [] {
+      return simulator.ReadXRegister(31, vixl::aarch64::Reg31IsStackPointer);
+    };
     const std::int64_t stack_before = stack_pointer();
 
     simulator.WriteXRegister(0, reinterpret_cast<std::int64_t>(arguments));
@@ -36,7 +38,8 @@ class SimulatedKernel final : public cpu::Kernel {
 
     bool is_preserved = stack_pointer() == stack_before;
     for (int reg = 18; reg < 30; ++reg) is_preserved &= simulator.ReadXRegister(reg) == kMark + reg;
-    for (int reg = 8; reg < 16; ++reg) is_preserved &= simulator.ReadDRegisterBits(reg) == std::uint64_t{kMark} + reg;
+    for (int reg = 8; reg < 16; ++reg)
+      is_preserved &= simulator.ReadDRegisterBits(reg) == std::uint64_t{kMark} + reg;
     if (!is_preserved) throw std::logic_error("a kernel changed a register that it must preserve");
   }
 

@@ -25,7 +25,8 @@ void select(Assembler& as, const VRegister& d, const VRegister& mask, const VReg
 
 /// `d`, unless writing it would destroy a or b.
 VRegister room_for(Assembler& as, const Operation& op) {
-  return lanes(same(op.d, op.a) || same(op.d, op.b) ? as.temporary() : op.d, size_of(op.instruction.type));
+  return lanes(same(op.d, op.a) || same(op.d, op.b) ? as.temporary() : op.d,
+               size_of(op.instruction.type));
 }
 
 /// NEON has no product of 64-bit lanes.
@@ -231,7 +232,8 @@ void emit_unary(Assembler& as, const Operation& op) {
       return as.fsqrt(d, a);
     case Opcode::round:
       if (static_cast<ir::Rounding>(immediate) == ir::Rounding::down) return as.frintm(d, a);
-      return static_cast<ir::Rounding>(immediate) == ir::Rounding::up ? as.frintp(d, a) : as.frintn(d, a);
+      return static_cast<ir::Rounding>(immediate) == ir::Rounding::up ? as.frintp(d, a)
+                                                                      : as.frintn(d, a);
     case Opcode::shift_left:
       return as.shl(d, a, immediate);
     case Opcode::shift_right:

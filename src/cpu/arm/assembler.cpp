@@ -97,7 +97,8 @@ VRegister Assembler::temporary() {
     is_borrowed_ = spare_ == 0;
     temporary_ = std::countr_zero(is_borrowed_ ? ~named_ : spare_);
     if (is_borrowed_) {
-      str(VRegister(temporary_, 8 * kVectorBytes), MemOperand(sp, -kVectorBytes, vixl::aarch64::PreIndex));
+      str(VRegister(temporary_, 8 * kVectorBytes),
+          MemOperand(sp, -kVectorBytes, vixl::aarch64::PreIndex));
     }
   }
   return VRegister(temporary_, 8 * kVectorBytes);
@@ -105,19 +106,23 @@ VRegister Assembler::temporary() {
 
 void Assembler::end_operation() {
   if (temporary_ >= 0 && is_borrowed_) {
-    ldr(VRegister(temporary_, 8 * kVectorBytes), MemOperand(sp, kVectorBytes, vixl::aarch64::PostIndex));
+    ldr(VRegister(temporary_, 8 * kVectorBytes),
+        MemOperand(sp, kVectorBytes, vixl::aarch64::PostIndex));
   }
   temporary_ = -1;
 }
 
-bool Assembler::is_in_reach() const { return data_bytes_ + GetCursorOffset() < std::size_t{1} << 20; }
+bool Assembler::is_in_reach() const {
+  return data_bytes_ + GetCursorOffset() < std::size_t{1} << 20;
+}
 
 CodeImage Assembler::image() {
   FinalizeCode();
   constexpr int kLineBytes = 64;
   CodeImage image{.entry = static_cast<std::size_t>(core::round_up(data_bytes_, kLineBytes))};
   image.bytes.resize(image.entry + GetCursorOffset());
-  for (const auto& [bytes, distance] : data_) std::ranges::copy(bytes, &image.bytes[image.entry - distance]);
+  for (const auto& [bytes, distance] : data_)
+    std::ranges::copy(bytes, &image.bytes[image.entry - distance]);
   std::copy_n(room.data(), GetCursorOffset(), &image.bytes[image.entry]);
   return image;
 }

@@ -26,7 +26,9 @@ constexpr int kFirstSavedScalar = 16;
 constexpr int kVectorCount = 32;
 constexpr int kFirstSavedVector = 24;
 
-Register scalar(int reg) { return vixl::aarch64::XRegister(reg < kFirstSavedScalar ? reg : reg + 3); }
+Register scalar(int reg) {
+  return vixl::aarch64::XRegister(reg < kFirstSavedScalar ? reg : reg + 3);
+}
 
 int vector_code(int reg) { return reg < 8 ? reg : reg < kFirstSavedVector ? reg + 8 : reg - 16; }
 VRegister vector(int reg) { return VRegister(vector_code(reg), 8 * kVectorBytes); }
@@ -85,14 +87,17 @@ class Lowering {
       if ((allocation_.used_registers[ir::kScalars] >> reg & 1) != 0) saved.push_back(scalar(reg));
     }
     for (int reg = kFirstSavedVector; reg < kVectorCount; ++reg) {
-      if ((allocation_.used_registers[ir::kVectors] >> reg & 1) != 0) saved.push_back(first_bytes(vector(reg), 8));
+      if ((allocation_.used_registers[ir::kVectors] >> reg & 1) != 0)
+        saved.push_back(first_bytes(vector(reg), 8));
     }
     return saved;
   }
 
   [[nodiscard]] Location slot(ir::Bank bank, int number) const {
-    const std::int64_t vectors = bank == ir::kVectors ? number : allocation_.slot_counts[ir::kVectors];
-    return {sp, {}, saved_bytes_ + vectors * kVectorBytes + (bank == ir::kScalars ? 8 * number : 0)};
+    const std::int64_t vectors =
+        bank == ir::kVectors ? number : allocation_.slot_counts[ir::kVectors];
+    return {
+        sp, {}, saved_bytes_ + vectors * kVectorBytes + (bank == ir::kScalars ? 8 * number : 0)};
   }
 
   [[nodiscard]] std::int64_t frame_bytes() const {
@@ -122,7 +127,8 @@ class Lowering {
   void emit_transfer(const ir::Transfer& transfer) {
     const bool is_scalar = transfer.bank == ir::kScalars;
     const CPURegister reg = is_scalar ? CPURegister(scalar(transfer.reg)) : vector(transfer.reg);
-    const MemOperand memory = as_.memory(slot(transfer.bank, transfer.slot), is_scalar ? 8 : kVectorBytes);
+    const MemOperand memory =
+        as_.memory(slot(transfer.bank, transfer.slot), is_scalar ? 8 : kVectorBytes);
     transfer.to_stack ? as_.str(reg, memory) : as_.ldr(reg, memory);
   }
 
@@ -130,13 +136,16 @@ class Lowering {
     const ir::Instruction& instruction = function_.code[n];
     const int reg = allocation_.placements[n].registers[ir::kA];
     const bool is_on_stack = reg < 0 && instruction.opcode != Opcode::end_if;
-    const auto memory = [&] { return as_.memory(slot(ir::kScalars, allocation_.slots[instruction.a]), 8); };
+    const auto memory = [&] {
+      return as_.memory(slot(ir::kScalars, allocation_.slots[instruction.a]), 8);
+    };
     const Register value = reg >= 0 ? scalar(reg) : x17;
     if (is_on_stack) as_.ldr(value, memory());
     if (ir::opens_block(instruction.opcode)) {
       as_.cmp(value, 0);
       const std::ptrdiff_t skip = as_.GetCursorOffset();
-      as_.b(std::int64_t{0}, instruction.opcode == Opcode::loop ? vixl::aarch64::le : vixl::aarch64::eq);
+      as_.b(std::int64_t{0},
+            instruction.opcode == Opcode::loop ? vixl::aarch64::le : vixl::aarch64::eq);
       blocks_.push_back({skip, as_.GetCursorOffset()});
       return;
     }
@@ -148,14 +157,16 @@ class Lowering {
       if (as_.is_in_reach()) as_.b((block.body - as_.GetCursorOffset()) / 4, vixl::aarch64::ne);
     }
     if (!as_.is_in_reach()) return;
-    as_.GetInstructionAt(block.skip)->SetImmPCOffsetTarget(as_.GetInstructionAt(as_.GetCursorOffset()));
+    as_.GetInstructionAt(block.skip)
+        ->SetImmPCOffsetTarget(as_.GetInstructionAt(as_.GetCursorOffset()));
   }
 
   [[nodiscard]] Location location_of(int n) const {
     const ir::Address& address = function_.code[n].address;
     if (!address.base.valid()) return {};
     const auto& registers = allocation_.placements[n].registers;
-    return {scalar(registers[ir::kBase]), address.index.valid() ? scalar(registers[ir::kIndex]) : Register(), address.offset};
+    return {scalar(registers[ir::kBase]),
+            address.index.valid() ? scalar(registers[ir::kIndex]) : Register(), address.offset};
   }
 
   void emit_scalar(int n) {
@@ -201,7 +212,8 @@ class Lowering {
       return false;
     }
     const MemOperand memory(at.base, at.offset);
-    loads ? as_.ldp(vector(one), vector(other), memory) : as_.stp(vector(one), vector(other), memory);
+    loads ? as_.ldp(vector(one), vector(other), memory)
+          : as_.stp(vector(one), vector(other), memory);
     return true;
   }
 
@@ -211,7 +223,8 @@ class Lowering {
     if (instruction.opcode == Opcode::spread) {
       const int bytes = size_of(instruction.type);
       const Register a = scalar(placement.registers[ir::kA]);
-      return as_.dup(lanes(vector(placement.registers[ir::kResult]), bytes), bytes == 4 ? a.W() : a);
+      return as_.dup(lanes(vector(placement.registers[ir::kResult]), bytes),
+                     bytes == 4 ? a.W() : a);
     }
     std::uint32_t named = 0;
     const auto vector_in = [&](ir::Role role) {
@@ -220,10 +233,12 @@ class Lowering {
       named |= 1U << vector_code(reg);
       return vector(reg);
     };
-    const Operation op{instruction,       vector_in(ir::kResult), vector_in(ir::kA), vector_in(ir::kB),
-                       vector_in(ir::kC), location_of(n),         function_.data};
+    const Operation op{instruction,       vector_in(ir::kResult), vector_in(ir::kA),
+                       vector_in(ir::kB), vector_in(ir::kC),      location_of(n),
+                       function_.data};
     // A spare register may still hold the caller's value, if the prologue has not saved it.
-    const std::uint32_t free = placement.spare_vectors & (allocation_.used_registers[ir::kVectors] | ((1U << kFirstSavedVector) - 1));
+    const std::uint32_t free = placement.spare_vectors & (allocation_.used_registers[ir::kVectors] |
+                                                          ((1U << kFirstSavedVector) - 1));
     as_.begin_operation((free & 0xff) | (free << 8 & 0xffff0000) | (free >> 16 & 0xff00), named);
     emit_operation(op);
     as_.end_operation();
@@ -268,7 +283,8 @@ bool host_runs_neon() {
 }
 
 std::optional<CodeImage> lower(const ir::Function& function) {
-  if (Lowering joined(fold_lanes(function, true)); !joined.spills_vectors()) return std::move(joined).run();
+  if (Lowering joined(fold_lanes(function, true)); !joined.spills_vectors())
+    return std::move(joined).run();
   return Lowering(fold_lanes(function, false)).run();
 }
 

@@ -32,9 +32,13 @@ bool follows(const Instruction& later, const Instruction& first, int bytes) {
 class Folder {
  public:
   explicit Folder(ir::Function& function)
-      : code_(function.code), writes_(function.vectors), widths_(function.vectors), places_(function.vectors) {
+      : code_(function.code),
+        writes_(function.vectors),
+        widths_(function.vectors),
+        places_(function.vectors) {
     for (const Instruction& instruction : code_) {
-      if (instruction.result >= 0 && instruction.opcode >= Opcode::load) ++writes_[instruction.result];
+      if (instruction.result >= 0 && instruction.opcode >= Opcode::load)
+        ++writes_[instruction.result];
     }
     for (const Instruction& instruction : code_) {
       if (instruction.opcode == Opcode::broadcast && writes_[instruction.result] == 1) {
@@ -75,7 +79,8 @@ class Folder {
       if (!is_whole_load(code_[n])) continue;
       const std::size_t end = std::min(n + kLongestMove, code_.size());
       for (std::size_t later = n + 1; later < end && !is_barrier(code_[later]); ++later) {
-        if (!is_whole_load(code_[later]) || !follows(code_[later], code_[n], kVectorBytes)) continue;
+        if (!is_whole_load(code_[later]) || !follows(code_[later], code_[n], kVectorBytes))
+          continue;
         ++n;
         std::rotate(code_.begin() + n, code_.begin() + later, code_.begin() + later + 1);
         break;
@@ -110,7 +115,8 @@ class Folder {
       const int id = operands[role];
       if (id < 0 || ir::bank_of(instruction.opcode, role) != ir::kVectors) continue;
       const bool is_taken = role == ir::kA && is_product(instruction) && widths_[instruction.b] > 0;
-      if (!is_product(instruction) || widths_[id] != size_of(instruction.type) || is_taken) widths_[id] = 0;
+      if (!is_product(instruction) || widths_[id] != size_of(instruction.type) || is_taken)
+        widths_[id] = 0;
     }
   }
 

@@ -75,7 +75,9 @@ class Shuffle {
   }
 
  private:
-  [[nodiscard]] const VRegister& source_of(int n) const { return wanted_[n] < count_ ? op_.a : op_.b; }
+  [[nodiscard]] const VRegister& source_of(int n) const {
+    return wanted_[n] < count_ ? op_.a : op_.b;
+  }
 
   /// Whether that lane of the register will do for lane n of the result.
   [[nodiscard]] bool holds(int n, const VRegister& reg, int lane) const {
@@ -99,13 +101,15 @@ class Shuffle {
     const VRegister d = lanes(op_.d, bytes_);
     for (int k = 0; k < count_; ++k) {
       if (fits([k](int n) { return n + k; })) {
-        k == 0 ? as_.copy(d, first) : as_.ext(lanes(d, 1), lanes(first, 1), lanes(second, 1), k * bytes_);
+        k == 0 ? as_.copy(d, first)
+               : as_.ext(lanes(d, 1), lanes(first, 1), lanes(second, 1), k * bytes_);
         return true;
       }
       if (fits([k](int /*n*/) { return k; })) return as_.dup(d, first, k), true;
     }
     for (const Pattern& pattern : kPatterns) {
-      if (fits([&](int n) { return pattern.source(n, count_); })) return (as_.*pattern.emit)(d, first, second), true;
+      if (fits([&](int n) { return pattern.source(n, count_); }))
+        return (as_.*pattern.emit)(d, first, second), true;
     }
     if (bytes_ == 4 && fits([](int n) { return n ^ 1; })) return as_.rev64(d, first), true;
     for (const int half : {0, 2}) {
@@ -128,11 +132,16 @@ class Shuffle {
 void emit_memory_access(Assembler& as, const Operation& op) {
   const int bytes = op.instruction.bytes;
   const auto position = static_cast<int>(op.instruction.immediate);
-  const auto load = [&](int size) { as.ldr(first_bytes(op.d, size), as.memory(op.location, size)); };
-  const auto store = [&](int size, int at = 0) { store_lane(as, op.a, op.location + at, size, at); };
+  const auto load = [&](int size) {
+    as.ldr(first_bytes(op.d, size), as.memory(op.location, size));
+  };
+  const auto store = [&](int size, int at = 0) {
+    store_lane(as, op.a, op.location + at, size, at);
+  };
   switch (op.instruction.opcode) {
     case Opcode::load:
-      return for_each_piece(bytes, load, [&](int size, int at) { load_lane(as, op.d, op.location + at, size, at); });
+      return for_each_piece(
+          bytes, load, [&](int size, int at) { load_lane(as, op.d, op.location + at, size, at); });
     case Opcode::broadcast:
       if (bytes == kVectorBytes) return load(bytes);
       return as.ld1r(lanes(op.d, bytes), MemOperand(as.pointer_to(op.location)));
