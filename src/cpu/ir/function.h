@@ -103,8 +103,7 @@ enum class Opcode : std::uint8_t {
   // the two. The rest of d is unspecified. Both are any real type, bool (a byte) included. Integers
   // wrap; any value but 0 is true, NaN too, and true is 1; floats go to integers towards 0, and
   // give an unspecified value out of range; all else rounds to nearest even. f16 converts only to
-  // and
-  // from f32, and bf16 not at all.
+  // and from f32, and bf16 not at all.
   convert,
 };
 

@@ -32,8 +32,7 @@ BoxTasks::BoxTasks(const Schedule& schedule, const BoxGrid& grid)
 
 BoxTask BoxTasks::at(std::int64_t number) const {
   using runtime::share_start;
-  // The twenty divisions below take a microsecond on a Xeon, which short streaming tasks would
-  // feel.
+  // Short streaming tasks would feel the twenty divisions below: a microsecond on a Xeon.
   if (parts_ == 1 && group_size() == 1) {
     return {0,
             share_start(boxes_, number, ranges_),
