@@ -4,6 +4,7 @@ project(einsmith VERSION 0.1.0 LANGUAGES CXX
 
 option(EINSMITH_BUILD_TESTS "Build the C++ tests" OFF)
 option(EINSMITH_BUILD_PYTHON "Build the Python module" OFF)
+option(EINSMITH_WITH_NEON "Build the NEON target, if VIXL is installed" ON)
 set(EINSMITH_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
@@ -18,18 +19,16 @@ else()
   list(FILTER sources EXCLUDE REGEX "/src/cpu/x86/")
 endif()
 
-# Elsewhere than on AArch64, NEON code only serves the tests, which simulate it.
-einsmith_find_vixl()
-set(arm_sources ${sources})
-list(FILTER arm_sources INCLUDE REGEX "/src/cpu/arm/")
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$" AND TARGET vixl::vixl)
-  set(host_has_neon ON)
-else()
-  list(REMOVE_ITEM sources ${arm_sources})
-  if(NOT host_is_x86)
-    message(WARNING "Kernels will be interpreted, which is slow. On AArch64, install VIXL "
-                    "(Debian and Ubuntu: apt-get install libvixl-dev pkgconf).")
-  endif()
+# On other CPUs than AArch64, NEON code can be printed, and the tests simulate it.
+if(EINSMITH_WITH_NEON)
+  einsmith_find_vixl()
+endif()
+if(NOT TARGET vixl::vixl)
+  list(FILTER sources EXCLUDE REGEX "/src/cpu/arm/")
+endif()
+if(NOT host_is_x86 AND NOT (TARGET vixl::vixl AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$"))
+  message(WARNING "Kernels will be interpreted, which is slow. On AArch64, install VIXL "
+                  "(Debian and Ubuntu: apt-get install libvixl-dev pkgconf).")
 endif()
 
 # What code that sees the private headers needs: the library itself and its tests.
@@ -45,7 +44,7 @@ if(host_is_x86)
   target_compile_definitions(einsmith_private INTERFACE EINSMITH_X86)
 endif()
 
-if(host_has_neon)
+if(TARGET vixl::vixl)
   target_link_libraries(einsmith_private INTERFACE vixl::vixl)
   target_compile_definitions(einsmith_private INTERFACE EINSMITH_NEON)
 endif()
@@ -62,7 +61,7 @@ target_include_directories(einsmith PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(einsmith PRIVATE $<BUILD_INTERFACE:einsmith_private> Threads::Threads
                                        $<BUILD_INTERFACE:Eigen3::Eigen> hwy::hwy_contrib)
-if(host_has_neon)
+if(TARGET vixl::vixl)
   target_link_libraries(einsmith PRIVATE ${vixl_LINK_LIBRARIES})
 endif()
 # A wide load of fields that were just stored one by one stalls for as long as a small BLAS call takes.
@@ -72,6 +71,10 @@ set_source_files_properties(${blas_sources} PROPERTIES COMPILE_OPTIONS -fno-tree
 file(GLOB looping_sources src/cpu/simd/*.cpp src/ops/aten/*.cpp src/random/*.cpp src/sparse/*.cpp)
 list(FILTER looping_sources EXCLUDE REGEX "/spectra.cpp$")
 set_source_files_properties(${looping_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+# A native build gains more from ccache, which shares its objects with the Python package's build.
+if(CMAKE_CROSSCOMPILING)
+  target_precompile_headers(einsmith PRIVATE ${EINSMITH_COMMON_HEADERS})
+endif()
 if(EINSMITH_SANITIZE)
   target_link_options(einsmith INTERFACE ${EINSMITH_SANITIZER_FLAGS})
 endif()

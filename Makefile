@@ -3,6 +3,8 @@
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 RACE ?= tccg --mean 1.3 --worst 0.8
+# Older versions match their checks on every system header, which takes twice as long.
+TIDY ?= clang-tidy-22
 
 BIN := .venv/bin
 DROP_IN := build/release/compat/blas
@@ -66,9 +68,9 @@ lint: linters
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	cmake --preset release -B build/lint --log-level=WARNING \
-	  -DEINSMITH_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(BIN)/python)
-	printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | xargs -n 1 -P $(JOBS) clang-tidy -p build/lint --quiet
-	clang-tidy --quiet $(filter %.c,$(CPP_FILES)) -- -Iinclude
+	  -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DEINSMITH_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(BIN)/python)
+	printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | xargs -n 1 -P $(JOBS) $(TIDY) -p build/lint --quiet
+	$(TIDY) --quiet $(filter %.c,$(CPP_FILES)) -- -Iinclude
 
 format: linters
 	clang-format -i $(CPP_FILES)
@@ -110,7 +112,7 @@ debian-packages:
 	@scripts/install-debian-packages $(DEBIAN_PACKAGES)
 
 linters: .venv/build.installed .venv/lint.installed
-	@scripts/install-debian-packages clang-format clang-tidy
+	@scripts/install-debian-packages clang-format $(TIDY)
 
 $(BIN)/pip: | debian-packages
 	$(PYTHON) -m venv .venv

@@ -23,6 +23,11 @@ if(EINSMITH_SANITIZE)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
 endif()
 
+# Parsing these takes about half of a file's time, so they are worth precompiling.
+set(EINSMITH_COMMON_HEADERS <algorithm> <array> <atomic> <bit> <chrono> <cmath> <complex> <cstring>
+    <functional> <future> <map> <memory> <numeric> <optional> <set> <span> <sstream> <string>
+    <variant> <vector>)
+
 find_program(EINSMITH_CCACHE ccache)
 if(EINSMITH_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${EINSMITH_CCACHE})

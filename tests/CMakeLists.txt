@@ -1,5 +1,22 @@
 einsmith_find_googletest()
 
+# What every test links. The others reuse its precompiled headers.
+add_library(test_main STATIC main.cpp)
+target_include_directories(test_main PUBLIC cpp)
+target_link_libraries(test_main PUBLIC einsmith einsmith_private GTest::gmock)
+target_precompile_headers(test_main PRIVATE ${EINSMITH_COMMON_HEADERS} <random> <gmock/gmock.h>)
+if(TARGET vixl::vixl)
+  add_executable(neon_inner_loop EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/benchmarks/neon/inner_loop.cpp)
+  target_include_directories(neon_inner_loop PRIVATE cpp)
+  target_link_libraries(neon_inner_loop PRIVATE fit_cases)
+endif()
+# On other CPUs, NEON code is tested in VIXL's simulator.
+if(TARGET vixl::vixl AND host_is_x86)
+  target_sources(test_main PRIVATE neon/neon_target.cpp)
+  target_include_directories(test_main PUBLIC neon)
+  target_compile_definitions(test_main PUBLIC EINSMITH_SIMULATED_NEON)
+endif()
+
 # One executable for each folder of cpp/ with sources: cpp/cpu/steps becomes test_cpu_steps.
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} cpp/*.cpp)
 foreach(source IN LISTS test_sources)
@@ -8,26 +25,14 @@ foreach(source IN LISTS test_sources)
   string(REGEX REPLACE "^cpp" "test" name ${name})
   if(NOT TARGET ${name})
     add_executable(${name})
-    target_include_directories(${name} PRIVATE cpp)
-    target_link_libraries(${name} PRIVATE einsmith einsmith_private GTest::gmock_main)
+    target_link_libraries(${name} PRIVATE test_main)
+    target_precompile_headers(${name} REUSE_FROM test_main)
+    target_compile_options(${name} PRIVATE -fPIC)  # as they were precompiled
+    set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
     add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
   endif()
   target_sources(${name} PRIVATE ${source})
 endforeach()
-
-# On other CPUs, NEON code is tested in VIXL's simulator.
-if(TARGET vixl::vixl AND NOT host_has_neon)
-  add_library(simulated_neon STATIC neon/neon_target.cpp ${arm_sources})
-  target_include_directories(simulated_neon PUBLIC neon)
-  target_compile_definitions(simulated_neon INTERFACE EINSMITH_SIMULATED_NEON)
-  target_link_libraries(simulated_neon PUBLIC einsmith einsmith_private PRIVATE vixl::vixl)
-  target_link_libraries(test_cpu_targets PRIVATE simulated_neon)
-  target_link_libraries(test_cpu_steps PRIVATE simulated_neon)
-
-  add_executable(neon_inner_loop EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/benchmarks/neon/inner_loop.cpp)
-  target_include_directories(neon_inner_loop PRIVATE cpp)
-  target_link_libraries(neon_inner_loop PRIVATE fit_cases simulated_neon)
-endif()
 
 target_link_libraries(test_mlc PRIVATE mlc::MachineLearningCompiler)
 

@@ -41,6 +41,14 @@ struct StepInfo {
   std::int64_t workspace_bytes = 0;  // in use while it runs
 };
 
+/// What is generated for one step.
+struct StepCode {
+  std::string kernel;    // as in `StepInfo`
+  std::string language;  // "x86-64" or "aarch64"
+  /// The machine code of each kernel: the one that computes, then any that copy or add up.
+  std::vector<std::string> functions;
+};
+
 /// Stands for `mantissa` times 10 to the power of `exponent`, which is a whole number.
 struct Scaled {
   Tensor mantissa;
@@ -96,6 +104,9 @@ class EINSMITH_EXPORT Plan {
   [[nodiscard]] std::vector<double> measure(std::span<const Tensor> operands) const;
   /// The steps and their kernels, for people to read.
   [[nodiscard]] std::string explain() const;
+  /// The code of its steps for a target of this build, whether or not this host can run it; by
+  /// default for its own. The order and the layouts stay those that were planned.
+  [[nodiscard]] std::vector<StepCode> code(std::string_view target = {}) const;
   [[nodiscard]] const Path& path() const;
   /// 2 for each real multiply-add, 8 for each complex one.
   [[nodiscard]] double flops() const;

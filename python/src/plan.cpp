@@ -98,6 +98,20 @@ PyObject* measure(PyObject* self, PyObject* const* arguments, Py_ssize_t count) 
   });
 }
 
+PyObject* list_code(PyObject* self, PyObject* target) {
+  return guarded([&]() -> nb::object {
+    const auto name = nb::cast<std::string>(nb::handle(target));
+    nb::list steps;
+    for (const StepCode& step : planned_of(self).plan.code(name)) {
+      nb::list functions;
+      for (const std::string& code : step.functions)
+        functions.append(nb::bytes(code.data(), code.size()));
+      steps.append(nb::make_tuple(step.kernel, step.language, functions));
+    }
+    return steps;
+  });
+}
+
 Plan plan_for(const Positionals& given, const Call& call, const Options& options) {
   return std::visit(
       [&](const auto& subscripts) { return plan(subscripts, call.operands(), options); },
@@ -239,7 +253,8 @@ nb::object make_type() {
       {"shape", expose<shape_of, void*>, nullptr, "The shape of the (first) result."},
       {"dtype", expose<dtype_of_result, void*>, nullptr, "The type of the (first) result."},
   }};
-  static std::array<PyMethodDef, 5> methods{{
+  static std::array<PyMethodDef, 6> methods{{
+      {"_code", list_code, METH_O, "Each step's kernel, language and functions, for a target."},
       {"_repr_svg_", draw, METH_NOARGS, "The picture of the tree that a notebook shows."},
       {"run_slice", as_method(run_slice), METH_FASTCALL | METH_KEYWORDS,
        "run_slice($self, n, /, *operands, progress=None)\n--\n\n"

@@ -168,6 +168,11 @@ std::string Plan::explain() const {
                       api::explain(*state_->first));
 }
 
+std::vector<StepCode> Plan::code(std::string_view target) const {
+  return api::named("plan",
+                    [&] { return api::list_code(*state_->first, state_->first_engine, target); });
+}
+
 const Path& Plan::path() const { return state_->first->plan().path; }
 
 double Plan::flops() const { return state_->first->flops(); }

@@ -46,6 +46,25 @@ std::vector<StepInfo> list_steps(const Executable& executable) {
   return steps;
 }
 
+std::vector<StepCode> list_code(const Executable& executable, Engine engine,
+                                std::string_view target) {
+  const cpu::Target* const own = engine.target;
+  engine.target = cpu::find_target(target.empty() ? own->name : target);
+  if (engine.target == nullptr || engine.target->language.empty()) {
+    core::fail(ErrorCode::unsupported, "the target '", target.empty() ? own->name : target, "' ",
+               engine.target == nullptr ? "is not in this build" : "generates no code",
+               "; choose one of ", cpu::list_generating_targets());
+  }
+  const CompiledSteps steps =
+      engine.target == own ? executable.steps() : CompiledSteps(executable.plan(), engine, {});
+  std::vector<StepCode> all;
+  for (std::size_t n = 0; n < executable.plan().steps.size(); ++n) {
+    all.push_back(
+        {steps.at(n).describe(), std::string(engine.target->language), steps.at(n).code()});
+  }
+  return all;
+}
+
 std::string explain(const Executable& executable) {
   const planner::Plan& plan = executable.plan();
   std::string text;

@@ -20,7 +20,7 @@ struct OpFacts {
   int c128 = f64;
 };
 
-constexpr std::array<OpFacts, static_cast<int>(Op::select) + 1> kOps = {{
+constexpr std::array<OpFacts, static_cast<int>(Op::pair_product) + 1> kOps = {{
     {"argument", 0, 0},
     {"literal", 0, 0},
     {"convert", 1, 1},
@@ -69,8 +69,10 @@ constexpr std::array<OpFacts, static_cast<int>(Op::select) + 1> kOps = {{
     {"less", 1, 1},
     {"less_equal", 1, 1},
     {"select", 1, 1, 2, 2},
+    {"pair", 4, 4},
+    {"pair_product", 1, 1},
 }};
-static_assert(kOps.back().name == "select");
+static_assert(kOps.back().name == "pair_product");
 
 constexpr int kRoundingToBf16 = 8;
 

@@ -70,11 +70,15 @@ enum class Op : std::uint8_t {
   less_equal,
 
   select,  // operand 1 where the boolean operand 0 is true, and else operand 2
+
+  // Only back ends make these, of two operands.
+  pair,          // two bf16 as the low and the high half of an f32's bits
+  pair_product,  // of two such: the product of the low halves plus that of the high ones
 };
 
 constexpr int count_operands(Op op) {
   if (op < Op::convert) return 0;
-  return op < Op::add ? 1 : op < Op::select ? 2 : 3;
+  return op < Op::add ? 1 : op == Op::select ? 3 : 2;
 }
 
 /// As it is written above.

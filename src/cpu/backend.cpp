@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "cpu/schedule/paired_step.h"
 #include "cpu/schedule/problem.h"
 #include "cpu/schedule/schedule.h"
 #include "cpu/schedule/small_step.h"
@@ -16,6 +17,7 @@ class EmptyStep final : public planner::CompiledStep {
  public:
   void run(const void* const* /*inputs*/, void* /*output*/) const override {}
   [[nodiscard]] std::string describe() const override { return "nothing: the output is empty"; }
+  [[nodiscard]] std::vector<std::string> code() const override { return {}; }
   [[nodiscard]] std::int64_t workspace_bytes() const override { return 0; }
 };
 
@@ -31,6 +33,12 @@ double Backend::seconds(const planner::Step& step) const {
 }
 
 std::unique_ptr<const planner::CompiledStep> Backend::compile(const planner::Step& step) const {
+  if (target_->multiplies_pairs) {
+    const std::optional<PairedStep> paired = pair_terms(step);
+    if (paired && (forced_ || seconds(paired->step) < seconds(step))) {
+      return with_unpaired_inputs(*paired, compile(paired->step));
+    }
+  }
   Problem problem = simplify(step);
   if (problem.is_empty) return std::make_unique<EmptyStep>();
   if (!forced_ && is_small(problem)) return compile_small(std::move(problem), *target_);

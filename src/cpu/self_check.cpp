@@ -34,6 +34,9 @@ ir::Function sample_kernel(const Target& target) {
   });
 
   ir::Vector total = b.load(input, bytes);
+  if (target.multiplies_pairs) {
+    b.multiply_add(DType::bf16, total, b.load(input + 4, bytes), b.broadcast(input + 8, 4));
+  }
   for (const ir::Vector sum : sums) total = b.binary(ir::Opcode::add, DType::f32, total, sum);
   total = b.insert(total, input, 4, bytes - 4);
   std::vector<std::uint8_t> lanes(bytes / 4);

@@ -48,8 +48,10 @@ Family host_family() {
 std::vector<Entry> make_entries() {
   const CacheSizes caches = read_cache_sizes();
   const Costs* costs = &costs_of(host_family());
-  const auto target = [&](std::string_view name, int vector_bytes, auto compile) {
+  const auto target = [&](std::string_view name, std::string_view language, int vector_bytes,
+                          auto compile) {
     return Target{.name = name,
+                  .language = language,
                   .vector_bytes = vector_bytes,
                   .vector_registers = vector_bytes == 32 ? 16 : 32,
                   .scalar_registers = 14,
@@ -60,17 +62,25 @@ std::vector<Entry> make_entries() {
                   .costs = costs,
                   .compile = compile};
   };
-  return {
 #ifdef EINSMITH_NEON
-      {target("neon", 16, arm::compile), arm::host_runs_neon},
+  Target neon = target("neon", "aarch64", 16, arm::compile);
+  neon.costs = &costs_of(Family::zen);
 #endif
 #ifdef EINSMITH_X86
-      {target("avx512", 64, x86::compile), x86::host_runs_avx512},
-      {target("avx2", 32, x86::compile), x86::host_runs_avx2},
+  Target avx512 = target("avx512", "x86-64", 64, x86::compile);
+  avx512.multiplies_pairs = x86::host_gains_by_bf16_pairs();
 #endif
-      {target("portable16", 64, portable::compile)},
-      {target("portable8", 32, portable::compile)},
-      {target("portable4", 16, portable::compile)},
+  return {
+#ifdef EINSMITH_NEON
+      {neon, arm::host_runs_neon},
+#endif
+#ifdef EINSMITH_X86
+      {avx512, x86::host_runs_avx512},
+      {target("avx2", "x86-64", 32, x86::compile), x86::host_runs_avx2},
+#endif
+      {target("portable16", "", 64, portable::compile)},
+      {target("portable8", "", 32, portable::compile)},
+      {target("portable4", "", 16, portable::compile)},
   };
 }
 
@@ -112,6 +122,15 @@ const Target* find_target(std::string_view name) {
     if (entry.target.name == name) return &entry.target;
   }
   return nullptr;
+}
+
+std::string list_generating_targets() {
+  std::string names;
+  for (const Entry& entry : entries()) {
+    if (!entry.target.language.empty())
+      names += core::concat(names.empty() ? "" : ", ", entry.target.name);
+  }
+  return names;
 }
 
 std::vector<const Target*> available_targets() {

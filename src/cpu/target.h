@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -39,6 +40,7 @@ class Kernel {
 /// One way to run the kernel IR, and what kernels must know about it. Targets are never destroyed.
 struct Target {
   std::string_view name;
+  std::string_view language;  // of its machine code; empty if it generates none
   int vector_bytes = 0;
   /// This many may be live at once without a spill. Some instructions need one or two of them for a
   /// moment: integer products, conversions, irregular shuffles and inserts of under 16 bytes.
@@ -48,7 +50,8 @@ struct Target {
   std::int64_t l1_bytes = 0;  // data caches that one core can use
   std::int64_t l2_bytes = 0;
   std::int64_t l3_bytes = 0;
-  const Costs* costs = nullptr;  // of the host's CPU
+  const Costs* costs = nullptr;   // of the host's CPU
+  bool multiplies_pairs = false;  // of bf16, in one instruction that is worth using
   /// Works on any host, though the kernel runs only where the target is available.
   std::shared_ptr<const Kernel> (*compile)(ir::Function function) = nullptr;
 };
@@ -57,6 +60,9 @@ struct Target {
 /// run it; "portable" is the one of 16 lanes. Null for any other name, and for a target not in this
 /// build.
 const Target* find_target(std::string_view name);
+
+/// The names of those in this build that generate code, with commas.
+std::string list_generating_targets();
 
 /// The targets that this host can run and that pass their self-check, fastest first.
 std::vector<const Target*> available_targets();

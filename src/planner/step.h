@@ -77,6 +77,9 @@ class CompiledStep {
   /// The strategy and its blocks, in one line.
   [[nodiscard]] virtual std::string describe() const = 0;
 
+  /// Each of its main kernels, the one that computes first: machine code, or a GPU's source text.
+  [[nodiscard]] virtual std::vector<std::string> code() const = 0;
+
   /// Shared memory that `run` allocates, beyond each thread's packing buffers.
   [[nodiscard]] virtual std::int64_t workspace_bytes() const = 0;
 };

@@ -50,9 +50,8 @@ class SimulatedKernel final : public cpu::Kernel {
 
 const cpu::Target& simulated_neon() {
   static const cpu::Target target = [] {
-    // That target has NEON's width and registers.
-    cpu::Target neon = *cpu::find_target("portable4");
-    neon.name = "neon";
+    cpu::Target neon = *cpu::find_target("neon");
+    neon.name = "simulated_neon";
     // NOLINTNEXTLINE(performance-unnecessary-value-param): the type of `Target::compile`
     neon.compile = [](cpu::ir::Function function) -> std::shared_ptr<const cpu::Kernel> {
       return std::make_shared<SimulatedKernel>(cpu::arm::lower(function).value());

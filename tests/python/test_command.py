@@ -3,6 +3,7 @@
 import io
 import math
 import os
+import platform
 import re
 import resource
 import select
@@ -266,6 +267,34 @@ def test_progress_bar_on_a_terminal():
 def test_progress_line_fits_the_terminal():
     assert progress.line(0.25, 30, 32) == "[##      ]  25%  1:30 left"
     assert progress.line(0, 30, 7) == "[]   0"
+
+
+@pytest.mark.parametrize(
+    ("target", "language", "product"),
+    [
+        ("avx2", "x86-64", r"vfmadd231ps +ymm"),
+        ("avx512", "x86-64", r"vfmadd231ps +zmm"),
+        (" NEON", "aarch64", r"fmla +v\d+\.4s"),
+    ],
+)
+def test_explain_lists_code_for_any_target(target, language, product):
+    if language == "x86-64" and platform.machine() != "x86_64":
+        pytest.skip("only a build for x86-64 has this target")
+    sizes = "--sizes", "i=77", "j=131", "k=53", "--dtype", "f32", "--asm", "--target", target
+    text = succeed("explain", "ij,jk->ik", *sizes, env={"EINSMITH_TARGET": "portable"})
+    assert f"step 0, in {language}: " in text
+    assert len(re.findall(product, text)) >= 12
+    program = "y[i,k] = tanh(sum[j](x[i,j] * w[k,j])) / max[j](x[i,j])"
+    for listing in text, succeed("explain", program, *sizes):
+        assert ".byte" not in listing
+        assert listing.count(" ret\n") >= listing.count(" bytes:\n") > 0
+
+
+def test_explain_refuses_targets_without_code():
+    words = "explain", "ij->j", "--sizes", "i=7", "j=9"
+    assert "'sse' is not in this build" in fail(*words, "--asm", "--target", "sse")
+    assert "generates no code" in fail(*words, "--asm", env={"EINSMITH_TARGET": "portable"})
+    assert "--asm" in fail(*words, "--target", "neon")
 
 
 def test_info():

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 import einsmith as es
 from einsmith import _picture
-from einsmith._cli import files, roofline
+from einsmith._cli import files, listing, roofline
 from einsmith._cli.operands import random_operands
 from einsmith._units import quantity
 
@@ -54,8 +54,10 @@ def explain(
     dtype: np.dtype[Any],
     measure: bool,
     svg_path: str | None,
+    code_target: str | None,
 ) -> None:
     """Those of the operands that are shapes stand for arrays of `dtype`."""
+    code = "" if code_target is None else "\n" + listing.listing(plan, code_target)
     # Opened first, so that a bad name is refused before the measuring and not after it.
     with files.replacing(svg_path) if svg_path is not None else contextlib.nullcontext() as file:
         text, seconds = plan.explain().rstrip(), None
@@ -67,4 +69,4 @@ def explain(
             text += "\n\n" + timing_table(plan, seconds, roofline.measure(plan.dtype))
         if file:
             file.write(_picture.draw(plan, seconds).encode())
-    print(text)
+    print(text + code)

@@ -102,7 +102,10 @@ def show_plan(args: argparse.Namespace) -> None:
         operands = list(operand_shapes(args.expression, sizes))
         options = plan_options(args) | {"order": args.order}
         plan = es.plan(args.expression, *operands, dtype=args.dtype, **options)
-    explain.explain(plan, operands, args.dtype, args.measure, args.svg)
+    if args.target is not None and not args.asm:
+        raise ValueError("--target is for --asm; EINSMITH_TARGET chooses the target that runs")
+    target = (args.target or "").strip().lower() if args.asm else None
+    explain.explain(plan, operands, args.dtype, args.measure, args.svg, target)
 
 
 def show_info(_: argparse.Namespace) -> None:
@@ -179,6 +182,8 @@ def make_parser() -> Parser:
     )
     command.add_argument("--measure", action="store_true", help="time each step, on random data")
     command.add_argument("--svg", metavar="FILE", help="draw the tree")
+    command.add_argument("--asm", action="store_true", help="list each kernel's generated code")
+    command.add_argument("--target", help="for --asm: such as avx2, avx512 or neon, on any host")
     add_plan_options(command)
 
     command = commands.add_parser("info", help="show the CPU, target and threads in use")

@@ -67,7 +67,9 @@ enum class Opcode : std::uint8_t {
   add,
   subtract,
   multiply,
-  multiply_add,  // d = d + a * b
+  // d = d + a * b. Where `Target::multiplies_pairs`, also for bf16: each f32 lane of d gains the
+  // product of its high halves and then that of its low ones, and subnormal numbers may count as 0.
+  multiply_add,
   bit_and,
   bit_or,
   bit_xor,

@@ -78,6 +78,8 @@ Value Arithmetic::evaluate_node(const core::Expression& expression, const core::
   if (core::count_operands(node.op) == 1) return unary(node.op, a, node.dtype);
   const Value b = operand(1);
   if (node.op == Op::select) return select(a, b, operand(2));
+  if (node.op == Op::pair) return pair(a, b);
+  if (node.op == Op::pair_product) return pair_product(a, b);
   if (node.op >= Op::equal) return compare(node.op, as_single(a), as_single(b));
   if (node.dtype == DType::boolean) return logical(node.op, a, b);
 

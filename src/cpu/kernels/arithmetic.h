@@ -73,6 +73,8 @@ class Arithmetic {
   Value as_single(Value value);
   /// Rounded once, to nearest even, and as memory holds it.
   Value to_half(Value value, DType half);
+  Value pair(Value low, Value high);
+  Value pair_product(Value a, Value b);
   /// The real (0) or imaginary (1) parts of a complex vector, packed.
   Value take_part(Value value, int part);
   ir::Vector float_binary(core::Op op, Value a, Value b, ir::Vector result);

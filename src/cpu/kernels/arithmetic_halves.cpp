@@ -31,4 +31,14 @@ Value Arithmetic::to_half(Value value, DType half) {
   return {builder_.convert(DType::u16, DType::i32, upper.vector()), half};
 }
 
+Value Arithmetic::pair(Value low, Value high) {
+  return {((floats(as_single(low)) >> 16) | floats(as_single(high))).vector(), DType::f32};
+}
+
+Value Arithmetic::pair_product(Value a, Value b) {
+  const Value sum = zero(DType::f32);
+  builder_.multiply_add(DType::bf16, sum.vector, a.vector, b.vector);
+  return sum;
+}
+
 }  // namespace einsmith::cpu

@@ -55,7 +55,8 @@ bool Formula::is_pairwise() const {
 
 bool Formula::is_multiply_add() const {
   const std::vector<core::Node>& nodes = combine.nodes;
-  return reduction == Op::add && nodes.size() == 3 && nodes[2].op == Op::multiply &&
+  return reduction == Op::add && nodes.size() == 3 &&
+         (nodes[2].op == Op::multiply || multiplies_pairs()) &&
          nodes[2].operands[0] != nodes[2].operands[1] &&
          nodes[0].argument + nodes[1].argument == 1 &&
          core::is_float(core::real_part(compute_type())) && is_pairwise();

@@ -82,6 +82,10 @@ struct Formula {
   /// Whether it sums products of floats or complex numbers, as multiply-add instructions do.
   [[nodiscard]] bool is_multiply_add() const;
 
+  [[nodiscard]] bool multiplies_pairs() const {
+    return combine.nodes.back().op == core::Op::pair_product;
+  }
+
   /// Whether its terms are products of any two real floats, such as squares of differences.
   [[nodiscard]] bool sums_real_products() const;
 

@@ -155,7 +155,8 @@ TileEmitter::Sum TileEmitter::empty_sum() {
 }
 
 void TileEmitter::add_product(Value sum, ir::Vector a, ir::Vector b) {
-  builder_.multiply_add(core::real_part(sum.dtype), sum.vector, a, b);
+  const DType factors = formula_.multiplies_pairs() ? DType::bf16 : core::real_part(sum.dtype);
+  builder_.multiply_add(factors, sum.vector, a, b);
 }
 
 void TileEmitter::add_term(Sum& sum, const Offsets& base, Chunk chunk) {

@@ -1,6 +1,7 @@
 #include "cpu/portable/lanewise.h"
 
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
@@ -129,6 +130,13 @@ Lanewise find_for(Opcode opcode) {
   }
 }
 
+float add_pair_products(float a, float b, float sum) {
+  const auto half = [](float pair, int shift) {
+    return std::bit_cast<float>(std::bit_cast<std::uint32_t>(pair) >> shift << 16);
+  };
+  return std::fma(half(a, 0), half(b, 0), std::fma(half(a, 16), half(b, 16), sum));
+}
+
 }  // namespace
 
 Lanewise find_lanewise(Opcode opcode, DType type) {
@@ -145,6 +153,10 @@ Lanewise find_lanewise(Opcode opcode, DType type) {
     case Opcode::select:
       return lanewise<Word>([](Word a, Word b, Word c, int) { return (a & b) | (~a & c); });
     default:
+      if (type == DType::bf16) {
+        return fused<float>(
+            [](float a, float b, float c, int) { return add_pair_products(a, b, c); });
+      }
       if (type == DType::f32) return find_for<float>(opcode);
       if (type == DType::f64) return find_for<double>(opcode);
       if (type == DType::i32) return find_for<std::int32_t>(opcode);

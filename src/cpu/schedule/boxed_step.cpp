@@ -302,4 +302,13 @@ std::vector<const Kernel*> BoxedStep::kernels() const {
   return all;
 }
 
+std::vector<std::string> BoxedStep::code() const {
+  std::vector<std::string> all;
+  for (const Kernel* kernel : kernels()) {
+    const std::span<const std::uint8_t> bytes = kernel->machine_code();
+    if (!bytes.empty()) all.emplace_back(bytes.begin(), bytes.end());
+  }
+  return all;
+}
+
 }  // namespace einsmith::cpu

@@ -30,6 +30,7 @@ class BoxedStep final : public planner::CompiledStep {
 
   void run(const void* const* inputs, void* output) const override;
   [[nodiscard]] std::string describe() const override { return description_; }
+  [[nodiscard]] std::vector<std::string> code() const override;
   [[nodiscard]] std::int64_t workspace_bytes() const override { return 0; }
 
   /// Its kernels for a full box: the one that computes, then those that copy.

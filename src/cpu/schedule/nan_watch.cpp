@@ -1,5 +1,6 @@
 #include "cpu/schedule/nan_watch.h"
 
+#include <algorithm>
 #include <array>
 #include <cfenv>
 #include <cstddef>
@@ -12,8 +13,10 @@
 namespace einsmith::cpu {
 namespace {
 
-/// Some emulators keep no flags.
+/// Some emulators keep no flags. Code for another CPU is only listed, and must not be tried.
 bool raises_flag(core::Op reduction, DType dtype, const Target& target) {
+  const auto is_it = [&](const Target* available) { return available->name == target.name; };
+  if (std::ranges::none_of(available_targets(), is_it)) return false;
   const core::Expression same = core::Expression::identity(dtype);
   Nest probe = {{{{dtype, same}}, same, reduction, same}, {{1, {}, true}}};
   probe.skips_nan_tests = true;

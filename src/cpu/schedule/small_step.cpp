@@ -51,6 +51,7 @@ class SmallStep final : public planner::CompiledStep {
   }
 
   [[nodiscard]] std::string describe() const override { return own().describe(); }
+  [[nodiscard]] std::vector<std::string> code() const override { return own().code(); }
   [[nodiscard]] std::int64_t workspace_bytes() const override { return 0; }
 
  private:

@@ -30,6 +30,11 @@ class SplitStep final : public planner::CompiledStep {
   }
 
   [[nodiscard]] std::string describe() const override { return parts_.describe(); }
+  [[nodiscard]] std::vector<std::string> code() const override {
+    std::vector<std::string> all = parts_.code();
+    for (std::string& kernel : total_.code()) all.push_back(std::move(kernel));
+    return all;
+  }
   [[nodiscard]] std::int64_t workspace_bytes() const override { return bytes_; }
 
  private:

@@ -41,6 +41,7 @@ void multiply(Assembler& as, DType type, const Xmm& d, const Xmm& a, const Opera
 void multiply_add(Assembler& as, DType type, const Xmm& d, const Xmm& a, const Operand& b) {
   if (type == DType::f32) return as.vfmadd231ps(d, a, b);
   if (type == DType::f64) return as.vfmadd231pd(d, a, b);
+  if (type == DType::bf16) return as.vdpbf16ps(d, a, b);
   multiply(as, type, as.temporary(), a, b);
   add(as, type, d, d, as.temporary());
 }

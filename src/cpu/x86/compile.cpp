@@ -39,6 +39,14 @@ bool host_is_intel() {
   return __builtin_cpu_is("intel");
 }
 
+// On the Xeons that have AMX, the instruction takes over twice the time of a multiply-add.
+bool host_gains_by_bf16_pairs() {
+  constexpr unsigned kAmxBf16 = 1U << 22;
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  return host_runs_avx512() && __builtin_cpu_supports("avx512bf16") &&
+         __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) != 0 && (edx & kAmxBf16) == 0;
+}
+
 std::shared_ptr<const Kernel> compile(ir::Function function) {
   auto kernel = make_executable(lower(fold_loads(function)));
   return kernel != nullptr ? kernel : portable::compile(std::move(function));

@@ -14,6 +14,9 @@ bool host_runs_avx512();
 
 bool host_is_intel();
 
+/// Whether it has AVX-512 BF16, and its dot product is no slower than two multiply-adds.
+bool host_gains_by_bf16_pairs();
+
 /// AVX2 and FMA for vectors of 32 bytes; AVX-512 F, BW, DQ and VL for vectors of 64. If the host
 /// refuses executable memory, the kernel is interpreted.
 std::shared_ptr<const Kernel> compile(ir::Function function);

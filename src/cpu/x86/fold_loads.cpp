@@ -1,5 +1,6 @@
 #include "cpu/x86/fold_loads.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -23,7 +24,7 @@ bool can_fold(const ir::Instruction& load, const ir::Instruction& user, int vect
   if (load.opcode == Opcode::constant) return true;
   if (load.opcode == Opcode::load) return load.bytes == vector_bytes;
   return vector_bytes == 64 && load.opcode == Opcode::broadcast && !ir::is_bitwise(user.opcode) &&
-         user.opcode != Opcode::select && load.bytes == size_of(user.type);
+         user.opcode != Opcode::select && load.bytes == std::max(size_of(user.type), 4);
 }
 
 std::vector<int> count_vector_mentions(const ir::Function& function) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <einsmith/half.h>
+
 #include <algorithm>
 #include <complex>
 #include <cstddef>
@@ -33,6 +35,8 @@ inline Value narrowed(Value value, DType dtype) {
     if (core::is_unsigned(dtype)) return {.bits = high >> spare};
     return {.bits = static_cast<std::uint64_t>(static_cast<std::int64_t>(high) >> spare)};
   }
+  if (dtype == DType::f16) return {.real = Float16(value.real)};
+  if (dtype == DType::bf16) return {.real = BFloat16(value.real)};
   const auto round = [dtype](double part) -> double {
     return core::real_part(dtype) == DType::f32 ? static_cast<float>(part) : part;
   };
@@ -52,6 +56,8 @@ inline Value load(const std::byte* address, DType dtype) {
     std::memcpy(&value.bits, address, size_of(dtype));
     return narrowed(value, dtype);
   }
+  if (dtype == DType::f16) return {.real = read<Float16>(address)};
+  if (dtype == DType::bf16) return {.real = read<BFloat16>(address)};
   const auto part = [&](int n) -> double {
     if (core::real_part(dtype) == DType::f32) return read<float>(address + n * sizeof(float));
     return read<double>(address + n * sizeof(double));
@@ -62,6 +68,10 @@ inline Value load(const std::byte* address, DType dtype) {
 inline void store(std::byte* address, DType dtype, Value value) {
   if (is_exact(dtype)) {
     std::memcpy(address, &value.bits, size_of(dtype));
+  } else if (core::is_half(dtype)) {
+    const std::uint16_t bits =
+        dtype == DType::f16 ? Float16(value.real).bits() : BFloat16(value.real).bits();
+    std::memcpy(address, &bits, sizeof bits);
   } else if (core::real_part(dtype) == DType::f32) {
     const std::complex<float> parts(static_cast<float>(value.real), static_cast<float>(value.imag));
     std::memcpy(address, &parts, size_of(dtype));

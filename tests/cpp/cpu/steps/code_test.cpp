@@ -70,6 +70,24 @@ INSTANTIATE_TEST_SUITE_P(
                        ::testing::Values(Strategy::packed, Strategy::in_place, Strategy::lanes,
                                          Strategy::loops)));
 
+TEST(Bf16Products, UseTheDotInstructionWhereItIsFaster) {
+  cpu::Target target = on_family(*cpu::find_target("avx512"), cpu::Family::zen);
+  target.multiplies_pairs = true;
+  planner::Step step = dense_step("ik,kj->ij", {{'i', 256}, {'j', 256}, {'k', 256}}, DType::f32);
+  for (planner::Access& input : step.inputs) {
+    input.dtype = DType::bf16;
+    input.expression = core::Expression::identity(DType::bf16).as(DType::f32);
+  }
+  const std::string code = cpu::Backend(target, 1).compile(step)->code().front();
+  const Listing listing =
+      disassemble(std::span(reinterpret_cast<const std::uint8_t*>(code.data()), code.size()));
+  EXPECT_TRUE(all_valid({listing}));
+  EXPECT_EQ(count_mnemonics(listing, "vfmadd"), 0);
+  const Listing loop = innermost_loops(listing).front();
+  EXPECT_GE(count_mnemonics(loop, "vdpbf16ps"), 24);
+  EXPECT_TRUE(std::ranges::none_of(loop, &MachineInstruction::touches_stack));
+}
+
 class Listings : public ::testing::TestWithParam<cpu::Family> {};
 
 TEST_P(Listings, MaskTheirEdgesOnAvx512) {

@@ -63,6 +63,32 @@ TEST_P(RandomSteps, EqualPlainLoopsWhenFused) {
   compare_with_plain_loops(*GetParam(), random_fused_step);
 }
 
+// The portable targets can multiply pairs too, so every host tests the logic.
+TEST_P(RandomSteps, OfBf16EqualPlainLoopsInPairs) {
+  cpu::Target target = on_family(*GetParam(), cpu::Family::zen);
+  if (!target.multiplies_pairs && !target.language.empty()) GTEST_SKIP();
+  target.multiplies_pairs = true;
+  int seed = 0;
+  for (const char* text : {"ik,kj->ij", "ik,jk->ij", "ki,kj->ji", "ik,k->i", "kil,jlk->ij"}) {
+    for (const std::int64_t terms : {2, 7, 38, 300}) {
+      planner::Step step =
+          dense_step(text, {{'i', 21}, {'j', 35}, {'k', terms}, {'l', 3}}, DType::f32);
+      for (planner::Access& input : step.inputs) {
+        input.dtype = DType::bf16;
+        input.expression = core::Expression::identity(DType::bf16).as(DType::f32);
+      }
+      for (const Strategy strategy : {Strategy::packed, Strategy::in_place, Strategy::loops}) {
+        if (++seed % 4 == 0) {
+          for (std::int64_t& stride : step.inputs[0].strides) stride = -stride;
+        }
+        const auto compiled = cpu::Backend(target, 2, strategy).compile(step);
+        EXPECT_EQ(compiled->describe().ends_with("in pairs"), terms % 2 == 0);
+        ASSERT_EQ(find_difference(step, *compiled), "") << text << ", " << terms << " terms";
+      }
+    }
+  }
+}
+
 #ifdef EINSMITH_SIMULATED_NEON
 // Few and small, for the simulator's sake.
 TEST(SimulatedNeon, StepsEqualPlainLoops) {
