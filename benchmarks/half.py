@@ -8,7 +8,7 @@ from torch.nn import functional
 
 import einsmith as es
 
-ROUNDS = 3
+ROUNDS = 7
 HALVES = torch.float16, torch.bfloat16
 
 EINSUMS = [
