@@ -60,7 +60,8 @@ target_compile_features(einsmith PUBLIC cxx_std_20)
 target_include_directories(einsmith PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(einsmith PRIVATE $<BUILD_INTERFACE:einsmith_private> Threads::Threads
-                                       $<BUILD_INTERFACE:Eigen3::Eigen> hwy::hwy_contrib)
+                                       $<BUILD_INTERFACE:Eigen3::Eigen> hwy::hwy_contrib
+                                       ${CMAKE_DL_LIBS})
 if(TARGET vixl::vixl)
   target_link_libraries(einsmith PRIVATE ${vixl_LINK_LIBRARIES})
 endif()

@@ -18,13 +18,15 @@ endif
 DEBIAN_PACKAGES := binutils ccache cmake g++ git libeigen3-dev libgmock-dev libgtest-dev \
                    libhwy-dev libvixl-dev libxbyak-dev ninja-build pkgconf python3 python3-dev \
                    python3-venv
+# PoCL runs OpenCL kernels on the CPU.
+OPENCL_PACKAGES := ocl-icd-opencl-dev pocl-opencl-icd
 CPP_FILES = $(shell find benchmarks compat include src python tests examples -name '*.h' -o -name '*.c' -o -name '*.cpp')
 # Folders are listed too, so that removing a file counts as a change.
 PACKAGE_SOURCES := CMakeLists.txt pyproject.toml \
                    $(shell find cmake include src python -name __pycache__ -prune -o -print)
 
-.PHONY: setup demo test test-cpp test-python test-lapack test-arm test-asan test-tsan lint format bench \
-        bench-blas bench-call bench-ops model-arm clean debian-packages drop-in linters
+.PHONY: setup demo test test-cpp test-python test-lapack test-arm test-cuda test-asan test-tsan lint format \
+        bench cuda-bundle bench-blas bench-call bench-ops model-arm clean debian-packages drop-in linters
 .NOTPARALLEL:
 
 setup: .venv/einsmith.installed
@@ -35,13 +37,16 @@ demo: setup
 test: test-cpp test-python
 
 # The library's objects come from ccache, where building the Python package left them.
-test-cpp: setup
-	@scripts/install-debian-packages libblas-test liblapack3 python3-numpy
+test-cpp: setup .venv/test.installed
+	@scripts/install-debian-packages libblas-test liblapack3 python3-numpy $(OPENCL_PACKAGES)
 	cmake --preset release
 	cmake --build --preset release
 	ctest --preset release --parallel $(JOBS)
 
 test-python: setup .venv/test.installed
+	@scripts/install-debian-packages $(OPENCL_PACKAGES)
+	cmake --preset release --log-level=WARNING
+	cmake --build --preset release --target cuda_simulator
 	$(BIN)/python -m pytest
 
 test-lapack: drop-in
@@ -54,15 +59,25 @@ test-arm: debian-packages build/arm-sysroot
 	cmake --build --preset arm
 	ctest --preset arm --parallel $(JOBS)
 
+test-cuda: cuda-bundle
+	PYTHON=$(abspath $(BIN)/python) build/cuda-bundle/run
+
+cuda-bundle: debian-packages .venv/build.installed .venv/test.installed
+	cmake --preset release --log-level=WARNING
+	cmake --build --preset release --target test_gpu
+	tests/cuda/bundle/make build/release build/cuda-bundle $(BIN)/python
+
 build/arm-sysroot:
 	scripts/make-arm-sysroot $@ libgmock-dev libgtest-dev libhwy-dev libhwy1 libvixl-dev libvixl5
 
-test-asan test-tsan: test-%: debian-packages
+test-asan test-tsan: test-%: debian-packages .venv/test.installed
+	@scripts/install-debian-packages $(OPENCL_PACKAGES)
 	cmake --preset $*
 	cmake --build --preset $*
 	ctest --preset $* --parallel $(JOBS)
 
-lint: linters
+lint: linters .venv/test.installed
+	@scripts/install-debian-packages $(OPENCL_PACKAGES)
 	clang-format --dry-run --Werror $(CPP_FILES)
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .

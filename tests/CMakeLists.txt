@@ -36,6 +36,12 @@ endforeach()
 
 target_link_libraries(test_mlc PRIVATE mlc::MachineLearningCompiler)
 
+target_sources(test_gpu PRIVATE cpp/cpu/steps/step_cases.cpp)
+set_tests_properties(test_gpu PROPERTIES COST 500 ENVIRONMENT GTEST_FILTER=-Nvrtc.*)
+if(NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(cuda)
+endif()
+
 # BLAS and the operators use the process's target, so each that this host may have gets a run.
 # Netlib's testers come from Debian.
 foreach(target avx2 portable4 portable16)

@@ -2,6 +2,7 @@
 
 #include <einsmith/queue.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <memory>
@@ -26,12 +27,18 @@ esblasStatus_t status_for(ErrorCode code) {
     case ErrorCode::unsupported:
       return ESBLAS_STATUS_NOT_SUPPORTED;
     case ErrorCode::interrupted:
+    case ErrorCode::device:
       return ESBLAS_STATUS_EXECUTION_FAILED;
     case ErrorCode::internal:
       return ESBLAS_STATUS_INTERNAL_ERROR;
     default:
       return ESBLAS_STATUS_INVALID_VALUE;
   }
+}
+
+Device present_device(const char* name) {
+  if (name == nullptr) refuse_value("the device's name is a null pointer");
+  return create(device_named(name)).device;
 }
 
 }  // namespace
@@ -66,6 +73,33 @@ esblasStatus_t esblasCreate(esblasHandle_t* handle) {
   return status_of([&] {
     esblasHandle_t& result = not_null(handle);
     result = new esblasContext;
+  });
+}
+
+esblasStatus_t esblasCreateOnDevice(esblasHandle_t* handle, const char* device) {
+  return status_of([&] {
+    esblasHandle_t& result = not_null(handle);
+    result = new esblasContext{{.device = present_device(device)}};
+  });
+}
+
+esblasStatus_t esblasMalloc(esblasHandle_t handle, void** memory, size_t bytes) {
+  return with_handle(handle, [&](const Handle& own) {
+    void*& result = not_null(memory);
+    const auto size = static_cast<std::int64_t>(std::min<size_t>(bytes, INT64_MAX));
+    const Tensor block = Tensor::empty({size}, DType::u8, own.device);
+    const std::lock_guard lock(handle->mutex);
+    handle->blocks[block.data()] = block.owner();
+    result = block.data();
+  });
+}
+
+esblasStatus_t esblasFree(esblasHandle_t handle, void* memory) {
+  return with_handle(handle, [&](const Handle& own) {
+    if (memory == nullptr) return;
+    if (own.stream != nullptr) own.stream->synchronize();
+    const std::lock_guard lock(handle->mutex);
+    if (handle->blocks.erase(memory) == 0) refuse_value("the memory is not from this handle");
   });
 }
 
@@ -124,6 +158,13 @@ esblasStatus_t esblasStreamCreate(esblasStream_t* stream) {
   return status_of([&] {
     esblasStream_t& result = not_null(stream);
     result = new Queue;
+  });
+}
+
+esblasStatus_t esblasStreamCreateOnDevice(esblasStream_t* stream, const char* device) {
+  return status_of([&] {
+    esblasStream_t& result = not_null(stream);
+    result = new Queue({.device = present_device(device)});
   });
 }
 

@@ -5,12 +5,22 @@
 #include <optional>
 #include <ranges>
 #include <tuple>
+#include <vector>
 
 #include "cublas_status.h"
 #include "signature.h"
 
 namespace einsmith::blas {
 namespace {
+
+/// The value, from wherever it lies.
+template <class T>
+T fetched(const void* value, const Handle& handle) {
+  if (handle.device.is_cpu()) return *static_cast<const T*>(value);
+  T copy;
+  get_vector(1, sizeof copy, value, 1, &copy, 1);
+  return copy;
+}
 
 /// How one argument is kept until the call runs, where the typed layer takes a `Typed`.
 template <class Typed, class Given>
@@ -22,19 +32,21 @@ class Kept {
   Kept(Given given, const Handle& handle, Index count) : given_(given) {
     if constexpr (kIsScalar) {
       if (given == nullptr) refuse_value("a scalar is a null pointer");
-      if (handle.pointer_mode == PointerMode::host) value_ = get(0, false);
+      if (handle.pointer_mode == PointerMode::host) value_ = fetched<Typed>(given, {});
     } else if constexpr (kIsList) {
       if (given == nullptr && count > 0) refuse_value("a list of matrices is a null pointer");
     }
   }
 
-  /// While `is_early`, the stream may have yet to write what lies on the device.
-  [[nodiscard]] Typed get(Index count, bool is_early) const {
+  /// While the handle only checks, the stream may have yet to write what lies on the device.
+  [[nodiscard]] auto get(Index count, const Handle& handle) const {
     if constexpr (kIsScalar) {
-      return value_ ? *value_ : is_early ? Typed{} : *reinterpret_cast<const Typed*>(given_);
+      return value_ ? *value_ : handle.only_checks ? Typed{} : fetched<Typed>(given_, handle);
     } else if constexpr (kIsList) {
-      const auto* first = reinterpret_cast<const typename Typed::value_type*>(given_);
-      return Typed(first, first + (is_early ? 0 : count));
+      std::vector<typename Typed::value_type> list(handle.only_checks ? 0 : count);
+      get_vector(std::ssize(list), sizeof(void*), static_cast<const void*>(given_), 1,
+                 static_cast<void*>(list.data()), 1);
+      return list;
     } else if constexpr (std::is_pointer_v<Typed>) {
       return reinterpret_cast<Typed>(given_);
     } else {
@@ -65,18 +77,23 @@ void convert_and_call(const Handle& handle, const Given& given,
           std::get<N>(given), handle, count)...};
   const auto call = [=](const Handle& own) {
     if constexpr (std::is_void_v<Result>) {
-      Routine(own, std::get<N>(kept).get(count, own.only_checks)...);
+      Routine(own, std::get<N>(kept).get(count, own)...);
     } else {
       using Stored = std::conditional_t<std::is_integral_v<Result>, int, Result>;
-      const Stored result = Routine(own, std::get<N>(kept).get(count, own.only_checks)...);
-      if (!own.only_checks) *reinterpret_cast<Stored*>(last) = result;
+      const Stored result = Routine(own, std::get<N>(kept).get(count, own)...);
+      if (own.only_checks) return;
+      if (!own.device.is_cpu()) return set_vector(1, sizeof result, &result, 1, last, 1);
+      *reinterpret_cast<Stored*>(last) = result;
     }
   };
   if (handle.stream == nullptr || (handle.pointer_mode == PointerMode::host && !kHasLists)) {
     return call(handle);
   }
   call({.only_checks = true});
-  handle.stream->post([call] { call({}); });
+  handle.stream->post([call, device = handle.device] {
+    call({.device = device});
+    synchronize(device);  // the stream may be for another
+  });
 }
 
 template <auto& Routine, class... Given>

@@ -2,10 +2,15 @@
 
 #include <einsmith/blas.h>
 
+#include <map>
+#include <memory>
+#include <mutex>
 #include <string>
 
 struct esblasContext {
   einsmith::blas::Handle handle;
+  std::mutex mutex;
+  std::map<void*, std::shared_ptr<void>> blocks;  // from `esblasMalloc`
 };
 
 namespace einsmith::blas {

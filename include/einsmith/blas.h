@@ -4,6 +4,7 @@
 #pragma once
 
 #include <einsmith/export.h>
+#include <stddef.h>
 
 #ifdef __cplusplus
 #include <einsmith/blas/names.h>
@@ -54,6 +55,8 @@ typedef struct esblasQueue* esblasStream_t;
 
 ESBLAS_API esblasCreate(esblasHandle_t* handle);
 ESBLAS_API esblasCreate_v2(esblasHandle_t* handle);
+/* For a device such as "cuda:1" or "opencl", in whose memory its vectors and matrices then lie. */
+ESBLAS_API esblasCreateOnDevice(esblasHandle_t* handle, const char* device);
 ESBLAS_API esblasDestroy(esblasHandle_t handle);
 ESBLAS_API esblasDestroy_v2(esblasHandle_t handle);
 ESBLAS_DECLARE_V2(GetVersion, int* version)
@@ -64,8 +67,12 @@ ESBLAS_DECLARE_V2(GetPointerMode, esblasPointerMode_t* mode)
 ESBLAS_DECLARE(SetAtomicsMode, esblasAtomicsMode_t mode)
 ESBLAS_DECLARE(GetAtomicsMode, esblasAtomicsMode_t* mode)
 
-/* In place of CUDA's own. The last two wait, and give the status of a call that failed late. */
+/* In place of CUDA's own. Memory is on the handle's device, and lasts until it is freed or the
+   handle is destroyed. The last two wait, and give the status of a call that failed late. */
+ESBLAS_DECLARE(Malloc, void** memory, size_t bytes)
+ESBLAS_DECLARE(Free, void* memory)
 ESBLAS_API esblasStreamCreate(esblasStream_t* stream);
+ESBLAS_API esblasStreamCreateOnDevice(esblasStream_t* stream, const char* device);
 ESBLAS_API esblasStreamSynchronize(esblasStream_t stream);
 ESBLAS_API esblasStreamDestroy(esblasStream_t stream);
 

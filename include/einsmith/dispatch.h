@@ -13,14 +13,18 @@
 
 namespace einsmith {
 
-/// Why a request failed. The CPU gives none of the last three by itself.
+namespace api {
+class Dispatcher;
+}  // namespace api
+
+/// Why a request failed. Only a job of the caller's can give `context_poisoned` or `timeout`.
 enum class GpuError : std::uint8_t {
   unrecoverable,     // a malformed or dropped request, a closed queue, or no usable device
   gpu_ref_stale,     // a buffer that has no memory on the queue's device
   library_error,     // the operation was refused; `Error::code` tells why
   out_of_memory,     // a result or workspace that cannot be allocated
   context_poisoned,  // the device was lost
-  driver,
+  driver,            // a failure of a GPU, or of its driver or compiler
   timeout,
 };
 
@@ -68,11 +72,11 @@ class EINSMITH_EXPORT Reply {
 };
 
 /// Where a request runs. Plans and workspaces are the process's, and need no place here.
-struct DispatchContext {
+struct EINSMITH_EXPORT DispatchContext {
   std::optional<Device> device = Device{};  // none for a mock
 
-  /// Whether einsmith has a back end for the device.
-  [[nodiscard]] bool has_usable_device() const { return device == Device{}; }
+  /// Whether the device is there.
+  [[nodiscard]] bool has_usable_device() const;
 };
 
 /// A request: a value that holds all that it needs, and can be used once.
@@ -84,8 +88,8 @@ class EINSMITH_EXPORT TensorDispatch {
   /// Of the first operand, such as "f32" or "c128".
   [[nodiscard]] virtual std::string_view dtype_tag() const = 0;
 
-  /// Checks, plans and runs it on this thread, and replies; without a usable device it is
-  /// `fail_mock`. It throws only if the request has been used already.
+  /// Checks, plans and runs it on this thread, waits for the device, and replies. Without a usable
+  /// device it is `fail_mock`. It throws only if the request has been used already.
   void dispatch(const DispatchContext& context = {});
   /// Touches no data, and replies `GpuError::unrecoverable`: "TensorActor in mock mode".
   void fail_mock();
@@ -98,6 +102,8 @@ class EINSMITH_EXPORT TensorDispatch {
   TensorDispatch& operator=(TensorDispatch&&) noexcept = default;
 
  private:
+  friend class api::Dispatcher;
+
   /// Does the work, or throws.
   virtual void run(const DispatchContext& context) = 0;
 };

@@ -4,6 +4,7 @@
 #include <einsmith/axis.h>
 #include <einsmith/compute.h>
 #include <einsmith/coordinate.h>
+#include <einsmith/device.h>
 #include <einsmith/dims.h>
 #include <einsmith/dispatch.h>
 #include <einsmith/dtype.h>

@@ -18,6 +18,7 @@ enum class ErrorCode : std::uint8_t {
   unsupported,       // a device or target that this build or host lacks
   interrupted,       // stopped through an `InterruptScope`
   internal,          // a fault in einsmith
+  device,            // a failure of a GPU, or of its driver or compiler
 };
 
 /// What every function here throws. A call that is refused has written nothing.

@@ -35,11 +35,14 @@ enum class MemoryFormat : std::uint8_t {
 
 /// An empty name leaves its axis unnamed.
 EINSMITH_EXPORT Tensor zeros(const Dims& size, DType dtype = DType::f32,
-                             std::vector<std::string> names = {}, Tensor* out = nullptr);
+                             std::vector<std::string> names = {}, Tensor* out = nullptr,
+                             std::optional<Device> device = std::nullopt);
 EINSMITH_EXPORT Tensor zeros_like(const Tensor& input, std::optional<DType> dtype = std::nullopt,
-                                  MemoryFormat memory_format = MemoryFormat::preserve);
+                                  MemoryFormat memory_format = MemoryFormat::preserve,
+                                  std::optional<Device> device = std::nullopt);
 /// Read-only zeros that take no memory.
-EINSMITH_EXPORT Tensor efficientzerotensor(const Dims& size, DType dtype = DType::f32);
+EINSMITH_EXPORT Tensor efficientzerotensor(const Dims& size, DType dtype = DType::f32,
+                                           Device device = {});
 EINSMITH_EXPORT Tensor zero_(const Tensor& input);
 EINSMITH_EXPORT Tensor clone(const Tensor& input,
                              MemoryFormat memory_format = MemoryFormat::preserve);

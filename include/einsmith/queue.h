@@ -24,7 +24,8 @@ class JobQueue;
 struct QueueOptions {
   /// How many jobs may wait behind the one that runs.
   std::size_t capacity = 256;
-  /// Without one that einsmith can use, every job is answered as by `fail_mock`.
+  /// On a GPU the queue has a stream of its own. If the device is not there, every job is answered
+  /// as by `fail_mock`.
   std::optional<Device> device = Device{};
 };
 
@@ -68,6 +69,7 @@ class EINSMITH_EXPORT Queue {
   class LateFailure;
 
   DispatchContext context_;
+  std::shared_ptr<const api::Dispatcher> dispatcher_;  // null without a usable device
   std::shared_ptr<LateFailure> late_failure_;
   std::unique_ptr<runtime::JobQueue> jobs_;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <einsmith/device.h>
 #include <einsmith/dims.h>
 #include <einsmith/dtype.h>
 #include <einsmith/export.h>
@@ -14,24 +15,14 @@
 
 namespace einsmith {
 
-/// Where a tensor's memory lies. Calls refuse a device that they have no back end for.
-struct Device {
-  enum class Kind : std::uint8_t { cpu, cuda, opencl };
-
-  Kind kind = Kind::cpu;
-  int index = 0;
-
-  bool operator==(const Device&) const = default;
-};
-
 /// A handle on a strided array of up to 64 axes. Copies share the elements, and a const handle
 /// does not make them read-only. Strides count elements and may be negative or zero. The data need
-/// not be aligned.
+/// not be aligned on the CPU; on a GPU, its address is a multiple of the size of an element.
 class EINSMITH_EXPORT Tensor {
  public:
   /// New row-major memory, uninitialised or zeroed.
-  static Tensor empty(const Dims& shape, DType dtype);
-  static Tensor zeros(const Dims& shape, DType dtype);
+  static Tensor empty(const Dims& shape, DType dtype, Device device = {});
+  static Tensor zeros(const Dims& shape, DType dtype, Device device = {});
 
   /// The caller's memory; `data` points to the element at index 0. No strides means row-major.
   /// The tensor and its views keep `owner` alive.
@@ -91,6 +82,10 @@ class EINSMITH_EXPORT Tensor {
 
   /// Another layout of the same memory, with the same owner and flags and no axis names.
   [[nodiscard]] Tensor view(const Dims& shape, const Dims& strides) const;
+
+  /// Itself if it is on that device, and else a dense copy there, with the same axis names.
+  [[nodiscard]] Tensor to(Device device) const;
+  [[nodiscard]] Tensor to(std::string_view device) const { return to(device_named(device)); }
 
  private:
   Tensor(void* data, DType dtype, const Dims& shape, const Dims& strides,

@@ -1,4 +1,4 @@
-"""Tensor contractions on code that is generated at run time for the CPU at hand."""
+"""Tensor contractions on code that is generated at run time for the CPU or GPU at hand."""
 
 from einsmith import blas, ops, random, sparse
 from einsmith._native import (
@@ -6,6 +6,7 @@ from einsmith._native import (
     Tensor,
     __version__,
     compute,
+    devices,
     einsum,
     einsum_path,
     get_num_threads,
@@ -13,6 +14,7 @@ from einsmith._native import (
     matmul,
     plan,
     set_num_threads,
+    synchronize,
     tensordot,
     transpose,
 )
@@ -51,6 +53,7 @@ __all__ = [
     "blas",
     "compute",
     "contract",
+    "devices",
     "einsum",
     "einsum_path",
     "elementwise_binary",
@@ -65,6 +68,7 @@ __all__ = [
     "reduce",
     "set_num_threads",
     "sparse",
+    "synchronize",
     "tensordot",
     "transpose",
 ]

@@ -22,14 +22,14 @@ class Queue:
     and so may a reply's callback. Leaving a `with` block closes it.
 
     capacity: how many jobs may wait behind the one that runs.
-    device: without one that einsmith can use, every job is answered as by `fail_mock`.
+    device: where the jobs' arrays are. If it is not there, every job is answered as by `fail_mock`.
     """
 
     def __init__(self, capacity: int = 256, device: str | None = "cpu") -> None:
         if operator.index(capacity) < 1:
             raise ValueError(f"Queue: capacity is {capacity}, and must be 1 or more")
         self.context = DispatchContext(device)
-        self._jobs = _Queue(min(operator.index(capacity), sys.maxsize))
+        self._jobs = _Queue(min(operator.index(capacity), sys.maxsize), device or "cpu")
         self._last_courier = Courier()
 
     def submit(self, work: TensorDispatch | Plan, /, *operands: Any, **named: Any) -> Reply:

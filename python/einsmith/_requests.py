@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from einsmith import _operations as operations
-from einsmith._native import _operation_job
+from einsmith._native import _is_usable, _operation_job
 from einsmith._operands import ComputeDesc, Operand
 from einsmith._operations import ADD, IDENTITY, Compute, Op, native_form
 from einsmith._replies import Reply
@@ -22,14 +22,11 @@ class DispatchContext:
     device: str | None = "cpu"
 
     def __post_init__(self) -> None:
-        if self.device is not None and not re.fullmatch(
-            r"(cpu|cuda|opencl)(:\d+)?", str(self.device)
-        ):
-            raise ValueError(f"device must be 'cpu', 'cuda', 'opencl' or None, not {self.device!r}")
+        self.has_usable_device()  # which checks the name
 
     def has_usable_device(self) -> bool:
-        """Whether einsmith has a back end for the device."""
-        return str(self.device) in ("cpu", "cpu:0")
+        """Whether the device is there."""
+        return self.device is not None and _is_usable(self.device)
 
 
 def _tag(operand: Any) -> str:
@@ -70,14 +67,14 @@ class TensorDispatch(abc.ABC):
         return _tag(self.a)
 
     def dispatch(self, ctx: DispatchContext | None = None) -> None:
-        """Checks, plans and runs it on this thread, and replies."""
+        """Checks, plans and runs it on this thread, by default where its arrays are; replies."""
         if ctx is not None and not ctx.has_usable_device():
             self.fail_mock()
             return
         self.reply._use()
         try:
             job = self._job()
-            job.dispatch()
+            job.dispatch(None if ctx is None else ctx.device)
         except BaseException as error:
             self.reply._refuse(error)
         else:

@@ -20,8 +20,18 @@ _NUMPY_DTYPES: dict[torch.dtype, np.dtype[Any] | None] = {torch.bfloat16: None} 
 
 _SPARSE_LAYOUTS = torch.sparse_coo, torch.sparse_csr
 
-# The address, dtype, shape and strides, and whether it is lazily conjugated and negated.
-Layout: TypeAlias = tuple[int, np.dtype[Any] | None, tuple[int, ...], tuple[int, ...], bool, bool]
+# None for the CPU; else a CUDA device's index, and the present stream.
+Place: TypeAlias = tuple[int, int] | None
+# The address, dtype, shape and strides, whether it is lazily conjugated and negated, and the place.
+Layout: TypeAlias = tuple[
+    int, np.dtype[Any] | None, tuple[int, ...], tuple[int, ...], bool, bool, Place
+]
+
+
+def _place(tensor: torch.Tensor) -> Place:
+    if tensor.is_cpu:
+        return None
+    return tensor.device.index, torch.cuda.current_stream(tensor.device).cuda_stream
 
 
 def numpy_dtype(dtype: torch.dtype, name: str) -> np.dtype[Any] | None:
@@ -44,8 +54,10 @@ def check_usable(tensor: torch.Tensor, name: str) -> None:
     is_dual_level = getattr(forward_ad, "_current_level", 0) >= 0
     if is_dual_level and forward_ad.unpack_dual(tensor).tangent is not None:
         raise ValueError(f"{name} has a forward gradient, which einsmith cannot give; detach it")
-    if not tensor.is_cpu:
-        raise ValueError(f"{name} is on device {tensor.device}; only CPU tensors are supported")
+    if not (tensor.is_cpu or (tensor.is_cuda and torch.version.cuda and not is_sparse(tensor))):
+        raise ValueError(
+            f"{name} is on device {tensor.device}, but must be on the CPU, or dense and on CUDA"
+        )
 
 
 def describe(tensor: torch.Tensor, name: str) -> Layout:
@@ -61,10 +73,12 @@ def describe(tensor: torch.Tensor, name: str) -> Layout:
         address = 0
     if not address and tensor.numel():
         raise ValueError(f"{name} has no memory of its own, as under torch.vmap or in tracing")
-    return address, dtype, tensor.shape, tensor.stride(), tensor.is_conj(), tensor.is_neg()
+    shape, strides = tensor.shape, tensor.stride()
+    return address, dtype, shape, strides, tensor.is_conj(), tensor.is_neg(), _place(tensor)
 
 
 from_numpy = torch.from_numpy
+from_dlpack = torch.from_dlpack
 
 
 def bfloat16_from_bits(bits: np.ndarray[Any, Any]) -> torch.Tensor:
@@ -79,5 +93,6 @@ def to_numpy(tensor: torch.Tensor, name: str) -> np.ndarray[Any, Any]:
     return array
 
 
-def mark_written(tensor: torch.Tensor) -> None:
+def mark_written(tensor: torch.Tensor) -> Place:
     torch.autograd.graph.increment_version(tensor)
+    return _place(tensor)

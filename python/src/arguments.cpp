@@ -247,4 +247,12 @@ Positionals::Positionals(std::string_view call, std::span<PyObject* const> argum
   if (arguments.size() % 2 == 1) sublists.output = read_sublist(call, arguments.back());
 }
 
+Device read_device(std::string_view call, nb::handle object) {
+  try {
+    return device_named(read_text(nb::str(object)));
+  } catch (const Error& error) {
+    fail(PyExc_ValueError, call, error.what());
+  }
+}
+
 }  // namespace einsmith::python

@@ -74,4 +74,7 @@ class Positionals {
   std::variant<std::string_view, Sublists> subscripts_;
 };
 
+/// A name, or anything that prints as one, as a `torch.device` does.
+Device read_device(std::string_view call, nb::handle object);
+
 }  // namespace einsmith::python

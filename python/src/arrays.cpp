@@ -5,6 +5,8 @@
 #include <bit>
 #include <memory>
 
+#include "helper.h"
+
 namespace einsmith::python {
 namespace {
 
@@ -33,14 +35,10 @@ constexpr std::array<NumPyType, 16> kTypes{{
     {DType::u64, NPY_ULONGLONG},
 }};
 
-nb::object bfloat16_helper(const char* name) {
-  return nb::module_::import_("einsmith._bfloat16").attr(name);
-}
-
 /// A new reference, for the NumPy functions that steal one.
 PyArray_Descr* new_descr(DType dtype) {
   if (dtype == DType::bf16) {
-    return reinterpret_cast<PyArray_Descr*>(bfloat16_helper("numpy_dtype")().release().ptr());
+    return reinterpret_cast<PyArray_Descr*>(helper<"_bfloat16.numpy_dtype">()().release().ptr());
   }
   return PyArray_DescrFromType(std::ranges::find(kTypes, dtype, &NumPyType::dtype)->number);
 }
@@ -86,7 +84,7 @@ std::optional<DType> dtype_from_numpy(PyArray_Descr* descr) {
 }
 
 nb::object dtype_to_numpy(DType dtype) {
-  if (dtype == DType::bf16) return bfloat16_helper("any_dtype")();
+  if (dtype == DType::bf16) return helper<"_bfloat16.any_dtype">()();
   return checked(reinterpret_cast<PyObject*>(new_descr(dtype)));
 }
 
@@ -128,6 +126,11 @@ Tensor borrow_array(PyArrayObject* array, DType dtype) {
 }
 
 nb::object wrap_tensor(const Tensor& tensor, nb::handle source) {
+  if (!tensor.device().is_cpu()) {
+    fail(PyExc_TypeError, "Tensor",
+         "it is on " + name_of(tensor.device()) +
+             ", where NumPy cannot read it; copy it with to('cpu') first");
+  }
   std::array<npy_intp, NPY_MAXDIMS> shape;
   std::array<npy_intp, NPY_MAXDIMS> strides;
   for (int axis = 0; axis < tensor.rank(); ++axis) {

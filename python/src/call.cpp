@@ -3,19 +3,15 @@
 #include <algorithm>
 
 #include "arrays.h"
-#include "torch.h"
 
 namespace einsmith::python {
 
 void Call::add_operand(nb::handle object) {
   const std::size_t position = operands_.size();
   const bool is_array = PyArray_Check(object.ptr());
-  if (!is_array && is_torch(object)) {
-    operands_.push_back(borrow_torch(object, std::string(name_) + ": " + describe(position)));
-    kind_ = std::max(kind_, Kind::torch);
-  } else if (!is_array && is_tensor(object)) {
-    operands_.push_back(nb::cast<const Tensor&>(object));
-    kind_ = Kind::tensor;
+  if (const Kind kind = is_array ? Kind::numpy : kind_of(object); kind != Kind::numpy) {
+    operands_.push_back(borrow_as(kind, object, name_, describe(position)));
+    kind_ = std::max(kind_, kind);
   } else {
     if (!is_array) object = converted_.emplace_back(checked(PyArray_FROM_O(object.ptr())));
     const DType dtype = checked_dtype(object, position);
@@ -37,11 +33,9 @@ std::optional<Tensor> Call::set_out(nb::handle object) {
   if (!object.is_valid() || object.is_none()) return std::nullopt;
   out_ = object;
   if (!PyArray_Check(object.ptr())) {
-    if (is_torch(object)) return borrow_torch(object, std::string(name_) + ": out");
-    if (is_tensor(object)) return nb::cast<const Tensor&>(object);
-    fail(PyExc_TypeError, name_,
-         std::string("out must be a NumPy array or a PyTorch tensor, not ") +
-             Py_TYPE(object.ptr())->tp_name);
+    const Kind kind = kind_of(object);
+    if (kind == Kind::numpy) refuse_destination(name_, "out", object);
+    return borrow_as(kind, object, name_, "out");
   }
   PyArrayObject* array = as_array(object);
   const DType dtype = checked_dtype(object, kOut);
@@ -70,6 +64,7 @@ bool Call::is_tiny() const {
   // A loop over every axis of every operand bounds the work. Each operand costs some planning too.
   double steps = 1;
   for (const Tensor& operand : operands_) {
+    if (!operand.device().is_cpu()) return false;  // its kernels may have to be compiled
     double size = 1;
     for (const std::int64_t extent : operand.shape()) {
       size *= static_cast<double>(std::max<std::int64_t>(extent, 1));
@@ -82,7 +77,7 @@ bool Call::is_tiny() const {
 nb::object Call::finish(const Tensor& result, ZeroRank zero_rank) {
   if (out_.is_valid()) {
     if (out_stand_in_.is_valid()) copy_array(out_stand_in_, out_);
-    if (!PyArray_Check(out_.ptr()) && is_torch(out_)) mark_torch_written(out_);
+    if (!PyArray_Check(out_.ptr())) mark_written(out_);
     return nb::borrow(out_);
   }
   if (kind_ != Kind::numpy) return wrap_as(kind_, result, first_);

@@ -30,7 +30,7 @@ class Call {
     operands_.reserve(operand_count);
   }
 
-  /// Takes a PyTorch tensor, or anything that `numpy.asarray` takes.
+  /// Takes an array of any `Kind`, or anything that `numpy.asarray` takes.
   void add_operand(nb::handle object);
   void add_placeholder(const Dims& shape, DType dtype);
   [[nodiscard]] std::span<const Tensor> operands() const { return operands_; }

@@ -14,6 +14,7 @@ PyObject* exception_type(ErrorCode code) {
     case ErrorCode::interrupted:
       return PyExc_KeyboardInterrupt;
     case ErrorCode::internal:
+    case ErrorCode::device:
       return PyExc_RuntimeError;
     default:
       return PyExc_ValueError;

@@ -61,4 +61,12 @@ void run_without_gil(const std::function<void()>& work, Release release) {
   if (PyErr_Occurred() != nullptr) throw nb::python_error();
 }
 
+std::shared_ptr<void> owner_of(nb::handle object) {
+  return {object.inc_ref().ptr(), [](void* held) {
+            if (!nb::is_alive()) return;
+            const nb::gil_scoped_acquire gil;
+            Py_DECREF(static_cast<PyObject*>(held));
+          }};
+}
+
 }  // namespace einsmith::python

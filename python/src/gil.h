@@ -2,6 +2,9 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
+
+#include "errors.h"
 
 namespace einsmith::python {
 
@@ -15,5 +18,8 @@ enum class Release : std::uint8_t { at_once, if_long };
 /// Runs `work`, which must not touch Python objects, while other Python threads go on. Signal
 /// handlers still run; if one raises, as that of Ctrl-C does, the work stops and that is thrown.
 void run_without_gil(const std::function<void()>& work, Release release = Release::at_once);
+
+/// Keeps the object alive. The last owner may go on any thread.
+std::shared_ptr<void> owner_of(nb::handle object);
 
 }  // namespace einsmith::python

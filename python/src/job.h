@@ -1,5 +1,7 @@
 #pragma once
 
+#include <einsmith/device.h>
+
 #include <memory>
 
 #include "errors.h"
@@ -17,6 +19,8 @@ class Job {
   virtual nb::object finish() = 0;
   /// Whether it works on a copy of an array, which other jobs neither fill nor see.
   [[nodiscard]] virtual bool has_copies() const = 0;
+  /// Where its arrays are.
+  [[nodiscard]] virtual Device device() const = 0;
 };
 
 /// The `_Job` that owns `job`.

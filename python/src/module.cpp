@@ -32,7 +32,8 @@ constexpr const char* kEinsumDoc =
 Evaluates an Einstein summation, as `numpy.einsum` does.
 
 Call it as `einsum("ij,jk->ik", a, b)` or as `einsum(a, [0, 1], b, [1, 2], [0, 2])`. The result is a
-PyTorch tensor if an operand is one, and otherwise a NumPy array or scalar. One operand may be sparse.
+PyTorch, CuPy or einsmith tensor if an operand is one, and otherwise a NumPy array or scalar. It runs
+where the operands are. On the CPU, one of them may be sparse.
 
 out: receives the result and is returned. It may overlap the operands.
 dtype: the type to compute in; by default NumPy's promotion of the operands and `out`.
@@ -123,6 +124,16 @@ nb::dict info_as_dict() {
   return fields;
 }
 
+nb::tuple devices_as_lists() {
+  DeviceList all;
+  run_without_gil([&] { all = list_devices(); });
+  nb::list present;
+  for (const auto& [device, model, memory_bytes] : all.present) {
+    present.append(nb::make_tuple(name_of(device), model, memory_bytes));
+  }
+  return nb::make_tuple(present, all.missing);
+}
+
 void bind(nb::module_& module) {
   using namespace nb::literals;
   if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
@@ -163,6 +174,23 @@ void bind(nb::module_& module) {
       [](nb::handle threads) { set_num_threads(read_int("set_num_threads", "threads", threads)); },
       "threads"_a.none(), "Sets the most threads that one call uses, for the whole process.");
   module.def("get_num_threads", get_num_threads, "The most threads that one call uses.");
+  module.def("_list_devices", devices_as_lists);
+  module.def(
+      "devices",
+      [] {
+        nb::list names;
+        const nb::tuple lists = devices_as_lists();
+        for (const nb::handle entry : lists[0]) names.append(entry[0]);
+        return names;
+      },
+      "The names of the devices that are there, with 'cpu' first. It loads their drivers.");
+  module.def(
+      "synchronize",
+      [](nb::handle name) {
+        const Device device = read_device("synchronize", name);
+        run_without_gil([&] { synchronize(device); });
+      },
+      "device"_a.none(), "Waits until a device has done the work that calls have given it.");
   module.def("info", info_as_dict, "The version, CPU, target, threads and cache sizes in use.");
 }
 

@@ -6,7 +6,6 @@
 
 #include "arguments.h"
 #include "arrays.h"
-#include "torch.h"
 
 namespace einsmith::python {
 namespace {
@@ -36,10 +35,8 @@ void NamedCall::add(std::string_view name, nb::handle object) {
     return;
   }
   if (object.is_none()) return;
-  if (!PyArray_Check(object.ptr()) && !is_torch(object) && !is_tensor(object)) {
-    fail(PyExc_TypeError, call_,
-         in_quotes(name) + " is assigned, so it must be a NumPy array or a PyTorch tensor, not " +
-             Py_TYPE(object.ptr())->tp_name);
+  if (!PyArray_Check(object.ptr()) && kind_of(object) == Kind::numpy) {
+    refuse_destination(call_, in_quotes(name), object);
   }
   Tensor tensor = borrow(name, object);
   Destination destination{std::string(name), nb::borrow(object)};
@@ -54,14 +51,9 @@ void NamedCall::add(std::string_view name, nb::handle object) {
 /// The last of `kept_` then holds its memory.
 Tensor NamedCall::borrow(std::string_view name, nb::handle object) {
   const bool is_array = PyArray_Check(object.ptr());
-  if (!is_array && is_torch(object)) {
-    kind_ = std::max(kind_, Kind::torch);
-    kept_.push_back(nb::borrow(object));
-    return borrow_torch(object, std::string(call_) + ": " + in_quotes(name));
-  }
-  if (!is_array && is_tensor(object)) {
-    kind_ = Kind::tensor;
-    return nb::cast<const Tensor&>(kept_.emplace_back(nb::borrow(object)));
+  if (const Kind kind = is_array ? Kind::numpy : kind_of(object); kind != Kind::numpy) {
+    kind_ = std::max(kind_, kind);
+    return borrow_as(kind, kept_.emplace_back(nb::borrow(object)), call_, in_quotes(name));
   }
   nb::object array = is_array ? nb::borrow(object) : checked(PyArray_FROM_O(object.ptr()));
   const std::optional<DType> dtype = dtype_from_numpy(PyArray_DESCR(as_array(array)));
@@ -103,6 +95,7 @@ bool NamedCall::is_tiny() const {
   double elements = 0;
   for (const Argument& argument : arguments_) {
     const auto* tensor = std::get_if<Tensor>(&argument.value);
+    if (tensor != nullptr && !tensor->device().is_cpu()) return false;
     elements += tensor != nullptr ? static_cast<double>(tensor->size()) : 1;
   }
   return elements * elements <= kMostStepsWithGil;
@@ -116,8 +109,7 @@ nb::object NamedCall::wrap(const Tensor& result) const {
 nb::object NamedCall::finish(std::span<const Tensor> results) {
   for (const Destination& destination : destinations_) {
     if (destination.stand_in.is_valid()) copy_array(destination.stand_in, destination.given);
-    if (!PyArray_Check(destination.given.ptr()) && is_torch(destination.given))
-      mark_torch_written(destination.given);
+    if (!PyArray_Check(destination.given.ptr())) mark_written(destination.given);
   }
   const std::vector<std::string> names =
       destinations_.empty() ? std::vector<std::string>() : program_.results();

@@ -27,8 +27,8 @@ class NamedCall {
   /// Whether the program has a tensor or a scalar of that name.
   [[nodiscard]] bool has_name(std::string_view name) const;
 
-  /// Takes a Python number, a PyTorch tensor, or anything that `numpy.asarray` takes. A destination
-  /// must be an array or a tensor, or None for a new one.
+  /// Takes a Python number, an array of any `Kind`, or anything that `numpy.asarray` takes. A
+  /// destination must be an array or a tensor, or None for a new one.
   void add(std::string_view name, nb::handle object);
   void add_placeholder(std::string_view name, const Dims& shape, DType dtype);
   /// One destination, or a tuple with one for each result. A null handle or None adds nothing.

@@ -13,13 +13,13 @@
 #include "dims.h"
 #include "gil.h"
 #include "job.h"
-#include "torch.h"
+#include "tensor_type.h"
 #include "vectorcall.h"
 
 namespace einsmith::python {
 namespace {
 
-enum class Kind : std::uint8_t { trinary, binary, permute, reduce, contract };
+enum class Operation : std::uint8_t { trinary, binary, permute, reduce, contract };
 
 constexpr std::array<std::string_view, 5> kNames = {"elementwise_trinary", "elementwise_binary",
                                                     "permute", "reduce", "contract"};
@@ -107,19 +107,16 @@ class Operand {
   /// Of a destination that has been written.
   [[nodiscard]] nb::object finish() const {
     if (is_copied()) copy_array(copy_, given_);
-    if (!PyArray_Check(given_.ptr())) mark_torch_written(given_);
+    if (!PyArray_Check(given_.ptr())) mark_written(given_);
     return given_;
   }
 
  private:
   Tensor borrow(std::string_view call, const std::string& name, bool is_destination) {
     if (!PyArray_Check(given_.ptr())) {
-      if (is_torch(given_)) return borrow_torch(given_, std::string(call) + ": " + name);
-      if (is_destination) {
-        fail(PyExc_TypeError, call,
-             name + " is written, so it must be a NumPy array or a PyTorch tensor, not " +
-                 Py_TYPE(given_.ptr())->tp_name);
-      }
+      if (const Kind kind = kind_of(given_); kind != Kind::numpy)
+        return borrow_as(kind, given_, call, name);
+      if (is_destination) refuse_destination(call, name, given_);
       given_ = checked(PyArray_FROM_O(given_.ptr()));
     }
     PyArrayObject* const array = as_array(given_);
@@ -144,7 +141,7 @@ class OperationJob final : public Job {
     if (arguments.size() != kCount) fail(PyExc_TypeError, "_operate", "wrong number of arguments");
     const auto number = read_narrow<std::uint8_t>("_operate", "the kind", arguments[kKind]);
     const std::string_view call = kNames.at(number);
-    kind_ = static_cast<Kind>(number);
+    kind_ = static_cast<Operation>(number);
     read_operands(call, arguments);
 
     for (int n = 0; n < 3; ++n) {
@@ -174,16 +171,16 @@ class OperationJob final : public Job {
     const auto spec = [this](Position at) -> const OperandSpec& { return operand(at).spec(); };
     const auto [alpha, beta, gamma] = scalars_;
     switch (kind_) {
-      case Kind::trinary:
+      case Operation::trinary:
         return elementwise_trinary(spec(kA), spec(kB), spec(kC), spec(kD), alpha, beta, gamma,
                                    inner_, outer_, options_);
-      case Kind::binary:
+      case Operation::binary:
         return elementwise_binary(spec(kA), spec(kC), spec(kD), alpha, gamma, outer_, options_);
-      case Kind::permute:
+      case Operation::permute:
         return permute(spec(kA), spec(kD), alpha, options_);
-      case Kind::reduce:
+      case Operation::reduce:
         return einsmith::reduce(spec(kA), spec(kC), spec(kD), alpha, beta, inner_, options_);
-      case Kind::contract:
+      case Operation::contract:
         return contract(spec(kA), spec(kB), spec(kC), spec(kD), alpha, beta, options_);
     }
   }
@@ -195,20 +192,22 @@ class OperationJob final : public Job {
                                [](const auto& each) { return each && each->is_copied(); });
   }
 
+  [[nodiscard]] Device device() const override { return operand(kD).spec().buf.device(); }
+
   [[nodiscard]] bool is_tiny() const {
     constexpr std::int64_t kMostElements = 1024;
-    return std::ranges::all_of(operands_, [](const auto& each) {
-      return !each || each->spec().buf.size() <= kMostElements;
-    });
+    return device().is_cpu() && std::ranges::all_of(operands_, [](const auto& each) {
+             return !each || each->spec().buf.size() <= kMostElements;
+           });
   }
 
  private:
   /// Where D is C itself, only C is read.
   void read_operands(std::string_view call, std::span<PyObject* const> arguments) {
-    const bool has_c = kind_ != Kind::permute;
+    const bool has_c = kind_ != Operation::permute;
     const bool is_in_place = has_c && arguments[kC] == arguments[kD];
     operands_[kA].emplace(call, "A", arguments[kA], false);
-    if (kind_ == Kind::trinary || kind_ == Kind::contract) {
+    if (kind_ == Operation::trinary || kind_ == Operation::contract) {
       operands_[kB].emplace(call, "B", arguments[kB], false);
     }
     if (has_c) operands_[kC].emplace(call, "C", arguments[kC], is_in_place);
@@ -219,7 +218,7 @@ class OperationJob final : public Job {
     return operands_[position == kD && !operands_[kD] ? kC : position].value();
   }
 
-  Kind kind_;
+  Operation kind_;
   std::array<std::optional<Operand>, 4> operands_;
   std::array<Scalar, 3> scalars_;
   Operator inner_;

@@ -71,11 +71,11 @@ Tensor OperatorCall::tensor(std::string_view what, nb::handle object) {
     nb::object array = to_borrowable(name_, what, object);
     if (!array.is(object)) object = kept_.emplace_back(std::move(array));
   }
-  Tensor read = kind == Kind::tensor ? nb::cast<const Tensor&>(object)
-                : kind == Kind::torch
-                    ? borrow_torch(object, string(name_) + ": " + string(what))
+  Tensor read = kind != Kind::numpy
+                    ? borrow_as(kind, object, name_, what)
                     : borrow_array(as_array(object),
                                    dtype_from_numpy(PyArray_DESCR(as_array(object))).value());
+  if (!read.device().is_cpu()) elements_ += kMostElementsWithGil;  // it may wait for a compiler
   elements_ += static_cast<double>(read.size());
   if (!first_.is_valid()) {
     first_ = object;
@@ -113,7 +113,8 @@ sparse::AnyTensor OperatorCall::any_tensor(std::string_view what, nb::handle obj
 Number OperatorCall::number(std::string_view what, nb::handle object) const {
   if (const std::optional<Number> weak = read_number(object.ptr())) return *weak;
   if (nb::getattr(object, "ndim", nb::int_(1)).equal(nb::int_(0))) {
-    const nb::object scalar = is_tensor(object) ? object.attr("numpy")() : nb::borrow(object);
+    const nb::object scalar =
+        is_tensor(object) ? object.attr("to")("cpu").attr("numpy")() : nb::borrow(object);
     if (const std::optional<Number> weak = read_number(scalar.attr("item")().ptr())) return *weak;
   }
   fail(PyExc_TypeError, name_, string(what) + " must be a number, not " + show(object));
@@ -184,18 +185,20 @@ std::string_view OperatorCall::layout(nb::handle object, std::string_view by_def
        "layout must be 'strided', 'sparse_coo' or 'sparse_csr', not " + show(object));
 }
 
-void OperatorCall::check_device(nb::handle object) const {
-  if (object.is_none() || short_name(object) == "cpu" || short_name(object) == "cpu:0") return;
-  fail(PyExc_ValueError, name_, "device is " + show(object) + ", but there is only 'cpu'");
+std::optional<Device> OperatorCall::device(nb::handle object) const {
+  return object.is_none() ? std::nullopt : std::optional(read_device(name_, object));
+}
+
+void OperatorCall::require_cpu(std::optional<Device> device) const {
+  if (!device || device->is_cpu()) return;
+  fail(PyExc_ValueError, name_,
+       "device is " + name_of(*device) + ", but sparse tensors are only on the CPU");
 }
 
 Tensor* OperatorCall::out(nb::handle object, std::string_view what, int slot) {
   if (object.is_none()) return nullptr;
   const bool is_array = PyArray_Check(object.ptr());
-  if (!is_array && kind_of(object) == Kind::numpy) {
-    fail(PyExc_TypeError, name_,
-         string(what) + " must be an array or a tensor, not " + Py_TYPE(object.ptr())->tp_name);
-  }
+  if (!is_array && kind_of(object) == Kind::numpy) refuse_destination(name_, string(what), object);
   Destination& destination = destinations_.at(slot);
   Tensor& target = destination.tensor.emplace(tensor(what, object));
   destination.given = object;
@@ -219,9 +222,9 @@ nb::object OperatorCall::wrap(const Tensor& result, int slot) {
     if (is_resized) resize_array(name_, destination.what, given, result.shape());
     if (is_elsewhere) copy_array(wrap_tensor(result, kept_.empty() ? given : kept_.back()), given);
   } else {
-    if (is_resized) resize_torch(name_, destination.what, given, result);
+    if (is_resized) resize(given, destination.what, result);
     if (is_elsewhere) given.attr("copy_")(wrap_as_torch(result, {}));
-    mark_torch_written(given);
+    mark_written(given);
   }
   return nb::borrow(given);
 }
@@ -246,7 +249,12 @@ nb::object OperatorCall::wrap(const sparse::AnyTensor& result) {
 }
 
 void OperatorCall::resize(nb::handle object, std::string_view what, const Tensor& model) const {
-  if (!PyArray_Check(object.ptr())) return resize_torch(name_, what, object, model);
+  if (is_torch(object)) return resize_torch(name_, what, object, model);
+  if (!PyArray_Check(object.ptr())) {
+    fail(PyExc_ValueError, name_,
+         string(what) + " would need shape " + show(to_tuple(model.shape())) +
+             ", but cannot be resized");
+  }
   if (model.strides() != Tensor::placeholder(model.shape(), model.dtype()).strides()) {
     fail(PyExc_ValueError, name_,
          "NumPy resizes an array only to a contiguous one; use an einsmith.Tensor");

@@ -37,10 +37,11 @@ nb::object zeros(const nb::args& listed, handle size, handle out, handle names, 
   const Dims shape = read_size(call, listed, size);
   const std::optional<DType> type = call.dtype(dtype);
   const std::vector<std::string> labels = read_names("zeros", names);
-  call.check_device(device);
+  const std::optional<Device> place = call.device(device);
   if (!names.is_none()) call.ask_for(Kind::tensor);
   if (const std::string_view form = call.layout(layout, "strided"); form != "strided") {
     refuse_for_sparse(call, !out.is_none(), "out");
+    call.require_cpu(place);
     sparse::SparseTensor result =
         sparse::zeros(shape, type.value_or(DType::f32), sparse_layout(form));
     result.set_axis_names(labels);
@@ -48,7 +49,7 @@ nb::object zeros(const nb::args& listed, handle size, handle out, handle names, 
   }
   Tensor* const target = call.out(out);
   const DType chosen = type.value_or(target != nullptr ? target->dtype() : DType::f32);
-  return call([&] { return ops::zeros(shape, chosen, labels, target); });
+  return call([&] { return ops::zeros(shape, chosen, labels, target, place); });
 }
 
 nb::object zeros_like(handle input, handle dtype, handle layout, handle device,
@@ -62,12 +63,13 @@ nb::object zeros_like(handle input, handle dtype, handle layout, handle device,
   const MemoryFormat format = call.memory_format(memory_format).value_or(MemoryFormat::preserve);
   const std::string_view own = entries == nullptr ? "strided" : layout_name(entries->layout());
   const std::string_view form = call.layout(layout, own);
-  call.check_device(device);
+  const std::optional<Device> place = call.device(device);
   if (form == "strided") {
     const Tensor model =
         entries == nullptr ? std::get<Tensor>(x) : Tensor::placeholder(shape, type);
-    return call([&] { return ops::zeros_like(model, type, format); });
+    return call([&] { return ops::zeros_like(model, type, format, place); });
   }
+  call.require_cpu(place.value_or(entries == nullptr ? std::get<Tensor>(x).device() : Device{}));
   refuse_for_sparse(call, format != MemoryFormat::preserve, "memory_format");
   return call.wrap(entries != nullptr && form == own
                        ? sparse::zeros_like(*entries, type)
@@ -77,12 +79,13 @@ nb::object zeros_like(handle input, handle dtype, handle layout, handle device,
 nb::object efficientzerotensor(const nb::args& listed, handle size, handle dtype, handle layout,
                                handle device) {
   OperatorCall call("efficientzerotensor");
-  call.check_device(device);
+  const std::optional<Device> place = call.device(device);
   if (call.layout(layout, "strided") != "strided")
     fail(PyExc_ValueError, call.name(), "layout must be 'strided'");
   // PyTorch has no read-only tensors.
-  return wrap_tensor(ops::efficientzerotensor(read_size(call, listed, size),
-                                              call.dtype(dtype).value_or(DType::f32)));
+  return wrap_as(Kind::numpy, ops::efficientzerotensor(read_size(call, listed, size),
+                                                       call.dtype(dtype).value_or(DType::f32),
+                                                       place.value_or(Device{})));
 }
 
 nb::object zero(handle input) {
@@ -170,7 +173,15 @@ nb::list to_cpu(handle tensors) {
     if (kind == Kind::numpy && !PyArray_Check(one.ptr()) && !is_sparse(one)) {
       fail(PyExc_TypeError, "to_cpu", "expected a tensor, but got " + show(one));
     }
-    moved.append(kind == Kind::torch ? one.attr("cpu")() : nb::borrow(one));
+    if (kind <= Kind::torch) {
+      moved.append(kind == Kind::torch ? one.attr("cpu")() : nb::borrow(one));
+      continue;
+    }
+    OperatorCall call("to_cpu");
+    const Tensor tensor = call.tensor("a tensor", one);
+    moved.append(tensor.device().is_cpu() ? nb::borrow(one)
+                                          : wrap_as(kind == Kind::tensor ? kind : Kind::numpy,
+                                                    call.run([&] { return tensor.to(Device{}); })));
   }
   return moved;
 }

@@ -73,6 +73,13 @@ class EinsumJob final : public PlanJob {
     }
   }
 
+  [[nodiscard]] Device device() const override {
+    for (const Tensor& operand : call_.operands()) {
+      if (!operand.device().is_cpu()) return operand.device();
+    }
+    return out_ ? out_->device() : Device{};
+  }
+
   nb::object finish() override {
     nb::object array = call_.finish(result_.value().mantissa, ZeroRank::scalar);
     if (!strips_exponent_) return array;
@@ -96,6 +103,14 @@ class ProgramJob final : public PlanJob {
 
   void run() override { results_ = plan().run_all(call_.arguments()); }
   nb::object finish() override { return call_.finish(results_); }
+
+  [[nodiscard]] Device device() const override {
+    for (const Argument& argument : call_.arguments()) {
+      const auto* tensor = std::get_if<Tensor>(&argument.value);
+      if (tensor != nullptr && !tensor->device().is_cpu()) return tensor->device();
+    }
+    return {};
+  }
 
  private:
   nb::handle progress_;

@@ -7,6 +7,7 @@
 #include <future>
 #include <utility>
 
+#include "arguments.h"
 #include "gil.h"
 #include "job.h"
 
@@ -21,7 +22,12 @@ class JobRequest final : public TensorDispatch {
   [[nodiscard]] std::string_view dtype_tag() const override { return ""; }
 
  private:
-  void run(const DispatchContext& /*context*/) override { job_->run(); }
+  void run(const DispatchContext& context) override {
+    if (job_->device() == context.device) return job_->run();
+    throw QueueError(GpuError::gpu_ref_stale, ErrorCode::invalid_argument,
+                     "the arrays are on " + name_of(job_->device()) + ", but the job is for " +
+                         name_of(context.device.value()));
+  }
 
   Job* job_;
 };
@@ -44,9 +50,12 @@ class Ticket {
     run_without_gil([&] { queue.submit(std::move(request)); });
   }
 
-  void dispatch() {
+  /// With None, it runs where its arrays are.
+  void dispatch(nb::handle device) {
+    const DispatchContext context{device.is_none() ? job_->device()
+                                                   : read_device("dispatch", device)};
     JobRequest request = start();
-    run_without_gil([&] { request.dispatch(); });
+    run_without_gil([&] { request.dispatch(context); });
   }
 
   /// Waits, and gives `(None, result)`, or the number of a `GpuError` and an exception.
@@ -91,16 +100,21 @@ void call_without_gil(Queue& queue) {
 nb::object wrap_job(std::unique_ptr<Job> job) { return nb::cast(Ticket(std::move(job))); }
 
 void bind_queue(nb::module_& module) {
+  module.def("_is_usable", [](nb::handle device) {
+    return DispatchContext{read_device("device", device)}.has_usable_device();
+  });
   nb::class_<Queue>(module, "_Queue")
       .def("__init__",
-           [](Queue* self, std::size_t capacity) { new (self) Queue({.capacity = capacity}); })
+           [](Queue* self, std::size_t capacity, nb::handle device) {
+             new (self) Queue({capacity, read_device("Queue", device)});
+           })
       .def("synchronize", call_without_gil<&Queue::synchronize>)
       .def("close", call_without_gil<&Queue::close>)
       .def("cancel", call_without_gil<&Queue::cancel>);
   nb::class_<Ticket>(module, "_Job")
       .def_prop_ro("has_copies", &Ticket::has_copies)
       .def("post", &Ticket::post)
-      .def("dispatch", &Ticket::dispatch)
+      .def("dispatch", &Ticket::dispatch, nb::arg().none())
       .def("outcome", &Ticket::outcome);
 }
 

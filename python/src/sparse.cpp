@@ -21,7 +21,7 @@ std::optional<Dims> read_size(const OperatorCall& call, handle size) {
 }
 
 void check_placement(const OperatorCall& call, handle layout, std::string_view own, handle device) {
-  call.check_device(device);
+  call.require_cpu(call.device(device));
   if (call.layout(layout, own) != own)
     fail(PyExc_ValueError, call.name(), "layout must be '" + std::string(own) + "'");
 }

@@ -7,6 +7,7 @@
 
 #include "arrays.h"
 #include "dims.h"
+#include "helper.h"
 #include "operator_call.h"
 #include "torch.h"
 
@@ -15,10 +16,6 @@ namespace {
 
 using nb::handle;
 using sparse::SparseTensor;
-
-nb::object helper(const char* name) {
-  return nb::module_::import_("einsmith._sparse_types").attr(name);
-}
 
 bool is_ours(handle object) { return nb::isinstance<Sparse>(object); }
 
@@ -60,19 +57,19 @@ Sparse read_sparse(std::string_view call, std::string_view what, handle object) 
          std::string(what) + " must be sparse, but is a dense " + Py_TYPE(object.ptr())->tp_name);
   }
   const std::string name = std::string(call) + ": " + std::string(what);
-  return nb::cast<const Sparse&>(helper("adopt")(object, name));
+  return nb::cast<const Sparse&>(helper<"_sparse_types.adopt">()(object, name));
 }
 
 nb::object wrap_sparse(const Sparse& sparse, handle model) {
   nb::object ours = nb::cast(sparse);
-  return !model.is_valid() || is_ours(model) ? ours : helper("like")(ours, model);
+  return !model.is_valid() || is_ours(model) ? ours : helper<"_sparse_types.like">()(ours, model);
 }
 
 void store_sparse(std::string_view call, handle target, const Sparse& sparse) {
   if (is_ours(target)) {
     nb::cast<Sparse&>(target).tensor = sparse.tensor;
   } else {
-    helper("store")(sparse, target, call);
+    helper<"_sparse_types.store">()(sparse, target, call);
   }
 }
 
@@ -135,10 +132,10 @@ void bind_sparse_type(nb::module_& module) {
       .def("to_sparse_coo", converting("to_sparse_coo", &SparseTensor::to_sparse_coo))
       .def("to_sparse_csr", converting("to_sparse_csr", &SparseTensor::to_sparse_csr))
       .def(
-          "to_scipy", [](handle self) { return helper("to_scipy")(self); },
+          "to_scipy", [](handle self) { return helper<"_sparse_types.to_scipy">()(self); },
           "A `coo_array` or `csr_array` on the same memory.")
       .def(
-          "to_torch", [](handle self) { return helper("to_torch")(self); },
+          "to_torch", [](handle self) { return helper<"_sparse_types.to_torch">()(self); },
           "A sparse PyTorch tensor on the same memory.")
       .def("__array__",
            [](handle /*self*/, const nb::args& /*rest*/, const nb::kwargs& /*options*/) {

@@ -3,34 +3,27 @@
 #include <nanobind/stl/string.h>
 
 #include <algorithm>
-#include <memory>
+#include <optional>
 #include <utility>
 
 #include "arguments.h"
 #include "arrays.h"
 #include "dims.h"
+#include "dlpack.h"
+#include "gil.h"
 #include "torch.h"
 
 namespace einsmith::python {
 namespace {
 
-constexpr const char* kTensorDoc = R"(An array whose axes may have names.
+constexpr const char* kTensorDoc = R"(An array on any device, whose axes may have names.
 
-`Tensor(data, names=None)` shares the memory of a NumPy array or a PyTorch tensor. A call that is
+`Tensor(data, names=None)` shares the memory of a NumPy, PyTorch or CuPy array. A call that is
 given one returns one. `numpy()`, `numpy.asarray` and `torch.from_dlpack` share its memory too.)";
 
-/// The last owner may go on any thread.
-std::shared_ptr<void> owner_of(nb::handle object) {
-  return {object.inc_ref().ptr(), [](void* held) {
-            if (!nb::is_alive()) return;
-            const nb::gil_scoped_acquire gil;
-            Py_DECREF(static_cast<PyObject*>(held));
-          }};
-}
-
 Tensor owned_by(const Tensor& lent, nb::handle object) {
-  Tensor held =
-      Tensor::borrow(lent.data(), lent.dtype(), lent.shape(), lent.strides(), owner_of(object));
+  Tensor held = Tensor::borrow(lent.data(), lent.dtype(), lent.shape(), lent.strides(),
+                               owner_of(object), lent.device());
   held.set_read_only(lent.read_only());
   return held;
 }
@@ -47,18 +40,55 @@ Tensor named(Tensor tensor, std::vector<std::string> names) {
   return tensor;
 }
 
+/// Null unless the caller has imported it.
+nb::handle find_cupy() { return PyDict_GetItemString(PyImport_GetModuleDict(), "cupy"); }
+
+Tensor moved(const Tensor& tensor, Device device) {
+  std::optional<Tensor> copy;
+  run_without_gil([&] { copy = tensor.to(device); });
+  return copy.value();
+}
+
 }  // namespace
 
 bool is_tensor(nb::handle object) { return nb::isinstance<Tensor>(object); }
 
 Kind kind_of(nb::handle object) {
   if (PyArray_Check(object.ptr())) return Kind::numpy;
-  return is_torch(object) ? Kind::torch : is_tensor(object) ? Kind::tensor : Kind::numpy;
+  if (is_torch(object)) return Kind::torch;
+  if (is_tensor(object)) return Kind::tensor;
+  if (!is_on_cuda(object)) return Kind::numpy;
+  const nb::handle cupy = find_cupy();
+  return cupy.is_valid() && nb::isinstance(object, cupy.attr("ndarray")) ? Kind::cupy
+                                                                         : Kind::dlpack;
+}
+
+Tensor borrow_as(Kind kind, nb::handle object, std::string_view call, std::string_view what) {
+  if (kind == Kind::tensor) return nb::cast<const Tensor&>(object);
+  const std::string name = std::string(call).append(": ").append(what);
+  return kind == Kind::torch ? borrow_torch(object, name) : import_dlpack(object, name);
+}
+
+void refuse_destination(std::string_view call, const std::string& what, nb::handle object) {
+  fail(PyExc_TypeError, call,
+       what + " is written, so it must be an array or a tensor, not " +
+           Py_TYPE(object.ptr())->tp_name);
+}
+
+void mark_written(nb::handle object) {
+  const Kind kind = kind_of(object);
+  if (kind == Kind::torch) mark_torch_written(object);
+  // Taking an array from us makes CuPy's stream wait.
+  if (kind == Kind::cupy) wrap_as(kind, import_dlpack(object, "out"));
+  if (kind == Kind::dlpack) synchronize(import_dlpack(object, "out").device());
 }
 
 nb::object wrap_as(Kind kind, const Tensor& tensor, nb::handle source) {
-  if (kind == Kind::numpy) return wrap_tensor(tensor, source);
-  if (kind == Kind::torch) return wrap_as_torch(tensor, source);
+  const Device::Kind place = tensor.device().kind;
+  if (kind == Kind::numpy && place == Device::Kind::cpu) return wrap_tensor(tensor, source);
+  if (kind == Kind::torch && place != Device::Kind::opencl) return wrap_as_torch(tensor, source);
+  if (kind == Kind::cupy && place == Device::Kind::cuda)
+    return find_cupy().attr("from_dlpack")(tensor);
   return nb::cast(tensor.owner() ? tensor : owned_by(tensor, source));
 }
 
@@ -75,7 +105,12 @@ nb::object to_borrowable(std::string_view call, std::string_view what, nb::handl
 
 Tensor hold(std::string_view call, std::string_view what, nb::handle object) {
   const Kind kind = kind_of(object);
-  if (kind == Kind::tensor) return nb::cast<const Tensor&>(object);
+  if (kind > Kind::torch) return borrow_as(kind, object, call, what);
+  if (kind == Kind::torch && nb::cast<bool>(object.attr("is_cuda"))) {
+    const nb::object plain = object.attr("resolve_conj")().attr("resolve_neg")();
+    const Tensor lent = borrow_as(kind, plain, call, what);
+    return owned_by(lent, plain.attr("detach")());
+  }
   const nb::object array =
       kind == Kind::torch ? torch_to_numpy(object, std::string(call) + ": " + std::string(what))
                           : to_borrowable(call, what, object);
@@ -146,7 +181,14 @@ void bind_tensor_type(nb::module_& module) {
       .def_prop_ro("shape", [](const Tensor& self) { return to_tuple(self.shape()); })
       .def_prop_ro("ndim", &Tensor::rank)
       .def_prop_ro("dtype", [](const Tensor& self) { return dtype_to_numpy(self.dtype()); })
-      .def_prop_ro("device", [](const Tensor& /*self*/) { return "cpu"; })
+      .def_prop_ro("device", [](const Tensor& self) { return name_of(self.device()); })
+      .def(
+          "to",
+          [](const Tensor& self, nb::handle device) {
+            return moved(self, read_device("to", device));
+          },
+          "device"_a.none(),
+          "A copy on 'cpu', 'cuda' or 'opencl', or the same memory if it is there already.")
       .def_prop_ro(
           "names",
           [](const Tensor& self) { return names_to_tuple(self.axis_names(), self.rank()); })
@@ -165,17 +207,19 @@ void bind_tensor_type(nb::module_& module) {
           },
           "dtype"_a = nb::none(), "copy"_a = nb::none())
       .def("__dlpack__",
-           [numpy](const Tensor& self, const nb::kwargs& options) {
+           [numpy](const Tensor& self, const nb::kwargs& options) -> nb::object {
+             if (!self.device().is_cpu()) return export_dlpack(self, options);
              // NumPy exports no bfloat16.
              const nb::object array =
                  self.dtype() == DType::bf16 ? wrap_as_torch(self, {}) : numpy(self);
              return array.attr("__dlpack__")(**options);
            })
-      .def("__dlpack_device__",
-           [](const Tensor& /*self*/) { return nb::make_tuple(/*the CPU*/ 1, 0); })
+      .def("__dlpack_device__", [](const Tensor& self) { return dlpack_device(self.device()); })
       .def("__repr__", [numpy](const Tensor& self) {
-        return nb::str("Tensor({!r}, names={!r})")
-            .format(numpy(self), names_to_tuple(self.axis_names(), self.rank()));
+        const bool is_here = self.device().is_cpu();
+        return nb::str(is_here ? "Tensor({!r}, names={!r})" : "Tensor({!r}, names={!r}).to({!r})")
+            .format(numpy(moved(self, {})), names_to_tuple(self.axis_names(), self.rank()),
+                    name_of(self.device()));
       });
 }
 

@@ -14,11 +14,23 @@
 
 namespace einsmith::python {
 
-/// A result has the last of these that is among the inputs.
-enum class Kind : std::uint8_t { numpy, torch, tensor };
+/// A result has the last of these that is among the inputs. `numpy` is anything that is none of the
+/// others, and `dlpack` any other library's array on a CUDA device. Where a kind cannot hold a
+/// result, that is an `einsmith.Tensor`.
+enum class Kind : std::uint8_t { numpy, torch, cupy, dlpack, tensor };
 
 bool is_tensor(nb::handle object);
 Kind kind_of(nb::handle object);
+
+/// For any kind but NumPy's. The tensor is valid while the object lives.
+Tensor borrow_as(Kind kind, nb::handle object, std::string_view call, std::string_view what);
+
+/// Raises that `what` is of no kind that can be written.
+[[noreturn]] void refuse_destination(std::string_view call, const std::string& what,
+                                     nb::handle object);
+
+/// Tells a destination's library that it has been written.
+void mark_written(nb::handle object);
 
 /// An array of that kind on the tensor's memory, which its owner, or else `source`, keeps alive.
 nb::object wrap_as(Kind kind, const Tensor& tensor, nb::handle source = {});

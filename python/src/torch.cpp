@@ -4,32 +4,27 @@
 
 #include "arrays.h"
 #include "dims.h"
+#include "helper.h"
 
 namespace einsmith::python {
 namespace {
-
-/// Looked up once for each name, and kept until the process ends.
-template <const char* const& kName>
-nb::handle helper() {
-  static nb::handle function;
-  if (!function.is_valid()) {
-    function = nb::object(nb::module_::import_("einsmith._torch").attr(kName)).release();
-  }
-  return function;
-}
-
-constexpr const char* kNumpyDtype = "numpy_dtype";
-constexpr const char* kIsSparse = "is_sparse";
-constexpr const char* kDescribe = "describe";
-constexpr const char* kFromNumpy = "from_numpy";
-constexpr const char* kFromBits = "bfloat16_from_bits";
-constexpr const char* kToNumpy = "to_numpy";
-constexpr const char* kMarkWritten = "mark_written";
 
 /// NumPy has no bfloat16, so None stands for it.
 DType dtype_of_stand_in(nb::handle descr) {
   if (descr.is_none()) return DType::bf16;
   return dtype_from_numpy(reinterpret_cast<PyArray_Descr*>(descr.ptr())).value();
+}
+
+struct Place {
+  Device device;
+  void* stream = nullptr;
+};
+
+/// From None for the CPU, or a CUDA device's index and PyTorch's present stream.
+Place read_place(nb::handle place) {
+  if (place.is_none()) return {};
+  return {{Device::Kind::cuda, nb::cast<int>(place[0])},
+          reinterpret_cast<void*>(nb::cast<std::uintptr_t>(place[1]))};
 }
 
 }  // namespace
@@ -49,34 +44,43 @@ bool is_torch(nb::handle object, const char* class_name) {
   return true;
 }
 
-bool is_torch_sparse(nb::handle tensor) { return nb::cast<bool>(helper<kIsSparse>()(tensor)); }
+bool is_torch_sparse(nb::handle tensor) {
+  return nb::cast<bool>(helper<"_torch.is_sparse">()(tensor));
+}
 
 DType dtype_from_torch(nb::handle dtype, const std::string& name) {
-  return dtype_of_stand_in(helper<kNumpyDtype>()(dtype, name));
+  return dtype_of_stand_in(helper<"_torch.numpy_dtype">()(dtype, name));
 }
 
 Tensor borrow_torch(nb::handle tensor, const std::string& name) {
-  const nb::tuple layout(helper<kDescribe>()(tensor, name));
-  Tensor borrowed = Tensor::borrow(
-      reinterpret_cast<void*>(nb::cast<std::uintptr_t>(layout[0])), dtype_of_stand_in(layout[1]),
-      read_dims(name, "its shape", layout[2]), read_dims(name, "its strides", layout[3]));
+  const nb::tuple layout(helper<"_torch.describe">()(tensor, name));
+  const auto [device, stream] = read_place(layout[6]);
+  if (!device.is_cpu()) wait_for_stream(device, stream);
+  Tensor borrowed =
+      Tensor::borrow(reinterpret_cast<void*>(nb::cast<std::uintptr_t>(layout[0])),
+                     dtype_of_stand_in(layout[1]), read_dims(name, "its shape", layout[2]),
+                     read_dims(name, "its strides", layout[3]), nullptr, device);
   borrowed.set_conjugated(nb::cast<bool>(layout[4]));
   borrowed.set_negated(nb::cast<bool>(layout[5]));
   return borrowed;
 }
 
 nb::object torch_to_numpy(nb::handle tensor, const std::string& name) {
-  return helper<kToNumpy>()(tensor, name);
+  return helper<"_torch.to_numpy">()(tensor, name);
 }
 
 nb::object wrap_as_torch(const Tensor& tensor, nb::handle source) {
+  if (tensor.owner() && !tensor.device().is_cpu()) return helper<"_torch.from_dlpack">()(tensor);
   if (tensor.owner() && tensor.dtype() == DType::bf16) {
-    return helper<kFromBits>()(wrap_tensor(with_dtype(tensor, DType::i16)));
+    return helper<"_torch.bfloat16_from_bits">()(wrap_tensor(with_dtype(tensor, DType::i16)));
   }
-  if (tensor.owner()) return helper<kFromNumpy>()(wrap_tensor(tensor));
+  if (tensor.owner()) return helper<"_torch.from_numpy">()(wrap_tensor(tensor));
   return source.attr("as_strided")(to_tuple(tensor.shape()), to_tuple(tensor.strides()));
 }
 
-void mark_torch_written(nb::handle tensor) { helper<kMarkWritten>()(tensor); }
+void mark_torch_written(nb::handle tensor) {
+  const auto [device, stream] = read_place(helper<"_torch.mark_written">()(tensor));
+  if (!device.is_cpu()) make_stream_wait(device, stream);
+}
 
 }  // namespace einsmith::python

@@ -20,7 +20,8 @@ bool is_torch_sparse(nb::handle tensor);
 /// `name` begins the message if einsmith has no such type.
 DType dtype_from_torch(nb::handle dtype, const std::string& name);
 
-/// The result does not keep `tensor` alive. `name` begins the message if it is refused.
+/// The result does not keep `tensor` alive. `name` begins the message if it is refused. On a
+/// GPU, our later work waits for PyTorch's present stream.
 Tensor borrow_torch(nb::handle tensor, const std::string& name);
 
 /// An array on the tensor's memory, which PyTorch then no longer resizes. Lazy flags cost a copy.
@@ -30,7 +31,7 @@ nb::object torch_to_numpy(nb::handle tensor, const std::string& name);
 /// A PyTorch tensor on a new result's memory, or a view of `source`.
 nb::object wrap_as_torch(const Tensor& tensor, nb::handle source);
 
-/// Tells autograd that the values have changed.
+/// Tells autograd that the values have changed, and makes PyTorch's stream wait for them.
 void mark_torch_written(nb::handle tensor);
 
 }  // namespace einsmith::python

@@ -11,10 +11,28 @@ namespace {
 using core::fail;
 using language::CheckedProgram;
 
-const Tensor& tensor_of(const Argument& argument) {
-  const auto& tensor = std::get<Tensor>(argument.value);
-  check_device(tensor, "'", argument.name, "'");
-  return tensor;
+const Tensor& tensor_of(const Argument& argument) { return std::get<Tensor>(argument.value); }
+
+/// `ProgramCall` would refuse them too, but knows them only by numbers that the caller does not.
+std::span<const Argument> on_one_device(const CheckedProgram& checked,
+                                        std::span<const Argument> arguments) {
+  const auto is_on_host = [](const Argument& argument) {
+    const auto* tensor = std::get_if<Tensor>(&argument.value);
+    return tensor == nullptr || is_on_cpu(*tensor);
+  };
+  if (std::ranges::all_of(arguments, is_on_host)) return arguments;
+  CommonDevice common;
+  const auto quoted = [&](int position) {
+    return core::concat("'", arguments[position].name, "'");
+  };
+  for (const int position : checked.tensors) {
+    common.add_input(tensor_of(arguments[position]), quoted(position));
+  }
+  for (const int position : checked.destinations) {
+    if (position == CheckedProgram::kNew) continue;
+    common.add_output(tensor_of(arguments[position]), quoted(position));
+  }
+  return arguments;
 }
 
 std::vector<Tensor> inputs_of(const CheckedProgram& checked, std::span<const Argument> arguments,
@@ -42,7 +60,7 @@ std::vector<std::optional<Tensor>> destinations_of(const CheckedProgram& checked
 }  // namespace
 
 BoundCall::BoundCall(const CheckedProgram& checked, std::span<const Argument> arguments)
-    : arguments_(arguments),
+    : arguments_(on_one_device(checked, arguments)),
       returned_(checked.returned),
       slots_(checked.scalars.evaluate(arguments)),
       inputs_(inputs_of(checked, arguments, slots_)),

@@ -6,6 +6,7 @@
 
 #include <new>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "core/message.h"
@@ -16,11 +17,30 @@ inline bool lacks_memory(const Tensor& tensor) {
   return tensor.data() == nullptr && tensor.size() > 0;
 }
 
+inline bool is_on_cpu(const Tensor& tensor) { return tensor.device().is_cpu(); }
+
+/// For work that has no form on a GPU.
 template <class... Name>
-void check_device(const Tensor& tensor, const Name&... name) {
-  if (tensor.device().kind == Device::Kind::cpu) return;
-  core::fail(ErrorCode::unsupported, name..., " is not on the CPU, and there is no other back end");
+void require_cpu(const Tensor& tensor, const Name&... name) {
+  if (tensor.device().is_cpu()) return;
+  core::fail(ErrorCode::unsupported, name..., " is on ", name_of(tensor.device()),
+             ", but this runs only on the CPU; copy it there first");
 }
+
+/// Whether all its elements are one. Such an input may come from the CPU to a call on any device.
+bool is_scalar(const Tensor& tensor);
+
+/// Finds the device of a call's tensors, and throws with the names of two that differ.
+class CommonDevice {
+ public:
+  void add_input(const Tensor& tensor, std::string_view name);
+  void add_output(const Tensor& tensor, std::string_view name);
+  [[nodiscard]] Device device() const { return device_; }
+
+ private:
+  Device device_;
+  std::string first_;
+};
 
 /// The tensors of one einsum.
 struct Call {
@@ -34,6 +54,7 @@ struct Call {
   std::span<const Tensor> operands;
   const Tensor* out;  // may be null
   bool out_overlaps = false;
+  Device device;
 };
 
 /// Runs an entry point's body, and puts its name before any error's message.

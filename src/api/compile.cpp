@@ -5,11 +5,11 @@
 #include <utility>
 #include <vector>
 
+#include "api/backends.h"
 #include "core/casting.h"
 #include "core/message.h"
 #include "core/strides.h"
 #include "language/einsum_program.h"
-#include "runtime/host.h"
 
 namespace einsmith::api {
 namespace {
@@ -86,23 +86,17 @@ planner::Request request_for(const core::Program& program, const language::Subsc
   return request;
 }
 
-planner::Machine machine_of(const Engine& engine, const cpu::Backend& one_thread) {
-  return {engine.threads, static_cast<double>(engine.target->l2_bytes),
-          static_cast<double>(engine.target->l3_bytes), &one_thread, runtime::usable_memory_bytes};
-}
-
 /// Steps allocate some memory themselves, which is known only once they are compiled. If that
 /// breaks the limit, the plan is made again with that much less.
 std::shared_ptr<const Executable> fit_in_memory(const core::Program& program,
-                                                planner::Request request, const Engine& engine) {
-  const cpu::Target& target = *engine.target;
-  const cpu::Backend all_threads(target, engine.threads, engine.forced);
-  const cpu::Backend one_thread(target, 1, engine.forced);
-  request.machine = machine_of(engine, one_thread);
+                                                planner::Request request, const Engine& engine,
+                                                Device device) {
+  const Backends backends(engine, device);
+  request.machine = backends.machine();
   const std::optional<std::int64_t> limit = request.memory_limit;
   for (;;) {
     auto executable = std::make_shared<const Executable>(
-        planner::make_plan(program, request, all_threads), engine, limit);
+        planner::make_plan(program, request, backends.backend()), engine, device, limit);
     if (!limit || executable->workspace_bytes() <= *limit) return executable;
     const std::int64_t planned = executable->plan().workspace_bytes;
     if (planned > request.memory_limit) {
@@ -146,7 +140,12 @@ std::shared_ptr<const Executable> compile(const language::Subscripts& subscripts
   const core::Program program = language::einsum_program(
       subscripts, call.operands, {settings.compute, result_type, settings.strict});
   check_casts(call, settings);
-  return fit_in_memory(program, request_for(program, subscripts, call, settings), engine);
+  if (settings.strip_exponent && !call.device.is_cpu()) {
+    fail(ErrorCode::unsupported, "strip_exponent runs only on the CPU, and the operands are on ",
+         name_of(call.device));
+  }
+  return fit_in_memory(program, request_for(program, subscripts, call, settings), engine,
+                       call.device);
 }
 
 std::shared_ptr<const Executable> compile_program(const core::Program& program,
@@ -169,16 +168,15 @@ std::shared_ptr<const Executable> compile_program(const core::Program& program,
     check_type(program.variables[program.results[n]], *destination, "the destination");
     request.destinations[n] = layout_of(*destination);
   }
-  return fit_in_memory(program, std::move(request), engine);
+  return fit_in_memory(program, std::move(request), engine, call.device);
 }
 
 Path choose_path(const core::Program& program, const language::Subscripts& subscripts,
                  const Call& call, const Settings& settings, const Engine& engine) {
-  const cpu::Backend one_thread(*engine.target, 1, engine.forced);
+  const Backends backends(engine, call.device);
   planner::Request request = request_for(program, subscripts, call, settings);
-  request.machine = machine_of(engine, one_thread);
-  return planner::make_path(program, request,
-                            cpu::Backend(*engine.target, engine.threads, engine.forced));
+  request.machine = backends.machine();
+  return planner::make_path(program, request, backends.backend());
 }
 
 }  // namespace einsmith::api

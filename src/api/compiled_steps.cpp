@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "api/backends.h"
 #include "planner/signature.h"
 #include "runtime/interrupt.h"
 
@@ -12,11 +13,27 @@ namespace {
 // With fewer steps, looking for equal ones costs more than it saves.
 constexpr std::size_t kManySteps = 16;
 
+/// Its inputs are the term and, unless it is the first, the total.
+planner::Step joining_step(const planner::Loop::Sum& sum, bool is_first) {
+  using core::Expression;
+  const planner::Access total{sum.total_type, {1}, Expression::identity(sum.total_type)};
+  planner::Step step{
+      .extents = {sum.elements},
+      .kept = 1,
+      .inputs = {{sum.term_type, {1}, Expression::identity(sum.term_type).as(sum.total_type)}},
+      .output = total,
+      .combine = is_first ? total.expression : Expression::binary(sum.op, sum.total_type),
+      .is_in_place = !is_first};
+  if (!is_first) step.inputs.push_back(total);
+  return step;
+}
+
 }  // namespace
 
 class CompiledSteps::Compiler {
  public:
-  Compiler(const planner::Plan& plan, const Engine& engine) : plan_(plan), engine_(engine) {}
+  Compiler(const planner::Plan& plan, const Backends& backends)
+      : plan_(plan), backends_(backends) {}
 
   Entry compile(const planner::PlannedStep& planned, bool on_one_thread) {
     Entry entry;
@@ -37,8 +54,7 @@ class CompiledSteps::Compiler {
 
  private:
   Code code_for(const planner::Step& step, bool on_one_thread) {
-    const cpu::Backend backend(*engine_.target, on_one_thread ? 1 : engine_.threads, engine_.forced,
-                               engine_.rival);
+    const planner::Backend& backend = backends_.backend(on_one_thread);
     if (plan_.steps.size() < kManySteps) return backend.compile(step);
     Code& code = made_[planner::signature_of(step, on_one_thread)];
     if (!code) code = backend.compile(step);
@@ -46,22 +62,38 @@ class CompiledSteps::Compiler {
   }
 
   const planner::Plan& plan_;
-  const Engine& engine_;
+  const Backends& backends_;
   std::map<planner::Signature, Code> made_;
 };
 
-CompiledSteps::CompiledSteps(const planner::Plan& plan, const Engine& engine,
-                             std::optional<std::int64_t> memory_limit) {
-  Compiler compiler(plan, engine);
-  entries_.reserve(plan.steps.size());
-  for (const planner::PlannedStep& planned : plan.steps) {
-    if (!entries_.empty()) runtime::check_interrupt();
-    Entry& entry = entries_.emplace_back(compiler.compile(planned, planned.on_one_thread));
+CompiledSteps::CompiledSteps(const planner::Plan& plan, const Engine& engine, Device device,
+                             std::optional<std::int64_t> memory_limit)
+    : device_(device), entries_(plan.steps.size()) {
+  const Backends backends(engine, device);
+  Compiler compiler(plan, backends);
+  for (const planner::Loop& loop : plan.loops) {
+    if (!loop.is_over_rows) continue;
+    const Code whole = backends.gpu()->compile(plan, loop);
+    for (const planner::Item& step : loop.body) entries_[step.number].variants = {whole};
+  }
+  for (std::size_t n = 0; n < plan.steps.size(); ++n) {
+    const planner::PlannedStep& planned = plan.steps[n];
+    Entry& entry = entries_[n];
+    if (!entry.variants.empty()) continue;
+    if (n > 0) runtime::check_interrupt();
+    entry = compiler.compile(planned, planned.on_one_thread);
     if (planned.on_one_thread) {
       entry.own_bytes *= engine.threads;
     } else if (memory_limit && entry.own_bytes > 0 &&
                entry.own_bytes > *memory_limit - plan.workspace_bytes) {
       entry = compiler.compile(planned, /*on_one_thread=*/true);
+    }
+  }
+  if (device.is_cpu()) return;
+  for (const planner::Loop& loop : plan.loops) {
+    for (const planner::Loop::Sum& sum : loop.sums) {
+      entries_[sum.closing_step].joins = {backends.backend().compile(joining_step(sum, true)),
+                                          backends.backend().compile(joining_step(sum, false))};
     }
   }
 }

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <einsmith/device.h>
+
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -14,12 +17,21 @@ namespace einsmith::api {
 class CompiledSteps {
  public:
   /// A step whose threads would need more memory than `memory_limit` leaves gets one thread.
-  CompiledSteps(const planner::Plan& plan, const Engine& engine,
+  CompiledSteps(const planner::Plan& plan, const Engine& engine, Device device,
                 std::optional<std::int64_t> memory_limit);
 
-  /// Bit n of `edges` says that the step's edge n is in its last block.
+  [[nodiscard]] Device device() const { return device_; }
+
+  /// The steps of a loop over rows share one, which runs the whole loop. Bit n of `edges` says that
+  /// the step's edge n is in its last block.
   [[nodiscard]] const planner::CompiledStep& at(std::size_t step, unsigned edges = 0) const {
     return *entries_[step].variants[edges];
+  }
+
+  /// On a GPU: starts a sum's total from its term, or joins the term to it.
+  [[nodiscard]] const planner::CompiledStep& join_of(const planner::Loop::Sum& sum,
+                                                     bool is_first) const {
+    return *entries_[sum.closing_step].joins[is_first ? 0 : 1];
   }
 
   /// What a step allocates for itself, on all the threads that run it.
@@ -33,9 +45,11 @@ class CompiledSteps {
   struct Entry {
     std::vector<Code> variants;
     std::int64_t own_bytes = 0;
+    std::array<Code, 2> joins;
   };
   class Compiler;
 
+  Device device_;
   std::vector<Entry> entries_;
 };
 

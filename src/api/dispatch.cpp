@@ -6,8 +6,10 @@
 #include <new>
 #include <utility>
 
+#include "api/call.h"
 #include "api/replies.h"
 #include "core/message.h"
+#include "gpu/devices.h"
 
 namespace einsmith {
 
@@ -20,6 +22,7 @@ QueueError api::current_queue_error() {
     GpuError kind = GpuError::library_error;
     if (error.code() == ErrorCode::out_of_memory) kind = GpuError::out_of_memory;
     if (error.code() == ErrorCode::interrupted) kind = GpuError::unrecoverable;
+    if (error.code() == ErrorCode::device) kind = GpuError::driver;
     return {kind, error.code(), error.what()};
   } catch (const std::bad_alloc&) {
     return {GpuError::out_of_memory, ErrorCode::out_of_memory, "out of memory"};
@@ -37,14 +40,45 @@ void api::check_unused(const TensorDispatch& request) {
 }
 
 void api::check_buffer(const Tensor& buffer, std::string_view name) {
-  if (buffer.device().kind != Device::Kind::cpu) {
-    throw QueueError(GpuError::gpu_ref_stale, ErrorCode::unsupported,
-                     core::concat(name, " is not on the CPU, and there is no other back end"));
-  }
   if (buffer.data() == nullptr && buffer.size() > 0) {
     throw QueueError(GpuError::gpu_ref_stale, ErrorCode::invalid_argument,
                      core::concat(name, " has no memory"));
   }
+}
+
+void api::check_device(const Tensor& buffer, std::string_view name,
+                       const DispatchContext& context) {
+  const Device device = context.device.value_or(Device{});
+  if (buffer.device() == device || (is_on_cpu(buffer) && is_scalar(buffer))) return;
+  throw QueueError(GpuError::gpu_ref_stale, ErrorCode::invalid_argument,
+                   core::concat(name, " is on ", name_of(buffer.device()), ", but the job is for ",
+                                name_of(device)));
+}
+
+api::Dispatcher::Dispatcher(Device device, bool is_private) : device_(device) {
+  if (is_private && !device.is_cpu()) {
+    stream_ = std::make_unique<gpu::PrivateStream>(gpu::context_of(device));
+  }
+}
+
+void api::Dispatcher::dispatch(TensorDispatch& request) const noexcept {
+  std::optional<QueueError> error;
+  try {
+    if (stream_) {
+      stream_->run([&] { request.run({device_}); });
+    } else {
+      request.run({device_});
+      synchronize(device_);
+    }
+  } catch (...) {
+    error = current_queue_error();
+  }
+  request.reply.send(error ? &*error : nullptr);
+}
+
+bool DispatchContext::has_usable_device() const {
+  if (!device || device->is_cpu()) return device == Device{};
+  return device->index >= 0 && device->index < std::ssize(gpu::devices_of(device->kind).contexts);
 }
 
 std::string_view api::tag_of(DType dtype) {
@@ -96,21 +130,14 @@ void Reply::send(const QueueError* error) noexcept {
   try {
     const InterruptScope unhooked(nullptr);  // cancelling a queue stops its jobs, not callbacks
     callback(error);
-  } catch (...) {
-    // The reply is given, and there is nobody else to tell.
+  } catch (...) {  // NOLINT(bugprone-empty-catch): there is nobody else to tell
   }
 }
 
 void TensorDispatch::dispatch(const DispatchContext& context) {
   if (!context.has_usable_device()) return fail_mock();
   api::check_unused(*this);
-  std::optional<QueueError> error;
-  try {
-    run(context);
-  } catch (...) {
-    error = api::current_queue_error();
-  }
-  reply.send(error ? &*error : nullptr);
+  api::Dispatcher(context.device.value_or(Device{}), /*is_private=*/false).dispatch(*this);
 }
 
 void TensorDispatch::fail_mock() {

@@ -18,6 +18,7 @@ struct Engine {
   std::optional<cpu::Strategy> forced = std::nullopt;
   bool fuses = fuses_by_default();  // else each term of a program is stored whole
   int rival = 0;                    // as in `cpu::Backend`
+  bool allows_tf32 = false;         // on a GPU's tensor cores
 };
 
 }  // namespace einsmith::api

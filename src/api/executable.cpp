@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include "api/memory.h"
 #include "core/message.h"
 #include "runtime/interrupt.h"
 #include "runtime/memory.h"
@@ -14,12 +15,33 @@
 namespace einsmith::api {
 namespace {
 
-const planner::Plan& affordable(const planner::Plan& plan) {
+void require_memory(std::size_t bytes, Device device) {
+  if (device.is_cpu()) return runtime::require_memory(bytes);
+  const std::uint64_t all = gpu::context_of(device).driver().memory_bytes;
+  if (bytes <= all) return;
+  core::fail(ErrorCode::out_of_memory, "cannot allocate ", bytes, " bytes on ", name_of(device),
+             ", which has ", all, " in all");
+}
+
+/// The arguments, with each scalar from the CPU copied to the device.
+std::vector<Tensor> with_scalars_on(Device device, std::span<const Tensor> arguments) {
+  std::vector<Tensor> all(arguments.begin(), arguments.end());
+  for (Tensor& argument : all) {
+    if (!is_on_cpu(argument) || argument.size() == 0) continue;
+    const Tensor scalar = Tensor::empty({}, argument.dtype(), device);
+    const gpu::Context& context = gpu::context_of(device);
+    context.driver().set(scalar.data(), argument.data(), size_of(scalar.dtype()), context.stream());
+    argument = scalar;  // the plan has its layout and its flags
+  }
+  return all;
+}
+
+planner::Plan affordable(planner::Plan plan, Device device) {
   std::size_t needed = plan.workspace_bytes;
   for (const planner::Result& result : plan.results) {
     if (result.is_new && !plan.result_is_view) needed += result.bytes;
     try {
-      runtime::require_memory(needed);
+      require_memory(needed, device);
     } catch (const Error& error) {
       core::fail(error.code(), "for a result of shape ", result.shape, " and dtype ", result.dtype,
                  " and a workspace of ", plan.workspace_bytes, " bytes, ", error.what());
@@ -30,20 +52,21 @@ const planner::Plan& affordable(const planner::Plan& plan) {
 
 }  // namespace
 
-Executable::Executable(planner::Plan plan, const Engine& engine,
+Executable::Executable(planner::Plan plan, const Engine& engine, Device device,
                        std::optional<std::int64_t> memory_limit)
-    : plan_(std::move(plan)), steps_(affordable(plan_), engine, memory_limit) {}
+    : plan_(affordable(std::move(plan), device)), steps_(plan_, engine, device, memory_limit) {}
 
 Tensor Executable::new_result(std::size_t number) const {
   const planner::Result& result = plan_.results[number];
-  std::shared_ptr<std::byte> memory = runtime::allocate(result.bytes);
+  std::shared_ptr<std::byte> memory = allocate(result.bytes, device());
   void* data = memory.get();
-  return Tensor::borrow(data, result.dtype, result.shape, result.strides, std::move(memory));
+  return Tensor::borrow(data, result.dtype, result.shape, result.strides, std::move(memory),
+                        device());
 }
 
 inline bool Executable::is_plain() const {
   return plan_.loops.empty() && !plan_.strips_exponent && !plan_.result_is_view &&
-         !runtime::has_progress_scope();
+         device().is_cpu() && !runtime::has_progress_scope();
 }
 
 inline void Executable::run_plainly(std::span<const Tensor> arguments,
@@ -58,6 +81,21 @@ inline void Executable::run_plainly(std::span<const Tensor> arguments,
                            [&](const planner::Place& place) { return memory.address(place); });
     steps_.at(n).run(inputs.data(), memory.address(planned.output));
   }
+}
+
+void Executable::run_fully(std::span<const Tensor> arguments, std::span<const Tensor> results,
+                           const RunOptions& options) const {
+  const runtime::ProgressOfCall progress;
+  if (device().is_cpu()) {
+    const runtime::Workspace workspace(plan_.workspace_bytes);
+    run_plan(plan_, steps_, {arguments, workspace.data(), results}, options, progress);
+  } else {
+    const std::shared_ptr<std::byte> workspace =
+        plan_.workspace_bytes > 0 ? allocate(plan_.workspace_bytes, device()) : nullptr;
+    run_plan(plan_, steps_, {with_scalars_on(device(), arguments), workspace.get(), results},
+             options, progress);
+  }
+  progress.finish();
 }
 
 Tensor Executable::run(const Call& call) const {
@@ -78,12 +116,9 @@ std::vector<Tensor> Executable::run(const ProgramCall& call, const RunOptions& o
   }
   if (is_plain() && options.seconds == nullptr) {
     run_plainly(call.arguments, results);
-    return results;
+  } else {
+    run_fully(call.arguments, results, options);
   }
-  const runtime::ProgressOfCall progress;
-  const runtime::Workspace workspace(plan_.workspace_bytes);
-  run_plan(plan_, steps_, {call.arguments, workspace.data(), results}, options, progress);
-  progress.finish();
   return results;
 }
 
@@ -93,15 +128,12 @@ Tensor Executable::run(const Call& call, const RunOptions& options) const {
     core::fail(ErrorCode::invalid_argument,
                "strip_exponent is for Plan::run_scaled, and neither goes without the other");
   }
-  const runtime::ProgressOfCall progress;
   if (plan_.result_is_view) {
-    progress.finish();
+    runtime::ProgressOfCall().finish();
     return call.operands[0].view(plan_.results[0].shape, plan_.results[0].strides);
   }
   Tensor result = call.out != nullptr ? *call.out : new_result(0);
-  const runtime::Workspace workspace(plan_.workspace_bytes);
-  run_plan(plan_, steps_, {call.operands, workspace.data(), {&result, 1}}, options, progress);
-  progress.finish();
+  run_fully(call.operands, {&result, 1}, options);
   return result;
 }
 

@@ -18,7 +18,8 @@ namespace einsmith::api {
 class Executable {
  public:
   /// Throws, before it makes any code, if the memory that a run needs could never be had.
-  Executable(planner::Plan plan, const Engine& engine, std::optional<std::int64_t> memory_limit);
+  Executable(planner::Plan plan, const Engine& engine, Device device,
+             std::optional<std::int64_t> memory_limit);
   Executable(planner::Plan plan, CompiledSteps steps)
       : plan_(std::move(plan)), steps_(std::move(steps)) {}
 
@@ -31,6 +32,7 @@ class Executable {
 
   [[nodiscard]] const planner::Plan& plan() const { return plan_; }
   [[nodiscard]] const CompiledSteps& steps() const { return steps_; }
+  [[nodiscard]] Device device() const { return steps_.device(); }
   [[nodiscard]] double flops() const;
   [[nodiscard]] std::int64_t workspace_bytes() const;
   [[nodiscard]] std::int64_t num_slices() const;
@@ -40,6 +42,8 @@ class Executable {
   /// Without what would cost a small call its speed.
   [[nodiscard]] bool is_plain() const;
   void run_plainly(std::span<const Tensor> arguments, std::span<const Tensor> results) const;
+  void run_fully(std::span<const Tensor> arguments, std::span<const Tensor> results,
+                 const RunOptions& options) const;
 
   planner::Plan plan_;
   CompiledSteps steps_;

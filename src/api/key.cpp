@@ -76,13 +76,15 @@ void Key::add_layout(const Tensor& tensor) {
 }
 
 void Key::add(const Call& call) {
-  add_scalars(call.operands.size(), call.out != nullptr, call.out_overlaps);
+  add_scalars(call.operands.size(), call.out != nullptr, call.out_overlaps, call.device.kind,
+              call.device.index);
   for (const Tensor& operand : call.operands) add_layout(operand);
   if (call.out != nullptr) add_layout(*call.out);
 }
 
 void Key::add(const ProgramCall& call) {
-  add_scalars(call.arguments.size(), call.destinations.size(), call.overlaps.size());
+  add_scalars(call.arguments.size(), call.destinations.size(), call.overlaps.size(),
+              call.device.kind, call.device.index);
   for (const Tensor& argument : call.arguments) add_layout(argument);
   for (const std::optional<Tensor>& destination : call.destinations) {
     add_scalars(destination.has_value());
@@ -113,7 +115,7 @@ void Key::add(const Options& options) {
 
 void Key::add(const Engine& engine) {
   add_scalars(reinterpret_cast<std::uintptr_t>(engine.target), engine.threads,
-              code_of(engine.forced), engine.fuses);
+              code_of(engine.forced), engine.fuses, engine.allows_tf32);
 }
 
 }  // namespace einsmith::api

@@ -66,9 +66,8 @@ Argument Parameter::fit(const Argument& argument) const {
   }
   if (given.is_weak) return from(std::get<Number>(argument.value));
   const auto& scalar = std::get<Tensor>(argument.value);
-  check_device(scalar, "'", name, "'");
   if (lacks_memory(scalar)) fail(ErrorCode::invalid_argument, "'", name, "' has no memory");
-  return from(number_in(scalar));
+  return from(number_in(scalar.to(Device{})));
 }
 
 Argument Parameter::from(const Number& number) const {

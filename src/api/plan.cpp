@@ -163,6 +163,9 @@ std::vector<StepInfo> Plan::steps() const { return state_->steps(); }
 std::int64_t Plan::num_slices() const { return state_->first->num_slices(); }
 
 std::string Plan::explain() const {
+  if (const Device device = state_->first->device(); !device.is_cpu()) {
+    return core::concat("device: ", name_of(device), "\n", api::explain(*state_->first));
+  }
   return core::concat("target: ", state_->first_engine.target->name, ", up to ",
                       core::counted(state_->first_engine.threads, "thread", "threads"), "\n",
                       api::explain(*state_->first));

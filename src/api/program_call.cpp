@@ -1,5 +1,7 @@
 #include "api/program_call.h"
 
+#include <algorithm>
+
 #include "api/call.h"
 #include "core/message.h"
 #include "core/strides.h"
@@ -18,11 +20,22 @@ bool may_share_memory(const Tensor& a, const Tensor& b) {
 ProgramCall::ProgramCall(std::span<const Tensor> inputs,
                          std::span<const std::optional<Tensor>> outputs)
     : arguments(inputs), destinations(outputs) {
-  for (std::size_t n = 0; n < arguments.size(); ++n) check_device(arguments[n], "argument ", n);
+  const auto is_new_or_on_cpu = [](const auto& out) { return !out || is_on_cpu(*out); };
+  if (!std::ranges::all_of(arguments, is_on_cpu) ||
+      !std::ranges::all_of(destinations, is_new_or_on_cpu)) {
+    CommonDevice common;
+    for (std::size_t n = 0; n < arguments.size(); ++n) {
+      common.add_input(arguments[n], core::concat("argument ", n));
+    }
+    for (std::size_t n = 0; n < destinations.size(); ++n) {
+      if (const Tensor* out = destination(n))
+        common.add_output(*out, core::concat("destination ", n));
+    }
+    device = common.device();
+  }
   for (int result = 0; result < std::ssize(destinations); ++result) {
     const Tensor* out = destination(result);
     if (out == nullptr) continue;
-    check_device(*out, "destination ", result);
     for (int n = 0; n < std::ssize(arguments); ++n) {
       if (!may_share_memory(arguments[n], *out)) continue;
       const bool starts_alike = arguments[n].data() == out->data();

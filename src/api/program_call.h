@@ -12,7 +12,7 @@ namespace einsmith::api {
 
 /// The tensors of one call of a program. It refers to them, and must not outlive them.
 struct ProgramCall {
-  /// Throws if a tensor is not on the CPU.
+  /// Throws unless they are on one device.
   explicit ProgramCall(std::span<const Tensor> inputs,
                        std::span<const std::optional<Tensor>> outputs = {});
 
@@ -28,6 +28,7 @@ struct ProgramCall {
   std::span<const Tensor> arguments;                    // a scalar has no axes
   std::span<const std::optional<Tensor>> destinations;  // none, or one for each result
   std::vector<planner::Overlap> overlaps;
+  Device device;
 };
 
 }  // namespace einsmith::api

@@ -17,10 +17,11 @@ using runtime::JobQueue;
 
 class QueuedRequest final : public JobQueue::Job {
  public:
-  QueuedRequest(std::unique_ptr<TensorDispatch> request, const DispatchContext& context)
-      : request_(std::move(request)), context_(context) {}
+  QueuedRequest(std::unique_ptr<TensorDispatch> request,
+                std::shared_ptr<const api::Dispatcher> dispatcher)
+      : request_(std::move(request)), dispatcher_(std::move(dispatcher)) {}
 
-  void run() noexcept override { request_->dispatch(context_); }
+  void run() noexcept override { dispatcher_->dispatch(*request_); }
 
   void refuse(JobQueue::Refusal why) noexcept override {
     const bool is_late = why == JobQueue::Refusal::closed;
@@ -32,7 +33,7 @@ class QueuedRequest final : public JobQueue::Job {
 
  private:
   std::unique_ptr<TensorDispatch> request_;
-  DispatchContext context_;
+  std::shared_ptr<const api::Dispatcher> dispatcher_;
 };
 
 class OpaqueRequest final : public TensorDispatch {
@@ -66,6 +67,11 @@ std::shared_future<Result> submit_for(Queue& queue, std::function<Result()> job)
   return future;
 }
 
+void check_operand(const Tensor& tensor, std::string_view name, const DispatchContext& context) {
+  api::check_device(tensor, name, context);
+  api::check_buffer(tensor, name);
+}
+
 std::size_t checked_capacity(std::size_t capacity) {
   if (capacity == 0) core::fail(ErrorCode::invalid_argument, "Queue: capacity must be 1 or more");
   return capacity;
@@ -96,7 +102,12 @@ class Queue::LateFailure {
 Queue::Queue(const QueueOptions& options)
     : context_{options.device},
       late_failure_(std::make_shared<LateFailure>()),
-      jobs_(std::make_unique<JobQueue>(checked_capacity(options.capacity))) {}
+      jobs_(std::make_unique<JobQueue>(checked_capacity(options.capacity))) {
+  if (!options.device || !context_.has_usable_device()) return;
+  dispatcher_ = api::named("Queue", [device = *options.device] {
+    return std::make_shared<const api::Dispatcher>(device, /*is_private=*/true);
+  });
+}
 
 // The last jobs may still call this queue, so it must be whole until they end.
 Queue::~Queue() {
@@ -109,8 +120,8 @@ std::shared_future<void> Queue::submit(std::unique_ptr<TensorDispatch> request) 
     if (!request) core::fail(ErrorCode::invalid_argument, "the request is a null pointer");
     api::check_unused(*request);
     std::shared_future<void> future = request->reply.future();
-    if (context_.has_usable_device()) {
-      jobs_->post(std::make_unique<QueuedRequest>(std::move(request), context_));
+    if (dispatcher_) {
+      jobs_->post(std::make_unique<QueuedRequest>(std::move(request), dispatcher_));
     } else {
       request->fail_mock();
     }
@@ -131,23 +142,24 @@ void Queue::post(std::function<void()> job) {
 
 std::shared_future<Tensor> Queue::submit(Plan plan, std::vector<Tensor> operands,
                                          std::optional<Tensor> out) {
-  return submit_for<Tensor>(
-      *this, [plan = std::move(plan), operands = std::move(operands), out = std::move(out)] {
-        for (std::size_t n = 0; n < operands.size(); ++n) {
-          api::check_buffer(operands[n], core::concat("plan: operand ", n));
-        }
-        if (!out) return plan(operands);
-        api::check_buffer(*out, "plan: out");
-        return plan(operands, *out);
-      });
+  return submit_for<Tensor>(*this, [context = context_, plan = std::move(plan),
+                                    operands = std::move(operands), out = std::move(out)] {
+    for (std::size_t n = 0; n < operands.size(); ++n) {
+      check_operand(operands[n], core::concat("plan: operand ", n), context);
+    }
+    if (!out) return plan(operands);
+    check_operand(*out, "plan: out", context);
+    return plan(operands, *out);
+  });
 }
 
 std::shared_future<std::vector<Tensor>> Queue::submit(Plan plan, std::vector<Argument> arguments) {
   return submit_for<std::vector<Tensor>>(
-      *this, [plan = std::move(plan), arguments = std::move(arguments)] {
+      *this, [context = context_, plan = std::move(plan), arguments = std::move(arguments)] {
         for (const auto& [name, value] : arguments) {
           const auto* tensor = std::get_if<Tensor>(&value);
-          if (tensor != nullptr) api::check_buffer(*tensor, core::concat("plan: '", name, "'"));
+          if (tensor != nullptr)
+            check_operand(*tensor, core::concat("plan: '", name, "'"), context);
         }
         return plan.run_all(arguments);
       });

@@ -1,6 +1,7 @@
 #include "api/report.h"
 
 #include "core/message.h"
+#include "gpu/backend.h"
 
 namespace einsmith::api {
 namespace {
@@ -48,20 +49,38 @@ std::vector<StepInfo> list_steps(const Executable& executable) {
 
 std::vector<StepCode> list_code(const Executable& executable, Engine engine,
                                 std::string_view target) {
-  const cpu::Target* const own = engine.target;
-  engine.target = cpu::find_target(target.empty() ? own->name : target);
+  const planner::Plan& plan = executable.plan();
+  const Device device = executable.device();
+  const std::string own =
+      device.is_cpu() ? std::string(engine.target->name) : name_of({device.kind});
+  const std::string name = target.empty() ? own : std::string(target);
+  std::vector<StepCode> all;
+  all.reserve(plan.steps.size());
+  const auto add = [&](const planner::CompiledStep& step, std::string_view language) {
+    all.push_back({step.describe(), std::string(language), step.code()});
+  };
+  if (name == "cuda" || name == "opencl") {
+    const gpu::Backend typical(nullptr,
+                               {{name == "cuda" ? gpu::Dialect::cuda : gpu::Dialect::opencl}});
+    for (std::size_t n = 0; n < plan.steps.size(); ++n) {
+      name == own ? add(executable.steps().at(n), name)
+                  : add(*typical.compile(plan.steps[n].step), name);
+    }
+    return all;
+  }
+  engine.target = cpu::find_target(name);
   if (engine.target == nullptr || engine.target->language.empty()) {
-    core::fail(ErrorCode::unsupported, "the target '", target.empty() ? own->name : target, "' ",
+    core::fail(ErrorCode::unsupported, "the target '", name, "' ",
                engine.target == nullptr ? "is not in this build" : "generates no code",
-               "; choose one of ", cpu::list_generating_targets());
+               "; choose one of ", cpu::list_generating_targets(), ", cuda, opencl");
+  }
+  if (!device.is_cpu()) {
+    core::fail(ErrorCode::unsupported, "the plan is for ", name_of(device),
+               ", and has no code for ", name);
   }
   const CompiledSteps steps =
-      engine.target == own ? executable.steps() : CompiledSteps(executable.plan(), engine, {});
-  std::vector<StepCode> all;
-  for (std::size_t n = 0; n < executable.plan().steps.size(); ++n) {
-    all.push_back(
-        {steps.at(n).describe(), std::string(engine.target->language), steps.at(n).code()});
-  }
+      name == own ? executable.steps() : CompiledSteps(plan, engine, device, {});
+  for (std::size_t n = 0; n < plan.steps.size(); ++n) add(steps.at(n), engine.target->language);
   return all;
 }
 

@@ -4,10 +4,10 @@
 #include <array>
 #include <atomic>
 #include <chrono>
-#include <cstring>
 #include <utility>
 
 #include "api/exponents.h"
+#include "api/memory.h"
 #include "runtime/interrupt.h"
 #include "runtime/tasks.h"
 #include "runtime/team.h"
@@ -49,7 +49,7 @@ class Runner {
     Position position{std::vector<std::int64_t>(plan_.cuts.size())};
     if (options_.slice || plan_.strips_exponent) {
       const Tensor& result = memory_.results.front();
-      std::memset(result.data(), 0, result.size() * size_of(result.dtype()));
+      clear(result.data(), result.size() * size_of(result.dtype()), steps_.device());
       result_.values = {result.data(), result.size(), result.dtype()};
     }
     std::int64_t slice = options_.slice.value_or(0);
@@ -58,6 +58,7 @@ class Runner {
     }
     if (progress_.is_watched()) all_work_ = work(plan_.body);
     run(plan_.body, position);
+    if (progress_.is_watched()) synchronize(steps_.device());
     if (options_.exponent != nullptr) *options_.exponent = to_decimal(result_);
     if (options_.seconds != nullptr) options_.seconds->assign(seconds_.begin(), seconds_.end());
   }
@@ -100,6 +101,7 @@ class Runner {
 
   /// Only the calling thread is heard. Within tiles, whole steps are fine enough.
   void begin_work(const Item& step, const Position& position) {
+    synchronize(steps_.device());
     const double amount = work({&step, 1});
     const double before = work_begun_.fetch_add(amount);
     const double after = position.member == nullptr ? before + amount : before;
@@ -127,12 +129,17 @@ class Runner {
 
   void run(std::span<const Item> items, Position& position) {
     for (const Item& item : items) {
-      if (item.is_loop) {
+      if (item.is_loop && !plan_.loops[item.number].is_over_rows) {
         run(plan_.loops[item.number], position);
         continue;
       }
       if (position.member == nullptr) runtime::check_interrupt();
       if (progress_.is_watched()) begin_work(item, position);
+      if (item.is_loop) {
+        const Loop& loop = plan_.loops[item.number];
+        timed(loop.body.back().number, position, [&] { run_rows(loop, position); });
+        continue;
+      }
       timed(item.number, position, [&] { run_step(item.number, position); });
     }
   }
@@ -141,8 +148,10 @@ class Runner {
   template <class Body>
   void timed(std::size_t step, const Position& position, const Body& body) {
     if (seconds_.empty()) return body();
+    synchronize(steps_.device());
     const Clock::time_point start = Clock::now();
     body();
+    synchronize(steps_.device());
     seconds_[step] +=
         std::chrono::duration<double>(Clock::now() - start).count() / position.threads;
   }
@@ -166,6 +175,21 @@ class Runner {
     if (step.stripped_elements > 0) {
       exponent_ += strip_exponent({output, step.stripped_elements, plan_.compute});
     }
+  }
+
+  void run_rows(const Loop& loop, const Position& position) const {
+    std::array<const void*, planner::kMostStepsInRow*(planner::kMostInputs + 1)> arrays = {};
+    auto* next = arrays.data();
+    const auto unless_in_tile = [&](const Place& place) {
+      return place.kind == Place::Kind::tile ? nullptr : address(place, position);
+    };
+    for (const Item& item : loop.body) {
+      const PlannedStep& step = plan_.steps[item.number];
+      std::ranges::transform(step.inputs, next, unless_in_tile);
+      next += planner::kMostInputs;
+      *next++ = unless_in_tile(step.output);
+    }
+    steps_.at(loop.body.front().number).run(arrays.data(), nullptr);
   }
 
   /// A task is one round, or for a sum one thread's even share of them, so that the order of adding
@@ -223,7 +247,10 @@ class Runner {
             ScaledValues scaled{term, std::exchange(exponent_, hoisted_exponent)};
             align(scaled_total, scaled);
           }
-          join_term(sum.op, total_of(sum), term, round == first);
+          const Dense total = total_of(sum);
+          if (steps_.device().is_cpu()) return join_term(sum.op, total, term, round == first);
+          const std::array<const void*, 2> inputs = {term.data, total.data};
+          steps_.join_of(sum, round == first).run(inputs.data(), total.data);
         });
       }
     }

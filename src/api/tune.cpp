@@ -88,7 +88,7 @@ std::vector<Rival> list_rivals(const Executable& executable, Engine engine,
   const std::vector<double> untimed(plan.steps.size(), std::numeric_limits<double>::infinity());
   std::vector<Rival> rivals = {{present, untimed}};
   for (engine.rival = 1; engine.rival <= kRivals; ++engine.rival) {
-    CompiledSteps steps(plan, engine, memory_limit);
+    CompiledSteps steps(plan, engine, Device{}, memory_limit);
     bool differs = false;
     for (std::size_t n = 0; n < plan.steps.size(); ++n) {
       const bool may_break_limit = memory_limit && steps.own_bytes(n) > present.own_bytes(n);
@@ -105,6 +105,10 @@ std::vector<Rival> list_rivals(const Executable& executable, Engine engine,
 std::shared_ptr<const Executable> tune(const Executable& executable,
                                        std::span<const Tensor> arguments, const Engine& engine,
                                        std::optional<std::int64_t> memory_limit) {
+  if (!executable.device().is_cpu()) {
+    core::fail(ErrorCode::unsupported, "tune runs only on the CPU, and the operands are on ",
+               name_of(executable.device()));
+  }
   const planner::Plan& plan = executable.plan();
   std::vector<Rival> rivals = list_rivals(executable, engine, memory_limit);
   CompiledSteps winners = executable.steps();

@@ -96,8 +96,10 @@ void* Tensor::element(const Dims& index, DType dtype, bool writable) const {
     if (inside) offset += index[axis] * strides_[axis];
   }
   if (!inside) fail(ErrorCode::shape, "Tensor::at: index ", index, " is outside shape ", shape_);
-  if (data_ == nullptr || device_.kind != Device::Kind::cpu) {
-    fail(ErrorCode::invalid_argument, "Tensor::at: it has no memory on the CPU");
+  if (data_ == nullptr) fail(ErrorCode::invalid_argument, "Tensor::at: it has no memory");
+  if (!device_.is_cpu()) {
+    fail(ErrorCode::invalid_argument, "Tensor::at: it is on ", name_of(device_),
+         "; copy it with to(\"cpu\") first");
   }
   return static_cast<std::byte*>(data_) + offset * size_of(dtype_);
 }

@@ -11,17 +11,6 @@
 #include "cpu/tuning.h"
 
 namespace einsmith::cpu {
-namespace {
-
-class EmptyStep final : public planner::CompiledStep {
- public:
-  void run(const void* const* /*inputs*/, void* /*output*/) const override {}
-  [[nodiscard]] std::string describe() const override { return "nothing: the output is empty"; }
-  [[nodiscard]] std::vector<std::string> code() const override { return {}; }
-  [[nodiscard]] std::int64_t workspace_bytes() const override { return 0; }
-};
-
-}  // namespace
 
 double Backend::seconds(const planner::Step& step) const {
   const Problem problem = simplify(step);
@@ -40,7 +29,7 @@ std::unique_ptr<const planner::CompiledStep> Backend::compile(const planner::Ste
     }
   }
   Problem problem = simplify(step);
-  if (problem.is_empty) return std::make_unique<EmptyStep>();
+  if (problem.is_empty) return std::make_unique<planner::EmptyStep>();
   if (!forced_ && is_small(problem)) return compile_small(std::move(problem), *target_);
   Schedule schedule = choose_schedule(problem, *target_, {threads_, forced_});
   if (rival_ > 0) {

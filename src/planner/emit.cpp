@@ -154,6 +154,7 @@ class Emitter {
       outlets.push_back({member, member == node ? &output : &(stored(member) = place(member))});
     }
     Nest nest = open(add_cuts(group->cuts), std::move(outlets), /*is_tiled=*/true);
+    if (group->is_over_rows) plan_.loops.back().is_over_rows = true;
     for (const int member : group->nodes) {
       const auto outlet = std::ranges::find(nest.outlets, member, &Outlet::node);
       if (outlet == nest.outlets.end()) {

@@ -14,6 +14,7 @@ struct Group {
   /// Of indices that every node's loops have. Nodes that reduce over any have no reader in the
   /// group, and all reduce over the same ones.
   std::vector<Cut> cuts;
+  bool is_over_rows = false;  // as in `Loop`
 
   /// Whether only a tile of this member's array exists at a time.
   [[nodiscard]] bool hides(const Graph& graph, int node) const {

@@ -4,6 +4,7 @@
 #include <einsmith/options.h>
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -47,8 +48,15 @@ struct Machine {
   /// For steps that run on one thread. Without it, nothing is tiled.
   const CostModel* one_thread = nullptr;
   /// What the process may use; it is asked only for large plans. Without it, there is no bound.
-  std::uint64_t (*memory_bytes)() = nullptr;
+  std::function<std::uint64_t()> memory_bytes;
+  /// Whether it gains only from loops over rows, as a GPU does. Other tiles then serve only to fit
+  /// in memory.
+  bool runs_rows = false;
 };
+
+/// The bounds of a loop over rows.
+inline constexpr int kMostStepsInRow = 8;
+inline constexpr std::int64_t kMostBytesOfRow = 20 << 10;  // of its tile
 
 /// The destination of a result may share memory with another tensor.
 struct Overlap {
@@ -157,6 +165,8 @@ struct Loop {
   /// If not 0, each thread has this much for `Place::Kind::tile`, from `tiles_offset` on.
   std::int64_t tile_bytes = 0;
   std::int64_t tiles_offset = 0;
+  /// Then its blocks are of 1, its body has only steps, and one that reduces writes one element.
+  bool is_over_rows = false;
 };
 
 struct Result {

@@ -84,6 +84,14 @@ class CompiledStep {
   [[nodiscard]] virtual std::int64_t workspace_bytes() const = 0;
 };
 
+class EmptyStep final : public CompiledStep {
+ public:
+  void run(const void* const* /*inputs*/, void* /*output*/) const override {}
+  [[nodiscard]] std::string describe() const override { return "nothing: the output is empty"; }
+  [[nodiscard]] std::vector<std::string> code() const override { return {}; }
+  [[nodiscard]] std::int64_t workspace_bytes() const override { return 0; }
+};
+
 class CostModel {
  public:
   virtual ~CostModel() = default;

@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "planner/rows.h"
 #include "planner/tile_cost.h"
 
 namespace einsmith::planner {
@@ -278,7 +279,12 @@ void choose_tiles(const Graph& graph, const Machine& machine, Nesting& nesting,
                   std::optional<double> room) {
   // Each tile would have an exponent of its own.
   if (machine.one_thread == nullptr || graph.strips_exponent) return;
-  Tiler(setting_for(graph, machine, nesting, room), nesting).run();
+  if (!machine.runs_rows) return Tiler(setting_for(graph, machine, nesting, room), nesting).run();
+  if (!room) return choose_rows(graph, nesting);
+  // Each tile costs launches, so none should be smaller than it must be.
+  Machine roomy = machine;
+  roomy.l2_bytes = roomy.l3_bytes = 4 * *room;
+  Tiler(setting_for(graph, roomy, nesting, room), nesting).run();
 }
 
 }  // namespace einsmith::planner

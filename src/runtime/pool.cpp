@@ -84,7 +84,8 @@ Pool::Table* Pool::offer(Job& job, int seats) {
 
 bool Pool::close(Table& table, std::chrono::milliseconds patience) {
   const auto empty = [&table] { return table.seats == 0; };
-  if ((table.seats &= ~kFreeSeats) != 0 && !spin_until(Clock::now() + kSpinTime, empty)) {
+  const std::uint64_t seated = table.seats &= ~kFreeSeats;
+  if (seated != 0 && !spin_until(Clock::now() + kSpinTime, empty)) {
     std::unique_lock lock(mutex_);
     table.caller_asleep = true;
     const bool emptied = emptied_.wait_for(lock, patience, empty);
@@ -135,7 +136,7 @@ bool Pool::help_once() {
     for (std::uint64_t seats = table.seats; (seats & kFreeSeats) != 0;) {
       if (!table.seats.compare_exchange_weak(seats, seats - 1 + kOneSeated)) continue;
       table.job->help();
-      if ((table.seats -= kOneSeated) == 0 && table.caller_asleep) {
+      if (table.seats.fetch_sub(kOneSeated) == kOneSeated && table.caller_asleep) {
         { const std::lock_guard lock(mutex_); }
         emptied_.notify_all();
       }

@@ -1,6 +1,6 @@
 """Checks seeded random expressions against NumPy's plain loops, on the target in use.
 
-    EINSMITH_TARGET=avx2 python tests/python/random_cases.py FIRST_SEED COUNT
+    EINSMITH_TARGET=avx2 python tests/python/random_cases.py FIRST_SEED COUNT [DEVICE]
 
 Each seed is one case. A failure prints its seed, subscripts and layouts.
 """
@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-import einsmith as es
+import through_device
 from support import DTYPES, INEXACT_DTYPES, whole_numbers
 
 LABELS = "abcdeXYZ"
@@ -205,7 +205,7 @@ def check_values(case, got, dtype):
     assert np.all(np.abs(got - wanted) <= 256 * np.finfo(dtype).eps * magnitude)
 
 
-def check(case):
+def check(es, case):
     before = [operand.copy() for operand in case.operands]
     got = es.einsum(case.subscripts, *case.operands, **case.options)
 
@@ -228,15 +228,15 @@ def check(case):
         assert np.all(case.out_memory == GAP_BYTE), "bytes beside the elements of out were written"
 
 
-def main(first_seed, count):
-    target = es.info()["target"]
-    most_steps = 200_000 if target.startswith("portable") else 3_000_000
+def main(first_seed, count, device=None):
+    target, es = through_device.choose(device)
+    most_steps = 200_000 if device or target.startswith("portable") else 3_000_000
     failures = 0
     for seed in range(first_seed, first_seed + count):
         case = random_case(seed, most_steps)
         print(f"seed {seed}", file=sys.stderr, flush=True)  # the last line names a crash
         try:
-            check(case)
+            check(es, case)
         except Exception:
             failures += 1
             print(f"seed {seed}: {case}\n{traceback.format_exc(limit=-2)}", flush=True)
@@ -245,4 +245,4 @@ def main(first_seed, count):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(main(*map(int, sys.argv[1:3]), *sys.argv[3:]))

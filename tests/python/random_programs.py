@@ -1,6 +1,6 @@
 """Checks seeded random index programs against plain NumPy, on the target in use.
 
-    EINSMITH_TARGET=avx2 EINSMITH_FUSION=0 python tests/python/random_programs.py FIRST_SEED COUNT
+    EINSMITH_TARGET=avx2 EINSMITH_FUSION=0 python tests/python/random_programs.py FIRST_SEED COUNT [DEVICE]
 
 Each seed is one case. A failure prints its seed, program and arguments.
 """
@@ -15,8 +15,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-import einsmith as es
 import numpy_terms as nt
+import through_device
 from random_cases import (
     BLOCK_SIZES,
     GAP_BYTE,
@@ -365,7 +365,7 @@ def check_values(name, got, wanted):
     return is_known.mean() if got.size else 1
 
 
-def plan_in_less_memory(case):
+def plan_in_less_memory(es, case):
     """A limit cuts even a small program into blocks."""
     plan = es.plan(case.text, case.arguments)
     limit = plan.workspace_bytes // pick(case.rng, [1, 2, 5, 20])
@@ -375,7 +375,7 @@ def plan_in_less_memory(case):
     return plan
 
 
-def check(case, seed):
+def check(es, case, seed):
     arrays = {n: a for n, a in case.arguments.items() if isinstance(a, np.ndarray)}
     written = {name: array for name, array in arrays.items() if name in case.assigned}
     untouched = {
@@ -384,7 +384,7 @@ def check(case, seed):
         if not any(np.may_share_memory(array, other) for other in written.values())
     }
     if seed % 3 == 0:
-        got = plan_in_less_memory(case)(*case.arguments.values())
+        got = plan_in_less_memory(es, case)(*case.arguments.values())
     else:
         got = es.compute(case.text, **case.arguments)
 
@@ -401,15 +401,15 @@ def check(case, seed):
     return np.mean(shares)
 
 
-def main(first_seed, count):
+def main(first_seed, count, device=None):
     warnings.simplefilter("ignore", RuntimeWarning)
-    target = es.info()["target"]
+    target, es = through_device.choose(device)
     failures, shares = 0, []
     for seed in range(first_seed, first_seed + count):
         case = Case(seed, is_large=seed % 20 == 0)
         print(f"seed {seed}", file=sys.stderr, flush=True)  # the last line names a crash
         try:
-            shares.append(check(case, seed))
+            shares.append(check(es, case, seed))
         except Exception:
             failures += 1
             print(f"seed {seed}: {case}\n{traceback.format_exc(limit=0)}", flush=True)
@@ -419,4 +419,4 @@ def main(first_seed, count):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(main(*map(int, sys.argv[1:3]), *sys.argv[3:]))

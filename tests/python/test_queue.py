@@ -139,7 +139,7 @@ def test_an_error_reaches_its_own_reply_only():
     assert total.tolist() == [6, 6]
 
 
-@pytest.mark.parametrize("device", [None, "cuda:1"])
+@pytest.mark.parametrize("device", [None, "cuda:99"])
 def test_without_a_usable_device_no_data_is_touched(device):
     x, total = np.ones(2), np.zeros(2)
     queue, mocked, dispatched = es.Queue(device=device), addition(x, total), addition(x, total)

@@ -7,7 +7,7 @@ import pytest
 from support import GENERATING, HERE, TARGETS, run_process
 
 # A target gets the same seeds on every host.
-SEED_ORDER = ["avx2", "portable4", "portable8", "portable16", "avx512"]
+SEED_ORDER = ["avx2", "portable4", "portable8", "portable16", "avx512", "neon"]
 
 
 @pytest.mark.parametrize("threads", [1, 3])

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <einsmith/blas/types.h>
+#include <einsmith/device.h>
 #include <einsmith/error.h>
 #include <einsmith/export.h>
 
@@ -25,6 +26,8 @@ struct Handle {
   Layout layout = Layout::column_major;
   /// Routines then check their arguments, and do nothing else.
   bool only_checks = false;
+  /// Where vectors and matrices lie. Scalars, lists and results stay on the host.
+  Device device = {};
 };
 
 /// A routine's argument that is out of its range.
@@ -41,6 +44,8 @@ class EINSMITH_EXPORT ArgumentError : public Error {
 };
 
 inline Handle create() { return {}; }
+/// Throws if there is no such device.
+EINSMITH_EXPORT Handle create(Device device);
 inline void destroy(Handle& handle) { handle = {}; }
 /// 10000 major + 100 minor + patch
 EINSMITH_EXPORT int get_version(const Handle& handle = {});
@@ -52,7 +57,7 @@ inline PointerMode get_pointer_mode(const Handle& handle) { return handle.pointe
 EINSMITH_EXPORT void set_atomics_mode(Handle& handle, AtomicsMode mode);
 inline AtomicsMode get_atomics_mode(const Handle& handle) { return handle.atomics_mode; }
 
-/// These copy x to y, and A to B. `set` is to the device and `get` from it, which on the CPU is the
+/// These copy x to y, and A to B. Each finds out where its pointers lie, so `set` and `get` are the
 /// same. They run on the stream, or at once if there is none.
 EINSMITH_EXPORT void set_vector_async(Index n, Index element_bytes, const void* x, Index incx,
                                       void* y, Index incy, Queue* stream);

@@ -6,6 +6,9 @@ import einsmith as es
 
 
 def disassemble(code: bytes, language: str) -> Iterator[str]:
+    if language in ("cuda", "opencl"):
+        yield from code.decode().splitlines()
+        return
     try:
         import capstone
     except ImportError:

@@ -13,6 +13,7 @@ from einsmith import _native
 from einsmith._cli import bench, explain, files, npy, programs, progress
 from einsmith._cli.operands import operand_shapes, parse_sizes
 from einsmith._cli.values import parse_bytes, parse_dtype, parse_optimize
+from einsmith._native import _list_devices
 
 FAILURE = 1
 BAD_USAGE = 2
@@ -108,9 +109,15 @@ def show_plan(args: argparse.Namespace) -> None:
     explain.explain(plan, operands, args.dtype, args.measure, args.svg, target)
 
 
-def show_info(_: argparse.Namespace) -> None:
+def show_info(_arguments: argparse.Namespace) -> None:
     for key, value in es.info().items():
         print(f"{key + ':':19}{' '.join(value) if isinstance(value, list) else value}")
+    present, missing = _list_devices()
+    for name, model, memory_bytes in present[1:]:
+        print(f"{name + ':':19}{model}, {memory_bytes / 2**30:.1f} GiB")
+    for line in missing:
+        kind, _, reason = line.partition(": ")
+        print(f"{kind + ':':19}{reason}")
 
 
 def add_plan_options(command: argparse.ArgumentParser) -> None:

@@ -1,6 +1,7 @@
 #include <array>
 #include <functional>
 
+#include "blas/device/on_device.h"
 #include "blas/interface/call.h"
 
 namespace einsmith::blas {
@@ -36,6 +37,7 @@ template <Element T>
 void gemm_batched(const Handle& handle, Op op_a, Op op_b, Index m, Index n, Index k, Value<T> alpha,
                   Inputs<T> a, Index lda, Inputs<T> b, Index ldb, Value<T> beta,
                   const Outputs<T>& c, Index ldc) {
+  EINSMITH_UNLESS_ON_CPU(gemm_batched, op_a, op_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
   Call call("gemm_batched", handle);
   const auto forms = product_forms<T>(call, op_a, op_b, m, n, k, lda, ldb, ldc, 0);
   const auto work = [=](Inputs<T> left, Inputs<T> right, const Outputs<T>& output) {
@@ -50,6 +52,8 @@ void gemm_strided_batched(const Handle& handle, Op op_a, Op op_b, Index m, Index
                           Value<T> alpha, const T* a, Index lda, Index stride_a, const T* b,
                           Index ldb, Index stride_b, Value<T> beta, T* c, Index ldc, Index stride_c,
                           Index count) {
+  EINSMITH_UNLESS_ON_CPU(gemm_strided_batched, op_a, op_b, m, n, k, alpha, a, lda, stride_a, b, ldb,
+                         stride_b, beta, c, ldc, stride_c, count);
   Call call("gemm_strided_batched", handle);
   const auto forms = product_forms<T>(call, op_a, op_b, m, n, k, lda, ldb, ldc, 1);
   call.skip();
@@ -76,6 +80,7 @@ void gemm_strided_batched(const Handle& handle, Op op_a, Op op_b, Index m, Index
 template <Element T>
 void trsm_batched(const Handle& handle, Side side, Fill uplo, Op op, Diag diag, Index m, Index n,
                   Value<T> alpha, Inputs<T> a, Index lda, const Outputs<T>& b, Index ldb) {
+  EINSMITH_UNLESS_ON_CPU(trsm_batched, side, uplo, op, diag, m, n, alpha, a, lda, b, ldb);
   Call call("trsm_batched", handle);
   const MatrixForm matrix = call.triangle_of_side(side, uplo, op, diag, m, n, kNowhere<T>, lda);
   const MatrixForm sides = facing(side, call.dense("ldb", kNowhere<T>, m, n, ldb));
@@ -88,6 +93,7 @@ void trsm_batched(const Handle& handle, Side side, Fill uplo, Op op, Diag diag, 
 template <Element T>
 void getrf_batched(const Handle& handle, Index n, const Outputs<T>& a, Index lda, int* pivots,
                    int* info) {
+  EINSMITH_UNLESS_ON_CPU(getrf_batched, n, a, lda, pivots, info);
   Call call("getrf_batched", handle);
   const MatrixForm form = square_form<T>(call.size("n", n), "lda", n, lda);
   launch_with(
@@ -101,6 +107,7 @@ void getrf_batched(const Handle& handle, Index n, const Outputs<T>& a, Index lda
 template <Element T>
 void getrs_batched(const Handle& handle, Op op, Index n, Index nrhs, Inputs<T> a, Index lda,
                    const int* pivots, const Outputs<T>& b, Index ldb) {
+  EINSMITH_UNLESS_ON_CPU(getrs_batched, op, n, nrhs, a, lda, pivots, b, ldb);
   Call call("getrs_batched", handle);
   const MatrixForm form =
       square_form<T>(call.option(op).size("n", n).size("nrhs", nrhs), "lda", n, lda);
@@ -114,6 +121,7 @@ void getrs_batched(const Handle& handle, Op op, Index n, Index nrhs, Inputs<T> a
 template <Element T>
 void getri_batched(const Handle& handle, Index n, Inputs<T> a, Index lda, const int* pivots,
                    const Outputs<T>& c, Index ldc, int* info) {
+  EINSMITH_UNLESS_ON_CPU(getri_batched, n, a, lda, pivots, c, ldc, info);
   Call call("getri_batched", handle);
   const MatrixForm form = square_form<T>(call.size("n", n), "lda", n, lda);
   const MatrixForm inverse = square_form<T>(call.skip(), "ldc", n, ldc);
@@ -126,6 +134,7 @@ void getri_batched(const Handle& handle, Index n, Inputs<T> a, Index lda, const 
 template <Element T>
 void matinv_batched(const Handle& handle, Index n, Inputs<T> a, Index lda, const Outputs<T>& c,
                     Index ldc, int* info) {
+  EINSMITH_UNLESS_ON_CPU(matinv_batched, n, a, lda, c, ldc, info);
   constexpr Index kMostOrder = 32;  // as in cuBLAS
   Call call("matinv_batched", handle);
   call.size("n", n);

@@ -2,6 +2,8 @@
 #include <cstring>
 
 #include "blas/interface/call.h"
+#include "core/message.h"
+#include "gpu/devices.h"
 
 namespace einsmith::blas {
 namespace {
@@ -14,6 +16,20 @@ void set_mode(const char* routine, Mode& kept, Mode mode) {
   kept = mode;
 }
 
+/// False if both sides are on the host.
+bool copy_on_device(const gpu::Copy& copy) {
+  const gpu::Context* const to = gpu::owner_of(copy.to);
+  const gpu::Context* const from = gpu::owner_of(copy.from);
+  if (to == nullptr && from == nullptr) return false;
+  if (to != nullptr && from != nullptr && to != from) {
+    core::fail(ErrorCode::invalid_argument, "the source is on ", name_of(from->device()),
+               ", but the destination is on ", name_of(to->device()), "; copy by way of the host");
+  }
+  const gpu::Context& context = to != nullptr ? *to : *from;
+  context.driver().copy(copy, context.stream());
+  return true;
+}
+
 void copy_runs(Call& call, Index runs, Index bytes, const void* from, Index from_stride, void* to,
                Index to_stride) {
   if (runs == 0 || bytes == 0) return;
@@ -21,6 +37,11 @@ void copy_runs(Call& call, Index runs, Index bytes, const void* from, Index from
   if (to == nullptr) refuse_null("the destination");
   if (from_stride == bytes && to_stride == bytes) bytes *= std::exchange(runs, 1);
   call.launch([=] {
+    if (copy_on_device({to, from, static_cast<std::size_t>(bytes), static_cast<std::size_t>(runs),
+                        static_cast<std::size_t>(runs == 1 ? bytes : to_stride),
+                        static_cast<std::size_t>(runs == 1 ? bytes : from_stride)})) {
+      return;
+    }
     for (Index n = 0; n < runs; ++n) {
       std::memmove(static_cast<std::byte*>(to) + n * to_stride,
                    static_cast<const std::byte*>(from) + n * from_stride, bytes);
@@ -29,6 +50,11 @@ void copy_runs(Call& call, Index runs, Index bytes, const void* from, Index from
 }
 
 }  // namespace
+
+Handle create(Device device) {
+  if (!device.is_cpu()) static_cast<void>(gpu::context_of(device));
+  return {.device = device};
+}
 
 int get_version(const Handle& /*handle*/) { return EINSMITH_VERSION_NUMBER; }
 

@@ -1,5 +1,6 @@
 #include <array>
 
+#include "blas/device/on_device.h"
 #include "blas/interface/call.h"
 #include "blas/rotations.h"
 
@@ -21,45 +22,53 @@ void check_pointers(std::initializer_list<const void*> pointers) {
 template <Element T>
 [[gnu::flatten]] void copy(const Handle& handle, Index n, const T* x, Index incx, T* y,
                            Index incy) {
+  EINSMITH_UNLESS_ON_CPU(copy, n, x, incx, y, incy);
   launch(handle, [=] { Views<T>::copy(vector_at(x, n, incx), vector_at(y, n, incy)); });
 }
 
 template <Element T>
 [[gnu::flatten]] void swap(const Handle& handle, Index n, T* x, Index incx, T* y, Index incy) {
+  EINSMITH_UNLESS_ON_CPU(swap, n, x, incx, y, incy);
   launch(handle, [=] { Views<T>::swap(vector_at(x, n, incx), vector_at(y, n, incy)); });
 }
 
 template <Element T>
 [[gnu::flatten]] void axpy(const Handle& handle, Index n, Value<T> alpha, const T* x, Index incx,
                            T* y, Index incy) {
+  EINSMITH_UNLESS_ON_CPU(axpy, n, alpha, x, incx, y, incy);
   launch(handle, [=] { Views<T>::add(alpha, vector_at(x, n, incx), vector_at(y, n, incy)); });
 }
 
 template <Element T>
 [[gnu::flatten]] void scal(const Handle& handle, Index n, Value<T> alpha, T* x, Index incx) {
+  EINSMITH_UNLESS_ON_CPU(scal, n, alpha, x, incx);
   launch(handle, [=] { Views<T>::scale(alpha, lone_vector(x, n, incx)); });
 }
 
 template <ComplexElement T>
 [[gnu::flatten]] void rscal(const Handle& handle, Index n, Real<T> alpha, T* x, Index incx) {
+  EINSMITH_UNLESS_ON_CPU(rscal, n, alpha, x, incx);
   launch(handle, [=] { Views<T>::scale_parts(alpha, lone_vector(x, n, incx)); });
 }
 
 template <RealElement T>
 [[gnu::flatten]] T dot(const Handle& handle, Index n, const T* x, Index incx, const T* y,
                        Index incy) {
+  EINSMITH_UNLESS_ON_CPU(dot, n, x, incx, y, incy);
   return await(handle, [=] { return Views<T>::dot(vector_at(x, n, incx), vector_at(y, n, incy)); });
 }
 
 template <ComplexElement T>
 [[gnu::flatten]] T dotu(const Handle& handle, Index n, const T* x, Index incx, const T* y,
                         Index incy) {
+  EINSMITH_UNLESS_ON_CPU(dotu, n, x, incx, y, incy);
   return await(handle, [=] { return Views<T>::dot(vector_at(x, n, incx), vector_at(y, n, incy)); });
 }
 
 template <ComplexElement T>
 [[gnu::flatten]] T dotc(const Handle& handle, Index n, const T* x, Index incx, const T* y,
                         Index incy) {
+  EINSMITH_UNLESS_ON_CPU(dotc, n, x, incx, y, incy);
   return await(handle, [=] {
     return Views<T>::dot(vector_at(x, n, incx).conjugated(), vector_at(y, n, incy));
   });
@@ -67,27 +76,32 @@ template <ComplexElement T>
 
 template <Element T>
 [[gnu::flatten]] Real<T> nrm2(const Handle& handle, Index n, const T* x, Index incx) {
+  EINSMITH_UNLESS_ON_CPU(nrm2, n, x, incx);
   return await(handle, [=] { return Views<T>::norm(lone_vector(x, n, incx)); });
 }
 
 template <Element T>
 [[gnu::flatten]] Real<T> asum(const Handle& handle, Index n, const T* x, Index incx) {
+  EINSMITH_UNLESS_ON_CPU(asum, n, x, incx);
   return await(handle, [=] { return Views<T>::sum_magnitudes(lone_vector(x, n, incx)); });
 }
 
 template <Element T>
 [[gnu::flatten]] Index iamax(const Handle& handle, Index n, const T* x, Index incx) {
+  EINSMITH_UNLESS_ON_CPU(iamax, n, x, incx);
   return await(handle, [=] { return Views<T>::find_largest(lone_vector(x, n, incx)) + 1; });
 }
 
 template <Element T>
 [[gnu::flatten]] Index iamin(const Handle& handle, Index n, const T* x, Index incx) {
+  EINSMITH_UNLESS_ON_CPU(iamin, n, x, incx);
   return await(handle, [=] { return Views<T>::find_smallest(lone_vector(x, n, incx)) + 1; });
 }
 
 template <Element T>
 [[gnu::flatten]] void rot(const Handle& handle, Index n, T* x, Index incx, T* y, Index incy,
                           Real<T> c, Value<T> s) {
+  EINSMITH_UNLESS_ON_CPU(rot, n, x, incx, y, incy, c, s);
   launch(handle, [=] {
     Views<T>::rotate(vector_at(x, n, incx), vector_at(y, n, incy), c, s, -conjugate_if(true, s), c);
   });
@@ -96,11 +110,13 @@ template <Element T>
 template <ComplexElement T>
 [[gnu::flatten]] void rrot(const Handle& handle, Index n, T* x, Index incx, T* y, Index incy,
                            Real<T> c, Real<T> s) {
+  EINSMITH_UNLESS_ON_CPU(rrot, n, x, incx, y, incy, c, s);
   rot<T>(handle, n, x, incx, y, incy, c, s);
 }
 
 template <Element T>
 [[gnu::flatten]] void rotg(const Handle& handle, T* a, T* b, Real<T>* c, T* s) {
+  EINSMITH_UNLESS_ON_CPU(rotg, a, b, c, s);
   check_pointers({a, b, c, s});
   await(handle, [=] { make_rotation(*a, *b, *c, *s); });
 }
@@ -108,6 +124,7 @@ template <Element T>
 template <RealElement T>
 [[gnu::flatten]] void rotm(const Handle& handle, Index n, T* x, Index incx, T* y, Index incy,
                            const T* param) {
+  EINSMITH_UNLESS_ON_CPU(rotm, n, x, incx, y, incy, param);
   check_pointers({param});
   if (handle.only_checks) return;
   const T flag = param[0];
@@ -122,6 +139,7 @@ template <RealElement T>
 
 template <RealElement T>
 [[gnu::flatten]] void rotmg(const Handle& handle, T* d1, T* d2, T* x1, Value<T> y1, T* param) {
+  EINSMITH_UNLESS_ON_CPU(rotmg, d1, d2, x1, y1, param);
   check_pointers({d1, d2, x1, param});
   await(handle, [=] { make_modified_rotation(*d1, *d2, *x1, y1, param); });
 }

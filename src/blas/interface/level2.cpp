@@ -1,3 +1,4 @@
+#include "blas/device/on_device.h"
 #include "blas/interface/call.h"
 
 namespace einsmith::blas {
@@ -53,6 +54,7 @@ template <Element T>
 [[gnu::flatten]] void gemv(const Handle& handle, Op op, Index m, Index n, Value<T> alpha,
                            const T* a, Index lda, const T* x, Index incx, Value<T> beta, T* y,
                            Index incy) {
+  EINSMITH_UNLESS_ON_CPU(gemv, op, m, n, alpha, a, lda, x, incx, beta, y, incy);
   Call call("gemv", handle);
   call.option(op).size("m", m).size("n", n).skip();
   product(call, alpha, call.dense("lda", a, m, n, lda).with(op), x, incx, beta, y, incy);
@@ -62,6 +64,7 @@ template <Element T>
 [[gnu::flatten]] void gbmv(const Handle& handle, Op op, Index m, Index n, Index kl, Index ku,
                            Value<T> alpha, const T* a, Index lda, const T* x, Index incx,
                            Value<T> beta, T* y, Index incy) {
+  EINSMITH_UNLESS_ON_CPU(gbmv, op, m, n, kl, ku, alpha, a, lda, x, incx, beta, y, incy);
   Call call("gbmv", handle);
   call.option(op).size("m", m).size("n", n).size("kl", kl).size("ku", ku).skip();
   product(call, alpha, call.band(a, m, n, kl, ku, lda).with(op), x, incx, beta, y, incy);
@@ -70,6 +73,7 @@ template <Element T>
 template <Element T>
 [[gnu::flatten]] void symv(const Handle& handle, Fill uplo, Index n, Value<T> alpha, const T* a,
                            Index lda, const T* x, Index incx, Value<T> beta, T* y, Index incy) {
+  EINSMITH_UNLESS_ON_CPU(symv, uplo, n, alpha, a, lda, x, incx, beta, y, incy);
   Call call("symv", handle);
   call.option(uplo).size("n", n).skip();
   product(call, alpha, call.square(a, n, lda, Structure::symmetric, uplo), x, incx, beta, y, incy);
@@ -79,6 +83,7 @@ template <RealElement T>
 [[gnu::flatten]] void sbmv(const Handle& handle, Fill uplo, Index n, Index k, Value<T> alpha,
                            const T* a, Index lda, const T* x, Index incx, Value<T> beta, T* y,
                            Index incy) {
+  EINSMITH_UNLESS_ON_CPU(sbmv, uplo, n, k, alpha, a, lda, x, incx, beta, y, incy);
   Call call("sbmv", handle);
   call.option(uplo).size("n", n).size("k", k).skip();
   product(call, alpha, call.half_band(a, n, k, lda, Structure::symmetric, uplo), x, incx, beta, y,
@@ -88,6 +93,7 @@ template <RealElement T>
 template <RealElement T>
 [[gnu::flatten]] void spmv(const Handle& handle, Fill uplo, Index n, Value<T> alpha, const T* ap,
                            const T* x, Index incx, Value<T> beta, T* y, Index incy) {
+  EINSMITH_UNLESS_ON_CPU(spmv, uplo, n, alpha, ap, x, incx, beta, y, incy);
   Call call("spmv", handle);
   call.option(uplo).size("n", n).skip();
   product(call, alpha, call.packed(ap, n, Structure::symmetric, uplo), x, incx, beta, y, incy);
@@ -96,6 +102,7 @@ template <RealElement T>
 template <ComplexElement T>
 [[gnu::flatten]] void hemv(const Handle& handle, Fill uplo, Index n, Value<T> alpha, const T* a,
                            Index lda, const T* x, Index incx, Value<T> beta, T* y, Index incy) {
+  EINSMITH_UNLESS_ON_CPU(hemv, uplo, n, alpha, a, lda, x, incx, beta, y, incy);
   Call call("hemv", handle);
   call.option(uplo).size("n", n).skip();
   product(call, alpha, call.square(a, n, lda, Structure::hermitian, uplo), x, incx, beta, y, incy);
@@ -105,6 +112,7 @@ template <ComplexElement T>
 [[gnu::flatten]] void hbmv(const Handle& handle, Fill uplo, Index n, Index k, Value<T> alpha,
                            const T* a, Index lda, const T* x, Index incx, Value<T> beta, T* y,
                            Index incy) {
+  EINSMITH_UNLESS_ON_CPU(hbmv, uplo, n, k, alpha, a, lda, x, incx, beta, y, incy);
   Call call("hbmv", handle);
   call.option(uplo).size("n", n).size("k", k).skip();
   product(call, alpha, call.half_band(a, n, k, lda, Structure::hermitian, uplo), x, incx, beta, y,
@@ -114,6 +122,7 @@ template <ComplexElement T>
 template <ComplexElement T>
 [[gnu::flatten]] void hpmv(const Handle& handle, Fill uplo, Index n, Value<T> alpha, const T* ap,
                            const T* x, Index incx, Value<T> beta, T* y, Index incy) {
+  EINSMITH_UNLESS_ON_CPU(hpmv, uplo, n, alpha, ap, x, incx, beta, y, incy);
   Call call("hpmv", handle);
   call.option(uplo).size("n", n).skip();
   product(call, alpha, call.packed(ap, n, Structure::hermitian, uplo), x, incx, beta, y, incy);
@@ -122,6 +131,7 @@ template <ComplexElement T>
 template <Element T>
 [[gnu::flatten]] void trmv(const Handle& handle, Fill uplo, Op op, Diag diag, Index n, const T* a,
                            Index lda, T* x, Index incx) {
+  EINSMITH_UNLESS_ON_CPU(trmv, uplo, op, diag, n, a, lda, x, incx);
   Call call("trmv", handle);
   call.option(uplo).option(op).option(diag).size("n", n);
   in_place<T>(call, Views<T>::multiply_in_place,
@@ -131,6 +141,7 @@ template <Element T>
 template <Element T>
 [[gnu::flatten]] void tbmv(const Handle& handle, Fill uplo, Op op, Diag diag, Index n, Index k,
                            const T* a, Index lda, T* x, Index incx) {
+  EINSMITH_UNLESS_ON_CPU(tbmv, uplo, op, diag, n, k, a, lda, x, incx);
   Call call("tbmv", handle);
   call.option(uplo).option(op).option(diag).size("n", n).size("k", k);
   in_place<T>(call, Views<T>::multiply_in_place,
@@ -140,6 +151,7 @@ template <Element T>
 template <Element T>
 [[gnu::flatten]] void tpmv(const Handle& handle, Fill uplo, Op op, Diag diag, Index n, const T* ap,
                            T* x, Index incx) {
+  EINSMITH_UNLESS_ON_CPU(tpmv, uplo, op, diag, n, ap, x, incx);
   Call call("tpmv", handle);
   call.option(uplo).option(op).option(diag).size("n", n);
   in_place<T>(call, Views<T>::multiply_in_place, call.packed(ap, n, triangle(diag), uplo).with(op),
@@ -149,6 +161,7 @@ template <Element T>
 template <Element T>
 [[gnu::flatten]] void trsv(const Handle& handle, Fill uplo, Op op, Diag diag, Index n, const T* a,
                            Index lda, T* x, Index incx) {
+  EINSMITH_UNLESS_ON_CPU(trsv, uplo, op, diag, n, a, lda, x, incx);
   Call call("trsv", handle);
   call.option(uplo).option(op).option(diag).size("n", n);
   in_place<T>(call, Views<T>::solve, call.square(a, n, lda, triangle(diag), uplo).with(op), x,
@@ -158,6 +171,7 @@ template <Element T>
 template <Element T>
 [[gnu::flatten]] void tbsv(const Handle& handle, Fill uplo, Op op, Diag diag, Index n, Index k,
                            const T* a, Index lda, T* x, Index incx) {
+  EINSMITH_UNLESS_ON_CPU(tbsv, uplo, op, diag, n, k, a, lda, x, incx);
   Call call("tbsv", handle);
   call.option(uplo).option(op).option(diag).size("n", n).size("k", k);
   in_place<T>(call, Views<T>::solve, call.half_band(a, n, k, lda, triangle(diag), uplo).with(op), x,
@@ -167,6 +181,7 @@ template <Element T>
 template <Element T>
 [[gnu::flatten]] void tpsv(const Handle& handle, Fill uplo, Op op, Diag diag, Index n, const T* ap,
                            T* x, Index incx) {
+  EINSMITH_UNLESS_ON_CPU(tpsv, uplo, op, diag, n, ap, x, incx);
   Call call("tpsv", handle);
   call.option(uplo).option(op).option(diag).size("n", n);
   in_place<T>(call, Views<T>::solve, call.packed(ap, n, triangle(diag), uplo).with(op), x, incx);
@@ -175,24 +190,28 @@ template <Element T>
 template <RealElement T>
 [[gnu::flatten]] void ger(const Handle& handle, Index m, Index n, Value<T> alpha, const T* x,
                           Index incx, const T* y, Index incy, T* a, Index lda) {
+  EINSMITH_UNLESS_ON_CPU(ger, m, n, alpha, x, incx, y, incy, a, lda);
   outer_product({"ger", handle}, false, m, n, alpha, x, incx, y, incy, a, lda);
 }
 
 template <ComplexElement T>
 [[gnu::flatten]] void geru(const Handle& handle, Index m, Index n, Value<T> alpha, const T* x,
                            Index incx, const T* y, Index incy, T* a, Index lda) {
+  EINSMITH_UNLESS_ON_CPU(geru, m, n, alpha, x, incx, y, incy, a, lda);
   outer_product({"geru", handle}, false, m, n, alpha, x, incx, y, incy, a, lda);
 }
 
 template <ComplexElement T>
 [[gnu::flatten]] void gerc(const Handle& handle, Index m, Index n, Value<T> alpha, const T* x,
                            Index incx, const T* y, Index incy, T* a, Index lda) {
+  EINSMITH_UNLESS_ON_CPU(gerc, m, n, alpha, x, incx, y, incy, a, lda);
   outer_product({"gerc", handle}, true, m, n, alpha, x, incx, y, incy, a, lda);
 }
 
 template <Element T>
 [[gnu::flatten]] void syr(const Handle& handle, Fill uplo, Index n, Value<T> alpha, const T* x,
                           Index incx, T* a, Index lda) {
+  EINSMITH_UNLESS_ON_CPU(syr, uplo, n, alpha, x, incx, a, lda);
   Call call("syr", handle);
   call.option(uplo).size("n", n).skip();
   const auto first = call.vector("incx", x, n, incx);
@@ -202,6 +221,7 @@ template <Element T>
 template <RealElement T>
 [[gnu::flatten]] void spr(const Handle& handle, Fill uplo, Index n, Value<T> alpha, const T* x,
                           Index incx, T* ap) {
+  EINSMITH_UNLESS_ON_CPU(spr, uplo, n, alpha, x, incx, ap);
   Call call("spr", handle);
   call.option(uplo).size("n", n).skip();
   const auto first = call.vector("incx", x, n, incx);
@@ -211,6 +231,7 @@ template <RealElement T>
 template <ComplexElement T>
 [[gnu::flatten]] void her(const Handle& handle, Fill uplo, Index n, Real<T> alpha, const T* x,
                           Index incx, T* a, Index lda) {
+  EINSMITH_UNLESS_ON_CPU(her, uplo, n, alpha, x, incx, a, lda);
   Call call("her", handle);
   call.option(uplo).size("n", n).skip();
   const auto first = call.vector("incx", x, n, incx);
@@ -220,6 +241,7 @@ template <ComplexElement T>
 template <ComplexElement T>
 [[gnu::flatten]] void hpr(const Handle& handle, Fill uplo, Index n, Real<T> alpha, const T* x,
                           Index incx, T* ap) {
+  EINSMITH_UNLESS_ON_CPU(hpr, uplo, n, alpha, x, incx, ap);
   Call call("hpr", handle);
   call.option(uplo).size("n", n).skip();
   const auto first = call.vector("incx", x, n, incx);
@@ -229,6 +251,7 @@ template <ComplexElement T>
 template <Element T>
 [[gnu::flatten]] void syr2(const Handle& handle, Fill uplo, Index n, Value<T> alpha, const T* x,
                            Index incx, const T* y, Index incy, T* a, Index lda) {
+  EINSMITH_UNLESS_ON_CPU(syr2, uplo, n, alpha, x, incx, y, incy, a, lda);
   Call call("syr2", handle);
   call.option(uplo).size("n", n).skip();
   const auto first = call.vector("incx", x, n, incx);
@@ -239,6 +262,7 @@ template <Element T>
 template <RealElement T>
 [[gnu::flatten]] void spr2(const Handle& handle, Fill uplo, Index n, Value<T> alpha, const T* x,
                            Index incx, const T* y, Index incy, T* ap) {
+  EINSMITH_UNLESS_ON_CPU(spr2, uplo, n, alpha, x, incx, y, incy, ap);
   Call call("spr2", handle);
   call.option(uplo).size("n", n).skip();
   const auto first = call.vector("incx", x, n, incx);
@@ -249,6 +273,7 @@ template <RealElement T>
 template <ComplexElement T>
 [[gnu::flatten]] void her2(const Handle& handle, Fill uplo, Index n, Value<T> alpha, const T* x,
                            Index incx, const T* y, Index incy, T* a, Index lda) {
+  EINSMITH_UNLESS_ON_CPU(her2, uplo, n, alpha, x, incx, y, incy, a, lda);
   Call call("her2", handle);
   call.option(uplo).size("n", n).skip();
   const auto first = call.vector("incx", x, n, incx);
@@ -259,6 +284,7 @@ template <ComplexElement T>
 template <ComplexElement T>
 [[gnu::flatten]] void hpr2(const Handle& handle, Fill uplo, Index n, Value<T> alpha, const T* x,
                            Index incx, const T* y, Index incy, T* ap) {
+  EINSMITH_UNLESS_ON_CPU(hpr2, uplo, n, alpha, x, incx, y, incy, ap);
   Call call("hpr2", handle);
   call.option(uplo).size("n", n).skip();
   const auto first = call.vector("incx", x, n, incx);

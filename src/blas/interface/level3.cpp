@@ -1,3 +1,4 @@
+#include "blas/device/on_device.h"
 #include "blas/interface/call.h"
 #include "blas/product.h"
 
@@ -44,6 +45,7 @@ template <Element T>
 [[gnu::flatten]] void gemm(const Handle& handle, Op op_a, Op op_b, Index m, Index n, Index k,
                            Value<T> alpha, const T* a, Index lda, const T* b, Index ldb,
                            Value<T> beta, T* c, Index ldc) {
+  EINSMITH_UNLESS_ON_CPU(gemm, op_a, op_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
   Call call("gemm", handle);
   call.option(op_a).option(op_b).size("m", m).size("n", n).size("k", k).skip();
   const auto left = call.factor("lda", op_a, a, m, k, lda);
@@ -56,6 +58,7 @@ template <Element T>
 [[gnu::flatten]] void symm(const Handle& handle, Side side, Fill uplo, Index m, Index n,
                            Value<T> alpha, const T* a, Index lda, const T* b, Index ldb,
                            Value<T> beta, T* c, Index ldc) {
+  EINSMITH_UNLESS_ON_CPU(symm, side, uplo, m, n, alpha, a, lda, b, ldb, beta, c, ldc);
   mirrored_product({"symm", handle}, Structure::symmetric, side, uplo, m, n, alpha, a, lda, b, ldb,
                    beta, c, ldc);
 }
@@ -64,6 +67,7 @@ template <ComplexElement T>
 [[gnu::flatten]] void hemm(const Handle& handle, Side side, Fill uplo, Index m, Index n,
                            Value<T> alpha, const T* a, Index lda, const T* b, Index ldb,
                            Value<T> beta, T* c, Index ldc) {
+  EINSMITH_UNLESS_ON_CPU(hemm, side, uplo, m, n, alpha, a, lda, b, ldb, beta, c, ldc);
   mirrored_product({"hemm", handle}, Structure::hermitian, side, uplo, m, n, alpha, a, lda, b, ldb,
                    beta, c, ldc);
 }
@@ -71,6 +75,7 @@ template <ComplexElement T>
 template <Element T>
 [[gnu::flatten]] void syrk(const Handle& handle, Fill uplo, Op op, Index n, Index k, Value<T> alpha,
                            const T* a, Index lda, Value<T> beta, T* c, Index ldc) {
+  EINSMITH_UNLESS_ON_CPU(syrk, uplo, op, n, k, alpha, a, lda, beta, c, ldc);
   rank_k<T>({"syrk", handle}, Structure::symmetric, Update::one_factor, uplo, op, n, k, alpha, a,
             lda, a, lda, beta, c, ldc);
 }
@@ -78,6 +83,7 @@ template <Element T>
 template <ComplexElement T>
 [[gnu::flatten]] void herk(const Handle& handle, Fill uplo, Op op, Index n, Index k, Real<T> alpha,
                            const T* a, Index lda, Real<T> beta, T* c, Index ldc) {
+  EINSMITH_UNLESS_ON_CPU(herk, uplo, op, n, k, alpha, a, lda, beta, c, ldc);
   rank_k<T>({"herk", handle}, Structure::hermitian, Update::one_factor, uplo, op, n, k, alpha, a,
             lda, a, lda, beta, c, ldc);
 }
@@ -86,6 +92,7 @@ template <Element T>
 [[gnu::flatten]] void syr2k(const Handle& handle, Fill uplo, Op op, Index n, Index k,
                             Value<T> alpha, const T* a, Index lda, const T* b, Index ldb,
                             Value<T> beta, T* c, Index ldc) {
+  EINSMITH_UNLESS_ON_CPU(syr2k, uplo, op, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
   rank_k<T>({"syr2k", handle}, Structure::symmetric, Update::two_terms, uplo, op, n, k, alpha, a,
             lda, b, ldb, beta, c, ldc);
 }
@@ -94,6 +101,7 @@ template <ComplexElement T>
 [[gnu::flatten]] void her2k(const Handle& handle, Fill uplo, Op op, Index n, Index k,
                             Value<T> alpha, const T* a, Index lda, const T* b, Index ldb,
                             Real<T> beta, T* c, Index ldc) {
+  EINSMITH_UNLESS_ON_CPU(her2k, uplo, op, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
   rank_k<T>({"her2k", handle}, Structure::hermitian, Update::two_terms, uplo, op, n, k, alpha, a,
             lda, b, ldb, beta, c, ldc);
 }
@@ -102,6 +110,7 @@ template <Element T>
 [[gnu::flatten]] void syrkx(const Handle& handle, Fill uplo, Op op, Index n, Index k,
                             Value<T> alpha, const T* a, Index lda, const T* b, Index ldb,
                             Value<T> beta, T* c, Index ldc) {
+  EINSMITH_UNLESS_ON_CPU(syrkx, uplo, op, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
   rank_k<T>({"syrkx", handle}, Structure::symmetric, Update::two_factors, uplo, op, n, k, alpha, a,
             lda, b, ldb, beta, c, ldc);
 }
@@ -110,6 +119,7 @@ template <ComplexElement T>
 [[gnu::flatten]] void herkx(const Handle& handle, Fill uplo, Op op, Index n, Index k,
                             Value<T> alpha, const T* a, Index lda, const T* b, Index ldb,
                             Real<T> beta, T* c, Index ldc) {
+  EINSMITH_UNLESS_ON_CPU(herkx, uplo, op, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
   rank_k<T>({"herkx", handle}, Structure::hermitian, Update::two_factors, uplo, op, n, k, alpha, a,
             lda, b, ldb, beta, c, ldc);
 }
@@ -118,6 +128,7 @@ template <Element T>
 [[gnu::flatten]] void trmm(const Handle& handle, Side side, Fill uplo, Op op, Diag diag, Index m,
                            Index n, Value<T> alpha, const T* a, Index lda, const T* b, Index ldb,
                            T* c, Index ldc) {
+  EINSMITH_UNLESS_ON_CPU(trmm, side, uplo, op, diag, m, n, alpha, a, lda, b, ldb, c, ldc);
   Call call("trmm", handle);
   const auto matrix = call.triangle_of_side(side, uplo, op, diag, m, n, a, lda);
   const auto input = facing(side, call.dense("ldb", b, m, n, ldb));
@@ -133,6 +144,7 @@ template <Element T>
 template <Element T>
 [[gnu::flatten]] void trsm(const Handle& handle, Side side, Fill uplo, Op op, Diag diag, Index m,
                            Index n, Value<T> alpha, const T* a, Index lda, T* b, Index ldb) {
+  EINSMITH_UNLESS_ON_CPU(trsm, side, uplo, op, diag, m, n, alpha, a, lda, b, ldb);
   Call call("trsm", handle);
   const auto matrix = call.triangle_of_side(side, uplo, op, diag, m, n, a, lda);
   const auto output = facing(side, call.dense("ldb", b, m, n, ldb));
@@ -143,6 +155,7 @@ template <Element T>
 [[gnu::flatten]] void geam(const Handle& handle, Op op_a, Op op_b, Index m, Index n, Value<T> alpha,
                            const T* a, Index lda, Value<T> beta, const T* b, Index ldb, T* c,
                            Index ldc) {
+  EINSMITH_UNLESS_ON_CPU(geam, op_a, op_b, m, n, alpha, a, lda, beta, b, ldb, c, ldc);
   Call call("geam", handle);
   call.option(op_a).option(op_b).size("m", m).size("n", n).skip();
   const auto first = call.factor("lda", op_a, a, m, n, lda);
@@ -156,6 +169,7 @@ template <Element T>
 template <Element T>
 [[gnu::flatten]] void dgmm(const Handle& handle, Side side, Index m, Index n, const T* a, Index lda,
                            const T* x, Index incx, T* c, Index ldc) {
+  EINSMITH_UNLESS_ON_CPU(dgmm, side, m, n, a, lda, x, incx, c, ldc);
   Call call("dgmm", handle);
   call.option(side).size("m", m).size("n", n);
   const auto input = facing(side, call.dense("lda", a, m, n, lda));
@@ -167,6 +181,7 @@ template <Element T>
 template <Element T>
 [[gnu::flatten]] void tpttr(const Handle& handle, Fill uplo, Index n, const T* ap, T* a,
                             Index lda) {
+  EINSMITH_UNLESS_ON_CPU(tpttr, uplo, n, ap, a, lda);
   Call call("tpttr", handle);
   const auto from = call.option(uplo).size("n", n).packed(ap, n, Structure::triangular, uplo);
   const auto to = call.square(a, n, lda, Structure::triangular, uplo);
@@ -176,6 +191,7 @@ template <Element T>
 template <Element T>
 [[gnu::flatten]] void trttp(const Handle& handle, Fill uplo, Index n, const T* a, Index lda,
                             T* ap) {
+  EINSMITH_UNLESS_ON_CPU(trttp, uplo, n, a, lda, ap);
   Call call("trttp", handle);
   const auto from = call.option(uplo).size("n", n).square(a, n, lda, Structure::triangular, uplo);
   const auto to = call.packed(ap, n, Structure::triangular, uplo);

@@ -50,9 +50,10 @@ void BoxSearch::try_panels(const Layout& layout, double element_bytes, double l2
     std::vector<std::int64_t> box(count, 1);
     const auto fill = [&](int first, int end, double room) {
       double volume = 1;
-      for (int n = first; n < end && room >= 2 * volume; volume *= static_cast<double>(box[n++])) {
+      for (int n = first; n < end && room >= 2 * volume; ++n) {
         box[n] = size_for(n, static_cast<std::int64_t>(
                                  std::ceil(static_cast<double>(loops_[n].extent) * volume / room)));
+        volume *= static_cast<double>(box[n]);
       }
       return volume;
     };

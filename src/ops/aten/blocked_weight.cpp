@@ -94,7 +94,8 @@ BlockedWeight reorder(const Tensor& weight, const ConvolutionOptions& options, s
 BlockedWeight::BlockedWeight(const Tensor& weight, std::int64_t groups)
     : shape_(weight.shape()),
       groups_(groups),
-      blocks_(Tensor::empty(blocked_shape(shape_, groups, weight.dtype()), weight.dtype())) {
+      blocks_(Tensor::empty(blocked_shape(shape_, groups, weight.dtype()), weight.dtype(),
+                            weight.device())) {
   if (blocks_.size() != weight.size()) fill_with_zeros(blocks_);
   for_each_box(weight, blocks_, groups,
                [](const Tensor& dense, const Tensor& blocked) { copy_into(blocked, dense); });
@@ -102,7 +103,7 @@ BlockedWeight::BlockedWeight(const Tensor& weight, std::int64_t groups)
 
 Tensor BlockedWeight::to_dense() const {
   return api::named("to_dense", [&] {
-    Tensor weight = Tensor::empty(shape_, blocks_.dtype());
+    Tensor weight = Tensor::empty(shape_, blocks_.dtype(), blocks_.device());
     for_each_box(weight, blocks_, groups_, copy_into);
     return weight;
   });

@@ -39,7 +39,7 @@ void copy_to_new(const Tensor& to, const Tensor& from) {
   constexpr std::int64_t kMostCachedBytes = 1 << 23;
   const std::int64_t bytes = to.size() * size_of(to.dtype());
   if (bytes > kMostCachedBytes || to.strides() != from.strides() || from.conjugated() ||
-      from.negated()) {
+      from.negated() || !api::is_on_cpu(from)) {
     return copy_into(to, from);
   }
   check_readable(from, "input");
@@ -62,7 +62,7 @@ void write_powers(const Tensor& y, const Tensor& x, bool increasing) {
     for (std::int64_t j = 0; j < columns; ++j) {
       elements<bool>(is_set)[j] = ((increasing ? j : columns - 1 - j) >> bit & 1) != 0;
     }
-    arguments.push_back({concat("bit", bit), is_set});
+    arguments.push_back({concat("bit", bit), is_set.to(y.device())});
     program += bit == bits - 1 ? concat("where(bit", bit, "[j], b[i], 1)")
                                : concat("; s[i,j] = p[i,j] * p[i,j]; p[i,j] = where(bit", bit,
                                         "[j], s[i,j] * b[i], s[i,j])");
@@ -72,29 +72,36 @@ void write_powers(const Tensor& y, const Tensor& x, bool increasing) {
 
 }  // namespace
 
-Tensor zeros(const Dims& size, DType dtype, std::vector<std::string> names, Tensor* out) {
+Tensor zeros(const Dims& size, DType dtype, std::vector<std::string> names, Tensor* out,
+             std::optional<Device> device) {
   return api::named("zeros", [&] {
     check_names(names, static_cast<int>(size.size()));
-    Result result(out, OutTypes::exact, dtype, size);
+    if (out != nullptr && device && out->device() != *device) {
+      fail(ErrorCode::invalid_argument, "device is ", name_of(*device), ", but out is on ",
+           name_of(out->device()));
+    }
+    Result result(out, OutTypes::exact, dtype, device.value_or(Device{}), size);
     fill_with_zeros(result.tensor());
     return result.finish(names);
   });
 }
 
-Tensor zeros_like(const Tensor& input, std::optional<DType> dtype, MemoryFormat memory_format) {
+Tensor zeros_like(const Tensor& input, std::optional<DType> dtype, MemoryFormat memory_format,
+                  std::optional<Device> device) {
   return api::named("zeros_like", [&] {
     const Dims strides = strides_in(memory_format, input);
-    const Tensor result = Tensor::empty(input.shape(), dtype.value_or(input.dtype()));
+    const Tensor result = Tensor::empty(input.shape(), dtype.value_or(input.dtype()),
+                                        device.value_or(input.device()));
     fill_with_zeros(result);
     return with_names(result.view(input.shape(), strides), input.axis_names());
   });
 }
 
-Tensor efficientzerotensor(const Dims& size, DType dtype) {
+Tensor efficientzerotensor(const Dims& size, DType dtype, Device device) {
   return api::named("efficientzerotensor", [&] {
     Dims strides = size;
     std::ranges::fill(strides, 0);
-    Tensor result = Tensor::zeros({}, dtype).view(size, strides);
+    Tensor result = Tensor::zeros({}, dtype, device).view(size, strides);
     result.set_read_only(true);
     return result;
   });
@@ -114,7 +121,8 @@ Tensor zero_(const Tensor& input) {
 
 Tensor clone(const Tensor& input, MemoryFormat memory_format) {
   return api::named("clone", [&] {
-    Tensor result = empty_strided(input.shape(), strides_in(memory_format, input), input.dtype());
+    Tensor result = empty_strided(input.shape(), strides_in(memory_format, input), input.dtype(),
+                                  input.device());
     copy_to_new(result, input);
     return with_names(std::move(result), input.axis_names());
   });
@@ -123,13 +131,13 @@ Tensor clone(const Tensor& input, MemoryFormat memory_format) {
 Tensor& resize_as_(Tensor& input, const Tensor& the_template,
                    std::optional<MemoryFormat> memory_format) {
   input = api::named("resize_as_", [&] {
-    check_readable(input, "input");
+    check_has_memory(input, "input");
     if (input.read_only()) fail(ErrorCode::invalid_argument, "input is read-only");
     if (!memory_format && input.shape() == the_template.shape()) return input;
     const Dims strides = strides_in(memory_format.value_or(MemoryFormat::contiguous), the_template);
     Tensor storage = storage_of(input);
     if (storage.size() < the_template.size()) {
-      const Tensor larger = Tensor::empty({the_template.size()}, input.dtype());
+      const Tensor larger = Tensor::empty({the_template.size()}, input.dtype(), input.device());
       copy_into(sliced(larger, 0, 0, storage.size()), storage);
       storage = larger;
     }
@@ -144,7 +152,7 @@ Tensor vander(const Tensor& x, std::optional<std::int64_t> n, bool increasing) {
     const std::int64_t columns = n.value_or(x.size());
     if (columns < 0) fail(ErrorCode::invalid_argument, "N is ", columns, ", but must be 0 or more");
     const DType dtype = category_of(x.dtype()) <= Category::integer ? DType::i64 : x.dtype();
-    Tensor result = Tensor::empty({x.size(), columns}, dtype);
+    Tensor result = Tensor::empty({x.size(), columns}, dtype, x.device());
     if (result.size() > 0) write_powers(result, x, increasing);
     return result;
   });
@@ -152,8 +160,10 @@ Tensor vander(const Tensor& x, std::optional<std::int64_t> n, bool increasing) {
 
 std::vector<Tensor> to_cpu(std::span<const Tensor> tensors) {
   return api::named("to_cpu", [&] {
-    for (std::size_t n = 0; n < tensors.size(); ++n) api::check_device(tensors[n], "tensor ", n);
-    return std::vector(tensors.begin(), tensors.end());
+    std::vector<Tensor> moved;
+    moved.reserve(tensors.size());
+    for (const Tensor& tensor : tensors) moved.push_back(tensor.to(Device{}));
+    return moved;
   });
 }
 

@@ -50,7 +50,7 @@ Tensor difference(const Operand& first, std::string_view first_name, const Opera
   Tensor y = tensor_of(second);
   const Dims shape = broadcast_shapes(x.shape(), first_name, y.shape(), second_name);
   const Names names = unified(x.axis_names(), y.axis_names(), static_cast<int>(shape.size()));
-  Result result(out, OutTypes::same_category_or_higher, dtype, shape,
+  Result result(out, OutTypes::same_category_or_higher, dtype, device_of({&x, &y}), shape,
                 strides_following(shape, {&x, &y}));
 
   const bool scales = !equals(alpha, 1);
@@ -83,7 +83,8 @@ Tensor choose(const Tensor& condition, const Operand& input, const Operand& othe
   const int rank = static_cast<int>(shape.size());
   const Names names =
       unified(condition.axis_names(), unified(x.axis_names(), y.axis_names(), rank), rank);
-  Result result(out, OutTypes::exact, dtype, shape, strides_following(shape, {&condition, &x, &y}));
+  Result result(out, OutTypes::exact, dtype, device_of({&condition, &x, &y}), shape,
+                strides_following(shape, {&condition, &x, &y}));
   run(concat("out[...] = where(", element_as("condition", condition, DType::boolean), ", ",
              element_as("input", x, dtype), ", ", element_as("other", y, dtype), ")"),
       {{"condition", condition}, {"input", x}, {"other", y}, {"out", result.tensor()}});
@@ -119,7 +120,7 @@ Tensor heaviside(const Tensor& input, const Tensor& values, Tensor* out) {
     const Dims shape = broadcast_shapes(input.shape(), "input", values.shape(), "values");
     const Names names =
         unified(input.axis_names(), values.axis_names(), static_cast<int>(shape.size()));
-    Result result(out, OutTypes::exact, input.dtype(), shape,
+    Result result(out, OutTypes::exact, input.dtype(), device_of({&input, &values}), shape,
                   strides_following(shape, {&input, &values}));
     run("out[...] = where(input[...] == 0, values[...], input[...] > 0)",
         {{"input", input}, {"values", values}, {"out", result.tensor()}});
@@ -132,10 +133,10 @@ TensorPair frexp(const Tensor& input, Tensor* out_mantissa, Tensor* out_exponent
     check_floating(input.dtype(), "input", false);
     const Dims strides = strides_in(MemoryFormat::preserve, input);
     const Names names(input.axis_names().begin(), input.axis_names().end());
-    Result mantissa(out_mantissa, OutTypes::exact, input.dtype(), input.shape(), strides,
-                    "the mantissa's out");
-    Result exponent(out_exponent, OutTypes::exact, DType::i32, input.shape(), strides,
-                    "the exponent's out");
+    Result mantissa(out_mantissa, OutTypes::exact, input.dtype(), input.device(), input.shape(),
+                    strides, "the mantissa's out");
+    Result exponent(out_exponent, OutTypes::exact, DType::i32, input.device(), input.shape(),
+                    strides, "the exponent's out");
     run_all("e[...] = i32(exponent(input[...])); m[...] = mantissa(input[...]); return m, e",
             {{"input", input}, {"m", mantissa.tensor()}, {"e", exponent.tensor()}});
     return TensorPair{mantissa.finish(names), exponent.finish(names)};
@@ -166,7 +167,7 @@ Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2, Number
     if (dtype == DType::boolean) fail(ErrorCode::dtype, "the matrices may not be bool");
     const Tensor addend = expanded(input, shape, "input");
     const Names names = product_names(input, mat1, mat2);
-    Result result(out, OutTypes::exact, dtype, shape);
+    Result result(out, OutTypes::exact, dtype, device_of({&input, &mat1, &mat2}), shape);
     const Tensor beta_value = checked_scalar(beta, core::widened(dtype), "beta");
     const Tensor alpha_value = checked_scalar(alpha, core::widened(dtype), "alpha");
 

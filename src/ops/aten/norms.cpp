@@ -103,7 +103,8 @@ class NormProgram {
     const auto all_within = [&]<class T>(const T* first) {
       return std::none_of(first, first + norms.size(), [&](T n) { return n <= low || n >= high; });
     };
-    return is_single ? all_within(elements<float>(norms)) : all_within(elements<double>(norms));
+    const Tensor here = norms.to(Device{});
+    return is_single ? all_within(elements<float>(here)) : all_within(elements<double>(here));
   }
 
   Tensor x_;
@@ -130,12 +131,12 @@ Tensor vector_norm(const Tensor& input, const Reduction& reduction, double p, DT
   const NormProgram program(input, reduction, p, core::widened(dtype));
   const DType real = core::real_part(dtype);
   // `out` may overlap the input, which may have to be read again.
-  const Tensor norms = Tensor::empty(reduction.result_shape(), core::widened(real));
+  const Tensor norms = Tensor::empty(reduction.result_shape(), core::widened(real), input.device());
   if (out == nullptr && !core::is_half(real)) {
     program.run(reduction.squeezed(norms));
     return with_names(norms, reduction.result_names());
   }
-  Result result(out, OutTypes::exact, real, reduction.result_shape());
+  Result result(out, OutTypes::exact, real, input.device(), reduction.result_shape());
   program.run(reduction.squeezed(norms));
   copy_into(result.tensor(), norms);
   return result.finish(reduction.result_names());
@@ -177,8 +178,9 @@ TensorPair fused_weight_norm(const Tensor& v, const Tensor& g, int axis) {
   check_floating(v.dtype(), "v", false);
   const Tensor gains = per_slice(g, "g", v, axis);
   const Reduction reduction = all_except(v, axis);
-  const Tensor w = empty_strided(v.shape(), strides_in(MemoryFormat::preserve, v), v.dtype());
-  const Tensor norms = Tensor::empty(g.shape(), core::widened(v.dtype()));
+  const Tensor w =
+      empty_strided(v.shape(), strides_in(MemoryFormat::preserve, v), v.dtype(), v.device());
+  const Tensor norms = Tensor::empty(g.shape(), core::widened(v.dtype()), v.device());
   const std::string r = reduction.indices();
   NormProgram(v, reduction, 2, norms.dtype())
       .run(reshaped(norms, {norms.size()}),
@@ -224,7 +226,8 @@ Tensor weight_norm(const Tensor& v, const Tensor& g, std::int64_t dim) {
     }
     const Tensor norms = vector_norm(v, all_except(v, dim), 2, core::widened(v.dtype()), nullptr);
     const Dims shape = broadcast_shapes(v.shape(), "v", g.shape(), "g");
-    const Tensor w = empty_strided(shape, strides_following(shape, {&v}), v.dtype());
+    const Tensor w =
+        empty_strided(shape, strides_following(shape, {&v}), v.dtype(), device_of({&v, &g}));
     run("w[...] = v[...] * (g[...] / n[...])", {{"v", v}, {"g", g}, {"n", norms}, {"w", w}});
     return with_names(w, unified(v.axis_names(), g.axis_names(), w.rank()));
   });
@@ -248,8 +251,8 @@ TensorPair weight_norm_interface_backward(const Tensor& grad_w, const Tensor& sa
     const int axis = outer_axis(v, dim);
     const Reduction reduction = all_except(v, axis);
     const Tensor grad_v =
-        empty_strided(v.shape(), strides_in(MemoryFormat::preserve, v), v.dtype());
-    const Tensor grad_g = Tensor::empty(saved_g.shape(), v.dtype());
+        empty_strided(v.shape(), strides_in(MemoryFormat::preserve, v), v.dtype(), v.device());
+    const Tensor grad_g = Tensor::empty(saved_g.shape(), v.dtype(), v.device());
     const std::string r = reduction.indices();
     run_all(concat("s[i] = sum[", r, "](grad_w[i,", r, "] * v[i,", r,
                    "]) / n[i]; grad_g[i] = s[i]; ", "grad_v[i,", r, "] = g[i] / n[i] * (grad_w[i,",

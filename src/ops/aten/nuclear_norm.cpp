@@ -142,12 +142,14 @@ Tensor nuclear_norms(const Tensor& x) {
 Tensor nuclear_norm(const Tensor& input, const Axes& dim, bool keepdim, Tensor* out) {
   return api::named("nuclear_norm", [&] {
     check_floating(input.dtype(), "input", true);
+    check_readable(input, "input");
     if (input.rank() < 2) check_matrix(input.shape(), "input");
     const Reduction reduction = Reduction::over(input, dim.empty() ? Axes{-2, -1} : dim, keepdim);
     if (reduction.reduced().size() != 2) {
       fail(ErrorCode::invalid_argument, "dim must be 2 axes, but is ", reduction.reduced());
     }
-    Result result(out, OutTypes::exact, core::real_part(input.dtype()), reduction.result_shape());
+    Result result(out, OutTypes::exact, core::real_part(input.dtype()), input.device(),
+                  reduction.result_shape());
     Tensor x = reduction.arranged(input);
     Dims axes = axes_between(0, x.rank());
     if (x.shape()[x.rank() - 2] > x.shape()[x.rank() - 1]) {

@@ -49,16 +49,16 @@ Dims channels_last(const Dims& shape, std::size_t rank, std::string_view name) {
   return dense_strides(shape, order);
 }
 
-Tensor destination(const Tensor* out, OutTypes types, DType dtype, const Dims& shape,
+Tensor destination(const Tensor* out, OutTypes types, DType dtype, Device device, const Dims& shape,
                    const Dims& strides, std::string_view name) {
-  if (out == nullptr) return empty_strided(shape, strides, dtype);
+  if (out == nullptr) return empty_strided(shape, strides, dtype, device);
   if (types == OutTypes::exact ? out->dtype() != dtype
                                : category_of(out->dtype()) < category_of(dtype)) {
     fail(ErrorCode::dtype, name, " is ", out->dtype(), ", but the result is ", dtype);
   }
-  check_readable(*out, name);
+  check_has_memory(*out, name);
   if (out->read_only()) fail(ErrorCode::invalid_argument, name, " is read-only");
-  if (out->shape() != shape) return empty_strided(shape, strides, out->dtype());
+  if (out->shape() != shape) return empty_strided(shape, strides, out->dtype(), out->device());
   return out->view(shape, out->strides());
 }
 
@@ -96,15 +96,15 @@ Dims strides_in(MemoryFormat format, const Tensor& model) {
   fail(ErrorCode::invalid_argument, "there is no memory format number ", static_cast<int>(format));
 }
 
-Tensor empty_strided(const Dims& shape, const Dims& strides, DType dtype) {
-  Tensor tensor = Tensor::empty(shape, dtype);
+Tensor empty_strided(const Dims& shape, const Dims& strides, DType dtype, Device device) {
+  Tensor tensor = Tensor::empty(shape, dtype, device);
   if (!strides.empty() && strides != tensor.strides()) tensor = tensor.view(shape, strides);
   return tensor;
 }
 
-Result::Result(Tensor* out, OutTypes types, DType dtype, const Dims& shape, const Dims& strides,
-               std::string_view name)
-    : out_(out), tensor_(destination(out, types, dtype, shape, strides, name)) {}
+Result::Result(Tensor* out, OutTypes types, DType dtype, Device device, const Dims& shape,
+               const Dims& strides, std::string_view name)
+    : out_(out), tensor_(destination(out, types, dtype, device, shape, strides, name)) {}
 
 Tensor Result::finish(NamesView names) {
   Tensor result = with_names(std::move(tensor_), names);

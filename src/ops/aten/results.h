@@ -18,7 +18,7 @@ Dims strides_following(const Dims& shape, std::initializer_list<const Tensor*> m
 Dims strides_in(MemoryFormat format, const Tensor& model);
 
 /// No strides means row-major.
-Tensor empty_strided(const Dims& shape, const Dims& strides, DType dtype);
+Tensor empty_strided(const Dims& shape, const Dims& strides, DType dtype, Device device);
 
 /// The types that an `out` may have.
 enum class OutTypes : std::uint8_t { exact, same_category_or_higher };
@@ -26,9 +26,9 @@ enum class OutTypes : std::uint8_t { exact, same_category_or_higher };
 /// The tensor that an operator writes. `out` is changed only by `finish`, so a refusal leaves it.
 class Result {
  public:
-  /// `out` may be null.
-  Result(Tensor* out, OutTypes types, DType dtype, const Dims& shape, const Dims& strides = {},
-         std::string_view name = "out");
+  /// `out` may be null. `device` is for a new one.
+  Result(Tensor* out, OutTypes types, DType dtype, Device device, const Dims& shape,
+         const Dims& strides = {}, std::string_view name = "out");
 
   /// It has the type of `out`, if there is one.
   [[nodiscard]] const Tensor& tensor() const { return tensor_; }

@@ -24,9 +24,20 @@ std::vector<Tensor> run_all(std::string_view program, std::span<const Argument> 
 
 std::string_view cast_name(DType dtype) { return language::cast_to(dtype).name; }
 
-void check_readable(const Tensor& tensor, std::string_view name) {
-  api::check_device(tensor, name);
+Device device_of(std::initializer_list<const Tensor*> tensors) {
+  for (const Tensor* tensor : tensors) {
+    if (!api::is_on_cpu(*tensor)) return tensor->device();
+  }
+  return {};
+}
+
+void check_has_memory(const Tensor& tensor, std::string_view name) {
   if (api::lacks_memory(tensor)) fail(ErrorCode::invalid_argument, name, " has no memory");
+}
+
+void check_readable(const Tensor& tensor, std::string_view name) {
+  api::require_cpu(tensor, name);
+  check_has_memory(tensor, name);
 }
 
 void check_floating(DType dtype, std::string_view name, bool allows_complex) {
@@ -83,14 +94,14 @@ void fill_with_zeros(const Tensor& tensor) {
 }
 
 Tensor copy_as(const Tensor& tensor, DType dtype) {
-  Tensor copy = Tensor::empty(tensor.shape(), dtype);
+  Tensor copy = Tensor::empty(tensor.shape(), dtype, tensor.device());
   copy_into(copy, tensor);
   return copy;
 }
 
 bool is_plain(const Tensor& tensor) {
   const auto address = reinterpret_cast<std::uintptr_t>(tensor.data());
-  if (tensor.conjugated() || tensor.negated() || tensor.device().kind != Device::Kind::cpu ||
+  if (tensor.conjugated() || tensor.negated() || !api::is_on_cpu(tensor) ||
       (address & (size_of(core::real_part(tensor.dtype())) - 1)) != 0) {
     return false;
   }

@@ -27,7 +27,12 @@ inline Tensor run(std::string_view program, std::initializer_list<Argument> argu
 /// The name of the function that converts to this type in a program.
 std::string_view cast_name(DType dtype);
 
-/// Throws unless its elements can be read now.
+/// The first that is not the CPU, if there is one. A program finds any that differ.
+Device device_of(std::initializer_list<const Tensor*> tensors);
+
+/// Throws if it is only a placeholder.
+void check_has_memory(const Tensor& tensor, std::string_view name);
+/// Throws unless the CPU can read its elements now.
 void check_readable(const Tensor& tensor, std::string_view name);
 /// Throws unless it is a float type or, if that is allowed, a complex one.
 void check_floating(DType dtype, std::string_view name, bool allows_complex);
@@ -54,6 +59,7 @@ Tensor gathered_rows(const Tensor& tensor, std::span<const std::int64_t> rows);
 
 template <class T>
 T* elements(const Tensor& tensor) {
+  if (!tensor.device().is_cpu()) check_readable(tensor, "a tensor");
   return static_cast<T*>(tensor.data());
 }
 

@@ -94,7 +94,7 @@ Tensor var(const Tensor& input, const VarOptions& options, Tensor* out) {
     check_floating(input.dtype(), "input", true);
     const Reduction reduction = Reduction::over(input, options.dim, options.keepdim);
     Result result(out, OutTypes::same_category_or_higher, core::real_part(input.dtype()),
-                  reduction.result_shape());
+                  input.device(), reduction.result_shape());
     write_moments(input, reduction, options.correction, result.tensor(), nullptr);
     return result.finish(reduction.result_names());
   });
@@ -104,8 +104,9 @@ TensorPair var_mean(const Tensor& input, const VarOptions& options) {
   return api::named("var_mean", [&] {
     check_floating(input.dtype(), "input", true);
     const Reduction reduction = Reduction::over(input, options.dim, options.keepdim);
-    const Tensor variance = Tensor::empty(reduction.result_shape(), core::real_part(input.dtype()));
-    const Tensor mean = Tensor::empty(reduction.result_shape(), input.dtype());
+    const Tensor variance =
+        Tensor::empty(reduction.result_shape(), core::real_part(input.dtype()), input.device());
+    const Tensor mean = Tensor::empty(reduction.result_shape(), input.dtype(), input.device());
     write_moments(input, reduction, options.correction, variance, &mean);
     return TensorPair{with_names(variance, reduction.result_names()),
                       with_names(with_flags_of(input, mean), reduction.result_names())};

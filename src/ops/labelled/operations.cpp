@@ -1,6 +1,7 @@
 #include <einsmith/dispatch.h>
 #include <einsmith/operations.h>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <memory>
@@ -52,6 +53,15 @@ void add_to_key(const Operation& operation, const Variant& variant, api::Key& ke
   }
 }
 
+/// The call would refuse them too, but by numbers that the caller does not know.
+void check_devices(const Operation& operation) {
+  api::CommonDevice common;
+  for (const int place : {kA, kB, kC, kD}) {
+    const OperandSpec* spec = operation.operands[place];
+    if (spec != nullptr) common.add_output(spec->buf, operation.operand_name(place));
+  }
+}
+
 /// The arguments of an operation's program. They need no heap memory.
 class Arguments {
  public:
@@ -61,6 +71,9 @@ class Arguments {
       if (operation.operands[place] != nullptr) tensors_.push_back(checked_view(operation, place));
     }
     destination_ = checked_view(operation, kD);
+    if (!api::is_on_cpu(*destination_) || !std::ranges::all_of(tensors_, api::is_on_cpu)) {
+      check_devices(operation);
+    }
     if (operation.operands[kC] != nullptr) {
       check_alike(operation, tensors_.back(), *destination_);
       if (!variant.reads[kC]) tensors_.pop_back();
@@ -101,7 +114,7 @@ class Arguments {
 std::shared_ptr<const api::Executable> find_or_compile(const Operation& operation,
                                                        const Variant& variant,
                                                        const api::ProgramCall& call) {
-  const api::Engine engine;
+  const api::Engine engine{.allows_tf32 = allows_tf32(operation)};
   api::Key key;
   add_to_key(operation, variant, key);
   key.add(call);

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "api/replies.h"
+#include "core/message.h"
 #include "ops/labelled/types.h"
 
 namespace einsmith {
@@ -12,6 +13,17 @@ template <class... Operands>
 ComputeDesc default_compute(const Operands&... operands) {
   return (labelled::is_double(operands.buf.dtype()) || ...) ? ComputeDesc::min_f64
                                                             : ComputeDesc::min_f32;
+}
+
+/// `names` has a letter for each operand.
+template <class... Operands>
+void check_devices(const TensorDispatch& request, const DispatchContext& context,
+                   std::string_view names, const Operands&... operands) {
+  if (((operands.buf.device() == context.device) && ...)) return;
+  std::size_t next = 0;
+  (api::check_device(operands.buf, core::concat(request.op_tag(), ": ", names.substr(next++, 1)),
+                     context),
+   ...);
 }
 
 }  // namespace
@@ -34,7 +46,8 @@ ElementwiseTrinaryRequest::ElementwiseTrinaryRequest(OperandSpec a, OperandSpec 
 
 std::string_view ElementwiseTrinaryRequest::dtype_tag() const { return api::tag_of(a.buf.dtype()); }
 
-void ElementwiseTrinaryRequest::run(const DispatchContext& /*context*/) {
+void ElementwiseTrinaryRequest::run(const DispatchContext& context) {
+  check_devices(*this, context, "ABCD", a, b, c, d);
   elementwise_trinary(a, b, c, d, alpha, beta, gamma, op_ab, op_abc,
                       {op_a, op_b, op_c, compute, alignment});
 }
@@ -53,7 +66,8 @@ ElementwiseBinaryRequest::ElementwiseBinaryRequest(OperandSpec a, OperandSpec c,
 
 std::string_view ElementwiseBinaryRequest::dtype_tag() const { return api::tag_of(a.buf.dtype()); }
 
-void ElementwiseBinaryRequest::run(const DispatchContext& /*context*/) {
+void ElementwiseBinaryRequest::run(const DispatchContext& context) {
+  check_devices(*this, context, "ACD", a, c, d);
   elementwise_binary(a, c, d, alpha, gamma, op_ac,
                      {.op_a = op_a, .op_c = op_c, .compute = compute, .alignment = alignment});
 }
@@ -67,7 +81,8 @@ PermutationRequest::PermutationRequest(OperandSpec a, OperandSpec b, Scalar alph
 
 std::string_view PermutationRequest::dtype_tag() const { return api::tag_of(a.buf.dtype()); }
 
-void PermutationRequest::run(const DispatchContext& /*context*/) {
+void PermutationRequest::run(const DispatchContext& context) {
+  check_devices(*this, context, "AB", a, b);
   permute(a, b, alpha, {.op_a = op_a, .compute = compute, .alignment = alignment});
 }
 
@@ -83,7 +98,8 @@ ReductionRequest::ReductionRequest(OperandSpec a, OperandSpec c, Scalar alpha, S
 
 std::string_view ReductionRequest::dtype_tag() const { return api::tag_of(a.buf.dtype()); }
 
-void ReductionRequest::run(const DispatchContext& /*context*/) {
+void ReductionRequest::run(const DispatchContext& context) {
+  check_devices(*this, context, "AC", a, c);
   einsmith::reduce(a, c, alpha, beta, op_reduce,
                    {.op_a = op_a, .op_c = op_c, .compute = compute, .alignment = alignment});
 }
@@ -100,7 +116,8 @@ ContractRequest::ContractRequest(OperandSpec a, OperandSpec b, OperandSpec c, Sc
 
 std::string_view ContractRequest::dtype_tag() const { return api::tag_of(a.buf.dtype()); }
 
-void ContractRequest::run(const DispatchContext& /*context*/) {
+void ContractRequest::run(const DispatchContext& context) {
+  check_devices(*this, context, "ABC", a, b, c);
   contract(a, b, c, alpha, beta, {op_a, op_b, op_c, compute, alignment});
 }
 

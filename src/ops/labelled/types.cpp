@@ -199,6 +199,12 @@ void check_types(const Operation& operation) {
   check_operators(operation);
 }
 
+bool allows_tf32(const Operation& operation) {
+  const std::optional<ComputeDesc> compute = operation.options.compute;
+  return compute == ComputeDesc::tf32 || compute == ComputeDesc::min_f16 ||
+         compute == ComputeDesc::min_bf16;
+}
+
 Op op_of(Operator op) { return find_operator(op)->op; }
 
 }  // namespace einsmith::labelled

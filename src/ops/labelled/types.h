@@ -18,6 +18,9 @@ DType arithmetic_type(const Operation& operation);
 /// Throws unless the operation takes these types, this compute descriptor and these operators.
 void check_types(const Operation& operation);
 
+/// Whether the compute descriptor asks for no more precision than TF32 has.
+bool allows_tf32(const Operation& operation);
+
 /// What a valid operator is in an expression; `identity` is `Op::argument`.
 core::Op op_of(Operator op);
 

@@ -100,8 +100,9 @@ Coordinate Coordinate::plus(const Coordinate& other) const {
     });
     if (alike == sum.terms_.end()) {
       sum.terms_.push_back(term);
-    } else if ((alike->weight = multiply_add(alike->weight, 1, term.weight)) == 0) {
-      sum.terms_.erase(alike);
+    } else {
+      alike->weight = multiply_add(alike->weight, 1, term.weight);
+      if (alike->weight == 0) sum.terms_.erase(alike);
     }
   }
   return sum;

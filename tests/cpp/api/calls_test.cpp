@@ -122,7 +122,8 @@ TEST(Einsum, ARefusedCallLeavesOutUntouched) {
   EXPECT_REFUSED(invalid_argument, "overlaps itself", square(x, {.out = out.view({2, 2}, {1, 1})}));
   EXPECT_REFUSED(invalid_argument, "operand 1 has no memory",
                  square(Tensor::placeholder({2, 2}, DType::f64), {.out = out}));
-  EXPECT_REFUSED(unsupported, "operand 1 is not on the CPU", square(elsewhere, {.out = out}));
+  EXPECT_REFUSED(invalid_argument, "operand 0 is on cpu, but operand 1 is on cuda",
+                 square(elsewhere, {.out = out}));
 
   const Tensor wide = x.view({2, 1 << 22}, {0, 0});
   const Options wasteful{.out = out, .optimize = Path{{0, 1}, {0, 1}, {0, 1}}, .memory_limit = 8};

@@ -117,8 +117,8 @@ TEST_F(Programs, Refusals) {
   EXPECT_REFUSED(invalid_argument, "'x' has no memory",
                  compute_all(two, {{"x", Tensor::placeholder({4}, DType::f64)}}));
   const Tensor remote =
-      Tensor::borrow(out.data(), DType::f64, {4}, {}, nullptr, {Device::Kind::cuda});
-  EXPECT_REFUSED(unsupported, "'x' is not on the CPU", compute_all(two, {{"x", remote}}));
+      Tensor::borrow(out.data(), DType::f64, {4}, {}, nullptr, {Device::Kind::cuda, 99});
+  EXPECT_REFUSED(unsupported, "there is no device 'cuda:99'", compute_all(two, {{"x", remote}}));
   EXPECT_EQ(out.at<double>({3}), 0);
 
   EXPECT_REFUSED(invalid_argument, "have no names", plan("i->", {vector})({{"x", vector}}));

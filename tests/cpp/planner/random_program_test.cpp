@@ -92,7 +92,7 @@ class RandomProgram {
              std::ranges::count(overwritten_, argument.data()) > 0;
     });
     if (alike.empty() || below(4) == 0) return draw_tensor(result.shape, result.dtype);
-    const Tensor argument = one_of(alike);
+    Tensor argument = one_of(alike);
     overwritten_.push_back(argument.data());
     if (below(4) > 0) return argument;
     return Tensor::borrow(static_cast<std::byte*>(argument.data()) + size_of(result.dtype),

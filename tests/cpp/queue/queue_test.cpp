@@ -174,7 +174,8 @@ TEST_F(Queues, AnErrorReachesItsOwnReplyOnlyAndHasItsKind) {
   };
   check(queue.submit(PermutationRequest({x, {'i', 'j'}}, {total, {'i'}}, 1)),
         GpuError::unrecoverable, "permute: A has 1 extent but 2 modes");
-  check(queue.submit(addition(remote, total)), GpuError::gpu_ref_stale, "A is not on the CPU");
+  check(queue.submit(addition(remote, total)), GpuError::gpu_ref_stale,
+        "A is on cuda, but the job is for cpu");
   check(queue.submit(addition(Tensor::placeholder({2}, DType::f32), total)),
         GpuError::gpu_ref_stale, "A has no memory");
   check(queue.submit(plan("i,i", {x, x}), {x, remote}), GpuError::gpu_ref_stale, "operand 1");
@@ -194,7 +195,8 @@ TEST_F(Queues, WithoutAUsableDeviceNoDataIsTouched) {
   const auto expect_mock = [](const auto& future) {
     expect_failure(future, GpuError::unrecoverable, "TensorActor in mock mode");
   };
-  for (const auto& device : {std::optional<Device>(), std::optional(Device{Device::Kind::cuda})}) {
+  for (const auto& device :
+       {std::optional<Device>(), std::optional(Device{Device::Kind::cuda, 99})}) {
     Queue queue({.device = device});
     expect_mock(queue.submit(addition(x, total)));
     expect_mock(queue.submit(plan("i,i->i", {x, x}), {x, x}, total));

@@ -21,7 +21,7 @@ class RandomSteps : public ::testing::TestWithParam<const cpu::Target*> {};
 /// EINSMITH_TEST_SEEDS asks for a longer run.
 int seeds() {
   const char* text = std::getenv("EINSMITH_TEST_SEEDS");
-  if (text != nullptr) return std::atoi(text);
+  if (text != nullptr) return std::stoi(text);
   return std::getenv("EINSMITH_TEST_EMULATED") != nullptr ? 400 : 1500;
 }
 

@@ -63,24 +63,6 @@ bool converts_exactly(DType from, DType to) {
   return !core::is_float(core::real_part(from)) || !core::is_integer(to) || to == DType::i64;
 }
 
-/// Memory for one operand, and the place of index 0 in it.
-struct Span {
-  std::size_t bytes = 0;
-  std::int64_t origin = 0;
-};
-
-Span span_of(const Step& step, const Access& access) {
-  std::int64_t low = 0;
-  std::int64_t high = 0;
-  for (std::size_t n = 0; n < step.extents.size(); ++n) {
-    if (step.extents[n] == 0 && access.strides[n] != 0) return {};
-    const std::int64_t reach = std::max<std::int64_t>(step.extents[n] - 1, 0) * access.strides[n];
-    (reach < 0 ? low : high) += reach;
-  }
-  const int size = size_of(access.dtype);
-  return {static_cast<std::size_t>((high - low + 1) * size), -low * size};
-}
-
 void fill(std::byte* data, std::size_t bytes, DType dtype, Dice& dice, double unit = 1) {
   for (std::size_t place = 0; place < bytes; place += size_of(dtype)) {
     const int number = dice.below(5) - (core::is_unsigned(dtype) ? 0 : 2);
@@ -90,17 +72,6 @@ void fill(std::byte* data, std::size_t bytes, DType dtype, Dice& dice, double un
     if (dtype == DType::boolean) value.bits = dice.one_in(4) ? 1 : 0;
     reference::store(data + place, dtype, reference::narrowed(value, dtype));
   }
-}
-
-/// The arrays that a step reads, in the order in which `run` takes them.
-std::vector<const Access*> arrays_of(const Step& step) {
-  std::vector<const Access*> arrays;
-  for (const Access& input : step.inputs) arrays.push_back(&input);
-  for (const Access& input : step.inputs) {
-    for (const Access& rider : input.riders) arrays.push_back(&rider);
-  }
-  for (const Access& rider : step.output.riders) arrays.push_back(&rider);
-  return arrays;
 }
 
 /// An array that varies in some of the loops in which `host` does, and now and then in all of them.
@@ -143,6 +114,29 @@ void mix_in(Dice& dice, Expression& expression, int number, const Access& array)
 
 }  // namespace
 
+Span span_of(const Step& step, const Access& access) {
+  std::int64_t low = 0;
+  std::int64_t high = 0;
+  for (std::size_t n = 0; n < step.extents.size(); ++n) {
+    if (step.extents[n] == 0 && access.strides[n] != 0) return {};
+    const std::int64_t reach = std::max<std::int64_t>(step.extents[n] - 1, 0) * access.strides[n];
+    (reach < 0 ? low : high) += reach;
+  }
+  const int size = size_of(access.dtype);
+  return {static_cast<std::size_t>((high - low + 1) * size), -low * size};
+}
+
+std::vector<const Access*> arrays_of(const Step& step) {
+  std::vector<const Access*> arrays;
+  arrays.reserve(planner::kMostInputs);
+  for (const Access& input : step.inputs) arrays.push_back(&input);
+  for (const Access& input : step.inputs) {
+    for (const Access& rider : input.riders) arrays.push_back(&rider);
+  }
+  for (const Access& rider : step.output.riders) arrays.push_back(&rider);
+  return arrays;
+}
+
 cpu::Target on_family(cpu::Target target, cpu::Family family) {
   target.costs = &cpu::costs_of(family);
   target.l1_bytes = 32 << 10;
@@ -159,11 +153,13 @@ Step dense_step(std::string_view expression, const std::map<char, std::int64_t>&
   for (const auto& [label, size] : sizes) {
     if (labels.find(label) == std::string::npos) labels += label;
   }
+  const DType compute = core::widened(dtype);
   Step step;
   step.kept = static_cast<int>(output.size());
   for (const char label : labels) step.extents.push_back(sizes.at(label));
   const auto access = [&](std::string_view term) {
-    Access result = {dtype, std::vector<std::int64_t>(labels.size()), Expression::identity(dtype)};
+    Access result = {dtype, std::vector<std::int64_t>(labels.size()),
+                     Expression::identity(dtype).as(compute)};
     std::int64_t stride = 1;
     for (auto label = term.rbegin(); label != term.rend(); stride *= sizes.at(*label++)) {
       result.strides[labels.find(*label)] += stride;
@@ -174,8 +170,9 @@ Step dense_step(std::string_view expression, const std::map<char, std::int64_t>&
   step.inputs = {access(expression.substr(0, comma))};
   if (comma < arrow) step.inputs.push_back(access(expression.substr(comma + 1, arrow - comma - 1)));
   step.output = access(output);
+  step.output.expression = Expression::identity(compute).as(dtype);
   step.combine =
-      comma < arrow ? Expression::binary(Op::multiply, dtype) : Expression::identity(dtype);
+      comma < arrow ? Expression::binary(Op::multiply, compute) : Expression::identity(compute);
   return step;
 }
 

@@ -28,6 +28,17 @@ planner::Step random_step(std::uint64_t seed, std::int64_t most_points);
 /// output is its own last rider.
 planner::Step random_fused_step(std::uint64_t seed, std::int64_t most_points);
 
+/// Memory for one operand, and the place of index 0 in it.
+struct Span {
+  std::size_t bytes = 0;
+  std::int64_t origin = 0;
+};
+
+Span span_of(const planner::Step& step, const planner::Access& access);
+
+/// The arrays that a step reads, in the order in which `run` takes them.
+std::vector<const planner::Access*> arrays_of(const planner::Step& step);
+
 std::string to_string(const planner::Step& step);
 
 /// Runs the step on small whole numbers, whose sums are exact, with each operand first against the

@@ -91,7 +91,7 @@ class Generator {
   }
 
   template <class Compute>
-  ir::Vector define(ir::Vector vector, Compute compute) {
+  ir::Vector define(ir::Vector vector, const Compute& compute) {
     actions_.emplace_back([=](State& s) { s.vectors[vector.id] = compute(s); });
     return vector;
   }

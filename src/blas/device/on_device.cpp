@@ -1,0 +1,71 @@
+#include "blas/device/on_device.h"
+
+#include <einsmith/queue.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "api/call.h"
+#include "blas/device/cublas.h"
+#include "blas/device/programs.h"
+#include "gpu/devices.h"
+
+namespace einsmith::blas {
+namespace {
+
+using core::fail;
+using Kind = Given::Kind;
+
+void check_lists(const DeviceCall& call) {
+  const Given* first = nullptr;
+  for (const Given& given : call.arguments) {
+    if (given.kind != Kind::list) continue;
+    if (first == nullptr) first = &given;
+    if (given.list.size() == first->list.size()) continue;
+    fail(ErrorCode::invalid_argument, "one list has ", first->list.size(),
+         " matrices, and another ", given.list.size());
+  }
+}
+
+/// A kernel that met a pointer to the host would make the device unusable.
+void check_pointers(const DeviceCall& call, gpu::Driver& driver) {
+  const std::size_t count = call.arguments.size() - count_rotation_values(call.routine);
+  for (std::size_t n = 0; n < count; ++n) {
+    const Given& given = call.arguments[n];
+    const auto is_astray = [&](const void* pointer) {
+      return pointer != nullptr && !driver.reaches(pointer);
+    };
+    if (!is_astray(given.pointer) && std::ranges::none_of(given.list, is_astray)) continue;
+    throw ArgumentError(static_cast<int>(n) + 1,
+                        core::concat(call.routine, ": argument ", n + 1,
+                                     " is not in the memory of ", name_of(call.handle.device)));
+  }
+}
+
+}  // namespace
+
+void run_on_device(DeviceCall call, void* result) {
+  const Handle handle = call.handle;
+  const bool is_cuda = handle.device.kind == Device::Kind::cuda;
+  gpu::Driver& driver = *api::named(call.routine, [&] {
+    check_lists(call);
+    is_cuda ? check_cublas_call(call) : check_has_program(call);
+    return &gpu::context_of(handle.device).driver();
+  });
+  check_pointers(call, driver);
+  const auto run = [is_cuda, result](const DeviceCall& own) {
+    api::named(own.routine,
+               [&] { is_cuda ? run_in_cublas(own, result) : run_as_program(own, result); });
+  };
+  if (handle.stream == nullptr) return run(call);
+  if (result != nullptr || count_rotation_values(call.routine) > 0) {
+    handle.stream->synchronize();
+    return run(call);
+  }
+  handle.stream->post([run, call = std::move(call)] {
+    run(call);
+    synchronize(call.handle.device);  // the queue may be for another device
+  });
+}
+
+}  // namespace einsmith::blas

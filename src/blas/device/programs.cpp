@@ -1,0 +1,261 @@
+#include "blas/device/programs.h"
+
+#include <algorithm>
+#include <cstring>
+#include <string>
+#include <utility>
+
+#include "blas/device/operands.h"
+#include "core/dtype_traits.h"
+#include "core/message.h"
+#include "ops/aten/tensors.h"
+
+namespace einsmith::blas {
+namespace {
+
+using core::concat;
+using std::string;
+
+/// `c = alpha * term + beta * c`. As in BLAS, what a 0 scales is not read.
+class Update {
+ public:
+  Update(Tensor c, std::string_view indices)
+      : c_(std::move(c)), element_(concat("c[", indices, "]")) {}
+
+  /// The term reads `tensors`, and may use the scalar's name again.
+  Update& add(const string& scalar_name, const Tensor& scalar, const string& term,
+              std::initializer_list<Argument> tensors) {
+    const auto is_empty = [](const Argument& one) {
+      return std::get<Tensor>(one.value).size() == 0;
+    };
+    if (is_zero(scalar) || std::ranges::any_of(tensors, is_empty)) return *this;
+    value_ += concat(value_.empty() ? "" : " + ", scalar_name, " * ", term);
+    arguments_.push_back({scalar_name, scalar});
+    arguments_.insert(arguments_.end(), tensors);
+    return *this;
+  }
+
+  Update& add_itself(const Tensor& beta) { return add("beta", beta, element_, {}); }
+
+  /// In `frame`, `@` stands for the sum.
+  void run(string frame = "@") {
+    if (c_.size() == 0) return;
+    const string sum = value_.empty() ? concat(ops::cast_name(c_.dtype()), "(0)") : value_;
+    for (std::size_t at = frame.find('@'); at != string::npos; at = frame.find('@'))
+      frame.replace(at, 1, sum);
+    arguments_.push_back({"c", c_});
+    ops::run_all(concat(element_, " = ", frame), arguments_);
+  }
+
+ private:
+  Tensor c_;
+  string element_;
+  string value_;
+  std::vector<Argument> arguments_;
+};
+
+/// Whether element `[i, other]` is in the stored triangle, and off its diagonal.
+string is_within(Fill uplo, std::string_view other) {
+  return concat("i ", uplo == Fill::upper ? "< " : "> ", other);
+}
+
+Fill opposite(Fill uplo) { return uplo == Fill::upper ? Fill::lower : Fill::upper; }
+
+Tensor transposed_if(bool does, const Tensor& matrix) {
+  return with(does ? Op::transpose : Op::none, matrix);
+}
+
+void gemm(Operands& in) {
+  const bool is_strided = in.routine() == "gemm_strided_batched";
+  const auto [op_a, op_b] = std::array{in.option<Op>(), in.option<Op>()};
+  const auto [m, n, k] = std::array{in.size(), in.size(), in.size()};
+  const auto with_stride = [&](const Tensor& matrix) {
+    return std::pair(matrix, is_strided ? in.size() : 0);
+  };
+  const Tensor alpha = in.scalar();
+  const auto a = with_stride(in.matrix(m, k, op_a));
+  const auto b = with_stride(in.matrix(k, n, op_b));
+  const Tensor beta = in.scalar();
+  const auto c = with_stride(in.matrix(m, n));
+  const auto batch = [count = is_strided ? in.size() : 1](const std::pair<Tensor, Index>& one) {
+    const auto& [first, stride] = one;
+    return first.view({count, first.shape()[0], first.shape()[1]},
+                      {stride, first.strides()[0], first.strides()[1]});
+  };
+  Update(batch(c), "n,i,j")
+      .add("alpha", alpha, "sum[k](a[n,i,k] * b[n,k,j])", {{"a", batch(a)}, {"b", batch(b)}})
+      .add_itself(beta)
+      .run();
+}
+
+/// From the right, it is the same product of the transposes.
+void symm(Operands& in) {
+  const bool is_right = in.option<Side>() == Side::right;
+  const auto uplo = in.option<Fill>();
+  const auto [m, n] = std::array{in.size(), in.size()};
+  const Tensor alpha = in.scalar();
+  const Tensor a = transposed_if(is_right, in.matrix(is_right ? n : m, is_right ? n : m));
+  const Tensor b = transposed_if(is_right, in.matrix(m, n));
+  const Tensor beta = in.scalar();
+  const string rest =
+      in.routine() == "hemm" ? "where(i == k, real(a[i,k]), conj(a[k,i]))" : "a[k,i]";
+  Update(transposed_if(is_right, in.matrix(m, n)), "i,j")
+      .add("alpha", alpha,
+           concat("sum[k](where(", is_within(is_right ? opposite(uplo) : uplo, "k"), ", a[i,k], ",
+                  rest, ") * b[k,j])"),
+           {{"a", a}, {"b", b}})
+      .add_itself(beta)
+      .run();
+}
+
+/// Zeros stand for the other triangle, so an infinity in B spreads as it would in `gemm`.
+void trmm(Operands& in) {
+  const bool is_right = in.option<Side>() == Side::right;
+  const auto uplo = in.option<Fill>();
+  const auto op = in.option<Op>();
+  const bool is_unit = in.option<Diag>() == Diag::unit;
+  const auto [m, n] = std::array{in.size(), in.size()};
+  const Tensor alpha = in.scalar();
+  const Tensor a = transposed_if(is_right, in.matrix(is_right ? n : m, is_right ? n : m, op));
+  const Tensor b = transposed_if(is_right, in.matrix(m, n));
+  const Fill seen = is_right != (op != Op::none) ? opposite(uplo) : uplo;
+  Update(transposed_if(is_right, in.matrix(m, n)), "i,j")
+      .add("alpha", alpha,
+           concat("sum[k](where(", is_within(seen, "k"), ", a[i,k], where(i == k, ",
+                  is_unit ? "1" : "a[i,k]", ", ", ops::cast_name(in.dtype()), "(0))) * b[k,j])"),
+           {{"a", a}, {"b", b}})
+      .run();
+}
+
+/// `syrk`, `herk`, and their forms with "2" and "x". The other triangle gets its own values back.
+void rank_k(Operands& in) {
+  const bool is_hermitian = in.routine().starts_with("her");
+  const auto uplo = in.option<Fill>();
+  const auto op = in.option<Op>();
+  const auto [n, k] = std::array{in.size(), in.size()};
+  const Tensor alpha = in.scalar();
+  const Tensor a = in.matrix(n, k, op);
+  const Tensor b = in.routine().ends_with("rk") ? a : in.matrix(n, k, op);
+  const Tensor beta = in.scalar();
+  const auto mirrored = [&](std::string_view value) {
+    return concat(is_hermitian ? "conj(" : "(", value, ")");
+  };
+  string term = concat("sum[k](a[i,k] * ", mirrored("b[j,k]"), ")");
+  if (in.routine().ends_with("2k")) {
+    term += concat(" + ", mirrored("alpha"), " * sum[k](b[i,k] * ", mirrored("a[j,k]"), ")");
+  }
+  Update(in.matrix(n, n), "i,j")
+      .add("alpha", alpha, term, {{"a", a}, {"b", b}})
+      .add("beta", beta, is_hermitian ? "where(i == j, real(c[i,j]), c[i,j])" : "c[i,j]", {})
+      .run(concat("where(", is_within(opposite(uplo), "j"), ", c[i,j], ",
+                  is_hermitian ? "where(i == j, real(@), @)" : "@", ")"));
+}
+
+void geam(Operands& in) {
+  const auto [op_a, op_b] = std::array{in.option<Op>(), in.option<Op>()};
+  const auto [m, n] = std::array{in.size(), in.size()};
+  const Tensor alpha = in.scalar();
+  const Tensor a = in.matrix(m, n, op_a);
+  const Tensor beta = in.scalar();
+  const Tensor b = in.matrix(m, n, op_b);
+  Update(in.matrix(m, n), "i,j")
+      .add("alpha", alpha, "a[i,j]", {{"a", a}})
+      .add("beta", beta, "b[i,j]", {{"b", b}})
+      .run();
+}
+
+void dgmm(Operands& in) {
+  const bool is_right = in.option<Side>() == Side::right;
+  const auto [m, n] = std::array{in.size(), in.size()};
+  const Tensor a = in.matrix(m, n);
+  const Tensor x = in.vector(is_right ? n : m);
+  ops::run(is_right ? "c[i,j] = a[i,j] * x[j]" : "c[i,j] = x[i] * a[i,j]",
+           {{"a", a}, {"x", x}, {"c", in.matrix(m, n)}});
+}
+
+void gemv(Operands& in) {
+  const auto op = in.option<Op>();
+  const auto [m, n] = std::array{in.size(), in.size()};
+  const Tensor alpha = in.scalar();
+  const Tensor a = with(op, in.matrix(m, n));
+  const Tensor x = in.vector(a.shape()[1]);
+  const Tensor beta = in.scalar();
+  if (a.size() == 0) return;  // BLAS leaves y alone then, whatever beta is
+  Update(in.vector(a.shape()[0]), "i")
+      .add("alpha", alpha, "sum[k](a[i,k] * x[k])", {{"a", a}, {"x", x}})
+      .add_itself(beta)
+      .run();
+}
+
+Tensor dot(Operands& in) {
+  const Index n = in.size();
+  Tensor x = in.vector(n);
+  x.set_conjugated(in.routine() == "dotc");
+  return ops::run("r[] = sum[i](x[i] * y[i])", {{"x", x}, {"y", in.vector(n)}});
+}
+
+/// The real numbers of a lone vector, as `x[i,p]`. It is empty unless its increment is positive.
+Tensor parts_of_vector(Operands& in) {
+  const Tensor x = in.vector(in.size());
+  const Tensor forward = x.view({x.strides()[0] > 0 ? x.size() : 0}, x.strides());
+  if (core::is_complex(x.dtype())) return ops::as_real_pairs(forward);
+  return forward.view({forward.size(), 1}, {x.strides()[0], 1});
+}
+
+Tensor asum(Operands& in) {
+  return ops::run("r[] = sum[i,p](abs(x[i,p]))", {{"x", parts_of_vector(in)}});
+}
+
+/// It divides by the greatest size, so that no square overflows or vanishes.
+Tensor nrm2(Operands& in) {
+  const Tensor x = parts_of_vector(in);
+  if (x.size() == 0) return Tensor::zeros({}, x.dtype());
+  return ops::run(
+      "s[] = max[i,p](abs(x[i,p]));"
+      "r[] = where(0 < s[] < inf, s[] * sqrt(sum[i,p]((x[i,p] / s[]) ** 2)), s[])",
+      {{"x", x}});
+}
+
+struct Entry {
+  std::string_view routine;
+  void (*update)(Operands&) = nullptr;
+  Tensor (*sum)(Operands&) = nullptr;
+};
+
+constexpr auto kEntries = std::to_array<Entry>({
+    {"gemm", gemm},          {"gemm_batched", gemm},  {"gemm_strided_batched", gemm},
+    {"symm", symm},          {"hemm", symm},          {"trmm", trmm},
+    {"syrk", rank_k},        {"herk", rank_k},        {"syr2k", rank_k},
+    {"her2k", rank_k},       {"syrkx", rank_k},       {"herkx", rank_k},
+    {"geam", geam},          {"dgmm", dgmm},          {"gemv", gemv},
+    {"dot", nullptr, dot},   {"dotu", nullptr, dot},  {"dotc", nullptr, dot},
+    {"asum", nullptr, asum}, {"nrm2", nullptr, nrm2},
+});
+
+const Entry& entry_of(const DeviceCall& call) {
+  const auto* const entry = std::ranges::find(kEntries, call.routine, &Entry::routine);
+  if (entry != kEntries.end()) return *entry;
+  core::fail(ErrorCode::unsupported, "it does not run on ", name_of(call.handle.device),
+             ", which has only the matrix products, geam, dgmm, gemv, dot, asum and nrm2");
+}
+
+}  // namespace
+
+void check_has_program(const DeviceCall& call) { entry_of(call); }
+
+void run_as_program(const DeviceCall& call, void* result) {
+  const Entry& entry = entry_of(call);
+  const auto list = std::ranges::find(call.arguments, Given::Kind::list, &Given::kind);
+  const std::size_t members = list == call.arguments.end() ? 1 : list->list.size();
+  for (std::size_t member = 0; member < members; ++member) {
+    Operands operands(call, member);
+    if (entry.update != nullptr) {
+      entry.update(operands);
+      continue;
+    }
+    const Tensor sum = entry.sum(operands).to(Device{});
+    std::memcpy(result, sum.data(), size_of(sum.dtype()));
+  }
+}
+
+}  // namespace einsmith::blas

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+
+#include "gpu/context.h"
+#include "gpu/limits.h"
+#include "planner/plan.h"
+#include "planner/step.h"
+
+namespace einsmith::gpu {
+
+/// Its steps take device pointers, and launch their work on the thread's stream without waiting.
+class Backend final : public planner::Backend {
+ public:
+  /// With no context, steps can only describe themselves and give their source.
+  Backend(Context* context, const Freedom& freedom) : context_(context), freedom_(freedom) {}
+
+  [[nodiscard]] double seconds(const planner::Step& step) const override;
+  [[nodiscard]] std::unique_ptr<const planner::CompiledStep> compile(
+      const planner::Step& step) const override;
+
+  /// For a loop over rows. Its `run` takes no output, but for each step of the body `kMostInputs`
+  /// inputs and then the output, as they lie in the first round.
+  [[nodiscard]] std::unique_ptr<const planner::CompiledStep> compile(
+      const planner::Plan& plan, const planner::Loop& loop) const;
+
+ private:
+  Context* context_;
+  Freedom freedom_;
+};
+
+}  // namespace einsmith::gpu

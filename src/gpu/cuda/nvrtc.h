@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+
+#include "gpu/cuda/api.h"
+#include "gpu/library.h"
+
+namespace einsmith::gpu::cuda {
+
+class Nvrtc {
+ public:
+  struct Compiled {
+    std::string image;  // for the driver to load
+    std::string log;
+  };
+
+  /// Throws if no version up to `newest` is installed.
+  explicit Nvrtc(int newest);
+
+  /// `capability` is such as 90. With `reports`, the log has what ptxas says of registers.
+  [[nodiscard]] Compiled compile(const std::string& source, int capability,
+                                 bool reports = false) const;
+
+ private:
+  void check(int status, const char* call) const;
+
+  Library library;
+  EINSMITH_NVRTC_FUNCTIONS(EINSMITH_LOADED)
+};
+
+}  // namespace einsmith::gpu::cuda

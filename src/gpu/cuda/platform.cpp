@@ -1,0 +1,235 @@
+#include "gpu/cuda/platform.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "core/message.h"
+#include "gpu/cuda/context.h"
+#include "gpu/cuda/cublas.h"
+#include "gpu/cuda/nvrtc.h"
+#include "planner/step.h"
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it is a member's name
+#define CHECKED(call, ...) api_.check(api_.call(__VA_ARGS__), #call)
+
+namespace einsmith::gpu::cuda {
+namespace {
+
+using Entered = PrimaryContext::Entered;
+
+Address address_of(const void* pointer) { return reinterpret_cast<Address>(pointer); }
+
+class CudaKernel final : public Kernel {
+ public:
+  CudaKernel(const Api& api, PrimaryContext& context, const KernelText& text,
+             const std::string& image)
+      : api_(api), context_(context), parameters_(text.parameters), groups_(text.groups) {
+    const Entered entered(context_);
+    CHECKED(cuModuleLoadData, &module_, image.data());
+    const int status = api_.cuModuleGetFunction(&function_, module_, "run");
+    if (status != 0) api_.cuModuleUnload(module_);
+    api_.check(status, "cuModuleGetFunction");
+  }
+  CudaKernel(const CudaKernel&) = delete;
+  CudaKernel& operator=(const CudaKernel&) = delete;
+
+  ~CudaKernel() override {
+    context_.tidy([this] {
+      api_.cuCtxSynchronize();  // it may still be running
+      api_.cuModuleUnload(module_);
+    });
+  }
+
+  void launch(std::span<const void* const> arrays, Stream stream) const override {
+    std::array<Address, kMostParameters> values;
+    std::array<void*, kMostParameters> pointers;
+    for (std::size_t n = 0; const auto& [array, is_position] : parameters_) {
+      values[n] = address_of(arrays[array]) - (is_position ? planner::kPositionOrigin : 0);
+      pointers[n] = &values[n];
+      ++n;
+    }
+    const Entered entered(context_);
+    CHECKED(cuLaunchKernel, function_, static_cast<unsigned>(groups_), 1, 1, kThreads, 1, 1, 0,
+            stream, pointers.data(), nullptr);
+  }
+
+ private:
+  const Api& api_;
+  PrimaryContext& context_;
+  std::vector<KernelText::Parameter> parameters_;
+  std::int64_t groups_;
+  Handle module_ = nullptr;
+  Handle function_ = nullptr;
+};
+
+class CudaDriver final : public Driver {
+ public:
+  CudaDriver(const Api& api, int ordinal, int device, int newest_toolkit)
+      : api_(api),
+        ordinal_(ordinal),
+        context_(api, device),
+        capability_(10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device) +
+                    attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)),
+        // Version 13 dropped the devices before Turing.
+        newest_toolkit_(capability_ < 75 ? 12 : newest_toolkit),
+        nvrtc_(newest_toolkit_) {
+    std::array<char, 256> text{};
+    CHECKED(cuDeviceGetName, text.data(), text.size() - 1, device);
+    name = text.data();
+    std::size_t bytes = 0;
+    CHECKED(cuDeviceTotalMem_v2, &bytes, device);
+    memory_bytes = bytes;
+    limits = {.units = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device),
+              .has_tensor_cores = capability_ >= 80};
+  }
+
+  void* allocate(std::size_t bytes) override {
+    const Entered entered(context_);
+    Address block = 0;
+    const int status = api_.cuMemAlloc_v2(&block, bytes);
+    if (status == CUDA_ERROR_OUT_OF_MEMORY) return nullptr;
+    api_.check(status, "cuMemAlloc");
+    return reinterpret_cast<void*>(block);
+  }
+
+  void release(void* block) noexcept override {
+    context_.tidy([&] {
+      api_.cuCtxSynchronize();
+      api_.cuMemFree_v2(address_of(block));
+    });
+  }
+
+  bool owns(const void* address) override {
+    return ask(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address) == CU_MEMORYTYPE_DEVICE &&
+           ask(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address) == ordinal_;
+  }
+
+  bool reaches(const void* address) override {
+    return ask(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address).has_value();
+  }
+
+  void copy(const Copy& copy, Stream stream) override {
+    const Entered entered(context_);
+    if (copy.runs == 1) {
+      CHECKED(cuMemcpyAsync, address_of(copy.to), address_of(copy.from), copy.bytes, stream);
+    } else {
+      const auto side = [this](const void* data, std::size_t pitch) -> Rectangle::Side {
+        if (!owns(data)) return {.memory_type = CU_MEMORYTYPE_HOST, .host = data, .pitch = pitch};
+        return {.memory_type = CU_MEMORYTYPE_DEVICE, .device = address_of(data), .pitch = pitch};
+      };
+      const Rectangle rectangle{side(copy.from, copy.from_pitch), side(copy.to, copy.to_pitch),
+                                copy.bytes, copy.runs};
+      CHECKED(cuMemcpy2DAsync_v2, &rectangle, stream);
+    }
+    CHECKED(cuStreamSynchronize, stream);
+  }
+
+  void set(void* to, const void* from, std::size_t bytes, Stream stream) override {
+    // The driver reads pinned memory late, and any other at once.
+    std::array<std::byte, kVectorBytes> unpinned;
+    std::memcpy(unpinned.data(), from, bytes);
+    const Entered entered(context_);
+    CHECKED(cuMemcpyHtoDAsync_v2, address_of(to), unpinned.data(), bytes, stream);
+  }
+
+  void clear(void* to, std::size_t bytes, Stream stream) override {
+    const Entered entered(context_);
+    CHECKED(cuMemsetD8Async, address_of(to), 0, bytes, stream);
+  }
+
+  Stream create_stream() override {
+    const Entered entered(context_);
+    Stream stream = nullptr;
+    CHECKED(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+    return stream;
+  }
+
+  void destroy_stream(Stream stream) noexcept override {
+    if (Cublas* cublas = loaded_cublas_) cublas->forget(stream);
+    context_.tidy([&] { api_.cuStreamDestroy_v2(stream); });
+  }
+
+  void synchronize(Stream stream) override {
+    const Entered entered(context_);
+    CHECKED(cuStreamSynchronize, stream);
+  }
+
+  void order(Stream later, Stream earlier) override {
+    const Entered entered(context_);
+    Handle event = nullptr;
+    CHECKED(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
+    const std::unique_ptr<void, int (*)(Handle)> owner(event, api_.cuEventDestroy_v2);
+    CHECKED(cuEventRecord, event, earlier);
+    CHECKED(cuStreamWaitEvent, later, event, 0);
+  }
+
+  std::unique_ptr<const Kernel> compile(const KernelText& text) override {
+    return std::make_unique<CudaKernel>(api_, context_, text,
+                                        nvrtc_.compile(text.source, capability_).image);
+  }
+
+  // It is large, so it is loaded only when it is wanted.
+  Blas* blas() override {
+    std::call_once(cublas_is_sought_, [this] {
+      try {
+        loaded_cublas_ = &cublas_.emplace(context_, newest_toolkit_);
+      } catch (const Error& error) {
+        why_no_blas = error.what();
+      }
+    });
+    return loaded_cublas_;
+  }
+
+ private:
+  [[nodiscard]] int attribute(int which, int device) const {
+    int value = 0;
+    CHECKED(cuDeviceGetAttribute, &value, which, device);
+    return value;
+  }
+
+  /// Nothing for an address that CUDA does not know.
+  [[nodiscard]] std::optional<int> ask(int which, const void* address) const {
+    int value = 0;
+    if (api_.cuPointerGetAttribute(&value, which, address_of(address)) != 0) return std::nullopt;
+    return value;
+  }
+
+  const Api& api_;
+  int ordinal_;
+  PrimaryContext context_;
+  int capability_;
+  int newest_toolkit_;
+  Nvrtc nvrtc_;
+  std::once_flag cublas_is_sought_;
+  std::optional<Cublas> cublas_;
+  std::atomic<Cublas*> loaded_cublas_ = nullptr;
+};
+
+}  // namespace
+
+Platform open_platform() {
+  static const Api api;
+  api.check(api.cuInit(0), "cuInit");
+  int version = 0;
+  int count = 0;
+  api.check(api.cuDriverGetVersion(&version), "cuDriverGetVersion");
+  api.check(api.cuDeviceGetCount(&count), "cuDeviceGetCount");
+  if (version < 12000) {
+    core::fail(ErrorCode::unsupported, "NVIDIA's driver is for CUDA ", version / 1000,
+               ", and 12 or later is needed");
+  }
+  Platform platform;
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
+    int device = 0;
+    api.check(api.cuDeviceGet(&device, ordinal), "cuDeviceGet");
+    platform.drivers.push_back(std::make_unique<CudaDriver>(api, ordinal, device, version / 1000));
+  }
+  if (count == 0) platform.missing.emplace_back("NVIDIA's driver finds no device");
+  return platform;
+}
+
+}  // namespace einsmith::gpu::cuda

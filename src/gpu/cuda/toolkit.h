@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "gpu/library.h"
+
+namespace einsmith::gpu::cuda {
+
+/// A library of the CUDA toolkit, such as "nvrtc", of version 12 up to `newest`. It is sought on
+/// the library path, and then under CUDA_HOME, CUDA_PATH and /usr/local/cuda.
+Library load_from_toolkit(std::string what, std::string_view stem, int newest);
+
+}  // namespace einsmith::gpu::cuda

@@ -1,0 +1,244 @@
+#include "gpu/kernels/prelude.h"
+
+#include <array>
+#include <string_view>
+
+namespace einsmith::gpu {
+namespace {
+
+constexpr std::string_view kCuda = R"(#define KERNEL(threads, resident) \
+  extern "C" __global__ void __launch_bounds__(threads, resident)
+#define FUNCTION __device__ __forceinline__
+#define GLOBAL
+#define LOCAL
+#define SHARED __shared__
+#define RESTRICT __restrict__
+#define ALIGNED(bytes) __align__(bytes)
+#define THREAD threadIdx.x
+#define GROUP ((uidx)blockIdx.x)
+#define BARRIER __syncthreads()
+#define UNROLL _Pragma("unroll")
+#define UNROLL_SOME _Pragma("unroll 4")
+#define BITS_OF(x) __float_as_uint(x)
+#define F32_OF(bits) __uint_as_float(bits)
+#define DOUBLE_OF(bits) __longlong_as_double((i64)(bits))
+typedef long long i64;
+typedef unsigned long long u64;
+)";
+
+constexpr std::string_view kOpenCl = R"(#pragma OPENCL FP_CONTRACT OFF
+#define KERNEL(threads, resident) __kernel __attribute__((reqd_work_group_size(threads, 1, 1))) void
+#define FUNCTION static inline
+#define GLOBAL __global
+#define LOCAL __local
+#define SHARED __local
+#define RESTRICT restrict
+#define ALIGNED(bytes) __attribute__((aligned(bytes)))
+#define THREAD ((u32)get_local_id(0))
+#define GROUP ((uidx)get_group_id(0))
+#define BARRIER barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#ifdef ON_CPU
+#define UNROLL
+#define UNROLL_SOME
+#else
+#define UNROLL _Pragma("unroll")
+#define UNROLL_SOME _Pragma("unroll 4")
+#endif
+#define BITS_OF(x) as_uint(x)
+#define F32_OF(bits) as_float((u32)(bits))
+#define DOUBLE_OF(bits) as_double((u64)(bits))
+typedef long i64;
+typedef unsigned long u64;
+)";
+
+constexpr std::string_view kShared = R"(typedef signed char i8;
+typedef unsigned char u8;
+typedef short i16;
+typedef unsigned short u16, f16, bf16;
+typedef int i32;
+typedef unsigned u32;
+typedef float f32;
+#define LESSER(a, b) ((a) < (b) ? (a) : (b))
+)";
+
+/// It comes after those that it uses. $R is a float type, $C its complex type, and $S that's size.
+struct Piece {
+  std::string_view name;
+  std::string_view text;
+  std::string_view in_opencl = text;
+};
+
+constexpr std::array kPieces = std::to_array<Piece>({
+    {"f64", "typedef double f64;\n",
+     "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\ntypedef double f64;\n"},
+    {"$C", R"(typedef struct ALIGNED($S) { $R re, im; } $C;
+FUNCTION $C make_$C($R re, $R im) { $C z = {re, im}; return z; }
+)"},
+
+    {"widen_f16", R"(#ifdef __CUDA_ARCH__
+FUNCTION f32 widen_f16(f16 x) { f32 y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x)); return y; }
+#endif
+)",
+     "FUNCTION f32 widen_f16(f16 x) { return vload_half(0, (const __private half*)&x); }\n"},
+    {"round_f16", R"(#ifdef __CUDA_ARCH__
+FUNCTION f16 round_f16(f32 x) { f16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
+#endif
+)",
+     "FUNCTION f16 round_f16(f32 x) { f16 y; vstore_half_rte(x, 0, (__private half*)&y); "
+     "return y; }\n"},
+    {"widen_bf16", "FUNCTION f32 widen_bf16(bf16 x) { return F32_OF((u32)x << 16); }\n"},
+    {"round_bf16", R"(FUNCTION bf16 round_bf16(f32 x) {
+  const u32 bits = BITS_OF(x);
+  return (bf16)((x != x ? bits | 0x400000u : bits + 0x7fffu + (bits >> 16 & 1u)) >> 16);
+}
+)"},
+    // Rounding this again gives what one rounding would.
+    {"round_to_odd", R"(FUNCTION f32 round_to_odd(f64 x) {
+  const f32 y = (f32)x;
+  if ((f64)y == x || x != x) return y;
+  return F32_OF((BITS_OF(y) - (fabs((f64)y) > fabs(x) ? 1u : 0u)) | 1u);
+}
+)"},
+
+    {"mantissa_$R",
+     "FUNCTION $R mantissa_$R($R x) { int e; return isfinite(x) ? frexp(x, &e) : x; }\n"},
+    {"exponent_$R",
+     "FUNCTION $R exponent_$R($R x) { int e = 0; if (isfinite(x)) frexp(x, &e); return ($R)e; }\n"},
+    {"sigmoid_$R", R"(FUNCTION $R sigmoid_$R($R x) {
+  const $R e = exp(-fabs(x));
+  return (x < 0 ? e : ($R)1) / (1 + e);
+}
+)"},
+    {"soft_plus_$R",
+     "FUNCTION $R soft_plus_$R($R x) { return (x > 0 ? x : ($R)0) + log1p(exp(-fabs(x))); }\n"},
+    {"swish_$R",
+     "FUNCTION $R swish_$R($R x) { return (x < -10000 ? ($R)-1 : x) * sigmoid_$R(x); }\n"},
+    {"mish_$R",
+     "FUNCTION $R mish_$R($R x) { return (x < -10000 ? ($R)-1 : x) * tanh(soft_plus_$R(x)); }\n"},
+    {"soft_sign_$R",
+     "FUNCTION $R soft_sign_$R($R x) { return isinf(x) ? copysign(($R)1, x) : x / (1 + fabs(x)); "
+     "}\n"},
+
+    {"multiply_$C", R"(FUNCTION $C multiply_$C($C a, $C b) {
+  return make_$C(a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re);
+}
+)"},
+    {"fma_$C", R"(FUNCTION $C fma_$C($C a, $C b, $C c) {
+  return make_$C(fma(-a.im, b.im, fma(a.re, b.re, c.re)), fma(a.im, b.re, fma(a.re, b.im, c.im)));
+}
+)"},
+    // Smith's method.
+    {"divide_$C", R"(FUNCTION $C divide_$C($C a, $C b) {
+  if (b.re == 0 && b.im == 0) return make_$C(a.re / fabs(b.re), a.im / fabs(b.re));
+  if (fabs(b.im) > fabs(b.re)) {
+    a = make_$C(a.im, -a.re);
+    b = make_$C(b.im, -b.re);
+  }
+  const $R ratio = b.im / b.re;
+  const $R divisor = fma(b.im, ratio, b.re);
+  return make_$C(fma(a.im, ratio, a.re) / divisor, fma(-a.re, ratio, a.im) / divisor);
+}
+)"},
+    {"reciprocal_$C", "FUNCTION $C reciprocal_$C($C z) { return divide_$C(make_$C(1, 0), z); }\n"},
+    {"exp_$C", R"(FUNCTION $C exp_$C($C z) {
+  const $R size = exp(z.re);
+  if (z.im == 0) return make_$C(size, z.im);
+  return size == 0 ? make_$C(0, 0) : make_$C(size * cos(z.im), size * sin(z.im));
+}
+)"},
+    {"log_$C", R"(FUNCTION $C log_$C($C z) {
+  const $R size = hypot(z.re, z.im);
+  const $R large = fmax(fabs(z.re), fabs(z.im));
+  const $R small = fmin(fabs(z.re), fabs(z.im));
+  const $R near_one = log1p(fma(small, small, (large - 1) * (large + 1))) / 2;
+  return make_$C(2 * size > 1 && size < 2 ? near_one : log(size), atan2(z.im, z.re));
+}
+)"},
+    {"sqrt_$C", R"(FUNCTION $C sqrt_$C($C z) {
+  if (isinf(z.im)) return make_$C(fabs(z.im), z.im);
+  const $R large = sqrt(fabs(z.re) / 2 + hypot(z.re / 2, z.im / 2));
+  const $R small = large == 0 ? large : fabs(z.im) / (2 * large);
+  return z.re < 0 ? make_$C(small, copysign(large, z.im)) : make_$C(large, copysign(small, z.im));
+}
+)"},
+    {"power_$C", R"(FUNCTION $C power_$C($C a, $C b) {
+  if (b.re == 0 && b.im == 0) return make_$C(1, 0);
+  if (a.re != 0 || a.im != 0) return exp_$C(multiply_$C(b, log_$C(a)));
+  const $R part = b.re > 0 ? ($R)0 : ($R)F32_OF(0x7fc00000u);
+  return make_$C(part, part);
+}
+)"},
+
+    // The rest is only for CUDA. A warp multiplies 16 x 8 words by 8 x 8; a word holds two halves.
+    {"round_tf32", R"(#ifdef __CUDA_ARCH__
+FUNCTION u32 round_tf32(f32 x) { u32 y; asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(y) : "f"(x)); return y; }
+#endif
+)"},
+    {"DEFINE_MMA", R"(#ifdef __CUDA_ARCH__
+#define DEFINE_MMA(name, form, Sum, sum, Word, word) \
+  FUNCTION void name(Sum& c0, Sum& c1, Sum& c2, Sum& c3, const Word* a, const Word* b) { \
+    asm volatile("mma.sync.aligned." form " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+        : sum(c0), sum(c1), sum(c2), sum(c3) \
+        : word(a[0]), word(a[1]), word(a[2]), word(a[3]), word(b[0]), word(b[1])); \
+  }
+#endif
+)"},
+    {"mma_f16",
+     R"(DEFINE_MMA(mma_f16, "m16n8k16.row.col.f32.f16.f16.f32", f32, "+f", u32, "r")
+)"},
+    {"mma_bf16",
+     R"(DEFINE_MMA(mma_bf16, "m16n8k16.row.col.f32.bf16.bf16.f32", f32, "+f", u32, "r")
+)"},
+    {"mma_tf32",
+     R"(DEFINE_MMA(mma_tf32, "m16n8k8.row.col.f32.tf32.tf32.f32", f32, "+f", u32, "r")
+)"},
+    {"mma_f64", R"(#if __CUDA_ARCH__ >= 800 && __CUDA_ARCH__ < 900
+FUNCTION void mma_quarter(f64& c0, f64& c1, f64 a, f64 b) {
+  asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
+      : "+d"(c0), "+d"(c1) : "d"(a), "d"(b));
+}
+FUNCTION void mma_f64(f64& c0, f64& c1, f64& c2, f64& c3, const f64* a, const f64* b) {
+  mma_quarter(c0, c1, a[0], b[0]);
+  mma_quarter(c2, c3, a[1], b[0]);
+  mma_quarter(c0, c1, a[2], b[1]);
+  mma_quarter(c2, c3, a[3], b[1]);
+}
+#else
+DEFINE_MMA(mma_f64, "m16n8k8.row.col.f64.f64.f64.f64", f64, "+d", f64, "d")
+#endif
+)"},
+});
+
+std::string instance_of(std::string_view pattern, bool is_double) {
+  std::string text;
+  for (std::size_t n = 0; n < pattern.size(); ++n) {
+    if (pattern[n] != '$') {
+      text.push_back(pattern[n]);
+    } else if (pattern[++n] == 'R') {
+      text += is_double ? "f64" : "f32";
+    } else if (pattern[n] == 'C') {
+      text += is_double ? "c128" : "c64";
+    } else {
+      text += is_double ? "16" : "8";
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string prelude_for(const std::string& text, Dialect dialect) {
+  const bool is_cuda = dialect == Dialect::cuda;
+  std::string pieces;
+  for (auto piece = kPieces.rbegin(); piece != kPieces.rend(); ++piece) {
+    for (const bool is_double : {false, true}) {
+      const std::string name = instance_of(piece->name, is_double);
+      if (is_double && name == piece->name) continue;
+      if (text.find(name) == std::string::npos && pieces.find(name) == std::string::npos) continue;
+      pieces = instance_of(is_cuda ? piece->text : piece->in_opencl, is_double) + pieces;
+    }
+  }
+  return std::string(is_cuda ? kCuda : kOpenCl).append(kShared).append(pieces);
+}
+
+}  // namespace einsmith::gpu

@@ -1,0 +1,179 @@
+#include "gpu/kernels/problem.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+#include <utility>
+
+#include "core/dtype_traits.h"
+
+namespace einsmith::gpu {
+namespace {
+
+using core::Expression;
+
+void merge_neighbours(Loops& loops) {
+  Loops merged;
+  for (const Loop& loop : loops) {
+    if (!merged.empty() && merged.back().in_runs_of(merged.back().extent).strides == loop.strides) {
+      merged.back().extent *= loop.extent;
+    } else {
+      merged.push_back(loop);
+    }
+  }
+  loops = std::move(merged);
+}
+
+/// Gives an array dense strides, in the order of the output's.
+void pack_like_output(int array, Loops& loops) {
+  std::vector<std::size_t> order(loops.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](std::size_t n) { return std::abs(loops[n].strides[kOutput]); });
+  std::int64_t stride = 1;
+  for (const std::size_t n : order) {
+    loops[n].strides[array] = stride;
+    stride *= loops[n].extent;
+  }
+}
+
+}  // namespace
+
+Loop Loop::in_runs_of(std::int64_t length) const {
+  Loop runs{extent / length, strides};
+  for (std::int64_t& stride : runs.strides) stride *= length;
+  return runs;
+}
+
+std::int64_t volume_of(std::span<const Loop> loops) {
+  std::int64_t volume = 1;
+  for (const Loop& loop : loops) volume *= loop.extent;
+  return volume;
+}
+
+void sort_by(int array, Loops& loops) {
+  std::ranges::stable_sort(loops, {}, [array](const Loop& loop) {
+    return std::pair(loop.strides[array] == 0, std::abs(loop.strides[array]));
+  });
+}
+
+bool Problem::adds_singles() const {
+  return reduction == core::Op::add && core::real_part(compute()) == DType::f32;
+}
+
+bool Problem::is_sum_of_products() const {
+  const core::Node& last = combine.nodes.back();
+  if (reduction != core::Op::add || reads.size() != 2 || last.op != core::Op::multiply)
+    return false;
+  const auto [first, second] = std::minmax(combine.nodes[last.operands[0]].argument,
+                                           combine.nodes[last.operands[1]].argument);
+  return first == 0 && second == 1 && core::is_inexact(compute());
+}
+
+std::vector<int> Problem::term_arrays() const {
+  std::vector<int> all;
+  for (const Function& read : reads) all.insert(all.end(), read.arrays.begin(), read.arrays.end());
+  return all;
+}
+
+std::vector<int> Problem::all_arrays() const {
+  std::vector<int> all = term_arrays();
+  all.insert(all.end(), write.arrays.begin(), write.arrays.end());
+  all.push_back(kOutput);
+  return all;
+}
+
+double Problem::bytes_of(int array) const {
+  double bytes = arrays[array].is_position ? 0 : size_of(array);
+  for (const Loops* loops : {&kept, &reduced}) {
+    for (const Loop& loop : *loops) {
+      if (loop.strides[array] != 0) bytes *= static_cast<double>(loop.extent);
+    }
+  }
+  return bytes;
+}
+
+int Problem::largest_input() const {
+  const std::vector<int> inputs = term_arrays();
+  if (inputs.empty()) return kOutput;
+  return std::ranges::max(inputs, {}, [this](int array) { return bytes_of(array); });
+}
+
+bool Problem::is_huge() const {
+  constexpr double kMost = 0x1p30;  // which leaves room for rounding up
+  std::array<double, kMostArrays> reaches = {};
+  for (const Loops* loops : {&kept, &reduced, &rows}) {
+    if (static_cast<double>(volume_of(*loops)) > kMost) return true;
+    for (const Loop& loop : *loops) {
+      for (int array = 0; array < kMostArrays; ++array) {
+        reaches[array] += std::abs(static_cast<double>(loop.strides[array])) * loop.extent;
+      }
+    }
+  }
+  return std::ranges::max(reaches) > kMost;
+}
+
+std::optional<Problem> simplify(const planner::Step& step) {
+  const auto empty_loop = std::ranges::find(step.extents, 0);
+  if (empty_loop - step.extents.begin() < step.kept) return std::nullopt;
+
+  Problem problem{
+      .combine = step.combine, .reduction = step.reduction, .is_in_place = step.is_in_place};
+  Loops loops(step.extents.size());
+  const auto add = [&](int array, const planner::Access& access) {
+    problem.arrays[array] = {access.dtype, access.is_position};
+    for (std::size_t n = 0; n < loops.size(); ++n) loops[n].strides[array] = access.strides[n];
+    return array;
+  };
+  int next = 0;
+  for (const planner::Access& input : step.inputs) {
+    problem.reads.push_back({input.expression, {add(next++, input)}});
+  }
+  for (std::size_t n = 0; n < step.inputs.size(); ++n) {
+    for (const planner::Access& rider : step.inputs[n].riders) {
+      problem.reads[n].arrays.push_back(add(next++, rider));
+    }
+  }
+  problem.write.expression = step.output.expression;
+  for (const planner::Access& rider : step.output.riders) {
+    problem.write.arrays.push_back(add(next++, rider));
+  }
+  add(kOutput, step.output);
+
+  for (int n = 0; n < std::ssize(loops); ++n) {
+    loops[n].extent = step.extents[n];
+    if (loops[n].extent > 1) (n < step.kept ? problem.kept : problem.reduced).push_back(loops[n]);
+  }
+  if (empty_loop != step.extents.end()) {
+    problem.combine = Expression::neutral(step.reduction, step.combine.dtype());
+    problem.reads.clear();
+    problem.reduced.clear();
+  }
+  sort_by(kOutput, problem.kept);
+  sort_by(problem.largest_input(), problem.reduced);
+  merge_neighbours(problem.kept);
+  merge_neighbours(problem.reduced);
+  return problem;
+}
+
+Problem summing_parts(Problem problem) {
+  pack_like_output(kOutput, problem.kept);
+  problem.arrays[kOutput] = {problem.compute()};
+  problem.write = {Expression::identity(problem.compute())};
+  problem.is_in_place = false;
+  return problem;
+}
+
+Problem joining_parts(Problem problem, std::int64_t parts, bool has_f64) {
+  const DType own = problem.compute();
+  const DType wide = has_f64 && problem.adds_singles() ? core::in_double_precision(own) : own;
+  pack_like_output(0, problem.kept);
+  sort_by(kOutput, problem.kept);
+  problem.reduced = {{parts, {volume_of(problem.kept)}}};
+  problem.arrays[0] = {own};
+  problem.reads = {{Expression::identity(own).as(wide), {0}}};
+  problem.combine = Expression::identity(wide);
+  problem.write.expression = Expression::identity(wide).as(own).then(problem.write.expression);
+  return problem;
+}
+
+}  // namespace einsmith::gpu

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "planner/step.h"
+
+namespace einsmith::gpu {
+
+/// Arrays are numbered as in `CompiledStep::run`, and the output has this number.
+inline constexpr int kOutput = planner::kMostInputs;
+inline constexpr int kMostArrays = kOutput + 1;
+
+struct Loop {
+  std::int64_t extent = 1;
+  std::array<std::int64_t, kMostArrays> strides = {};
+
+  /// The loop over its runs of `length` points.
+  [[nodiscard]] Loop in_runs_of(std::int64_t length) const;
+};
+
+/// From the fastest to the slowest.
+using Loops = std::vector<Loop>;
+
+std::int64_t volume_of(std::span<const Loop> loops);
+
+/// Puts first the loops with the array's shortest strides, and last those where it does not vary.
+void sort_by(int array, Loops& loops);
+
+/// A step, with as few loops as will do.
+struct Problem {
+  struct Array {
+    DType dtype = DType::f64;
+    bool is_position = false;
+  };
+  struct Function {
+    core::Expression expression;
+    std::vector<int> arrays;  // its arguments; those of `write` come after the reduced value
+  };
+
+  Loops kept;
+  Loops reduced;
+  Loops rows;  // around all the steps of a row-wise kernel
+  std::array<Array, kMostArrays> arrays;
+  std::vector<Function> reads;
+  core::Expression combine;
+  core::Op reduction = core::Op::add;
+  Function write;
+  bool is_in_place = false;
+
+  [[nodiscard]] DType compute() const { return combine.dtype(); }
+  [[nodiscard]] int size_of(int array) const { return einsmith::size_of(arrays[array].dtype); }
+  [[nodiscard]] bool adds_singles() const;
+  [[nodiscard]] bool is_sum_of_products() const;
+
+  /// Those that the terms are made of.
+  [[nodiscard]] std::vector<int> term_arrays() const;
+  /// Those, the output's riders and the output.
+  [[nodiscard]] std::vector<int> all_arrays() const;
+  /// Of the distinct elements.
+  [[nodiscard]] double bytes_of(int array) const;
+  /// Of the terms' arrays; the output if there is none.
+  [[nodiscard]] int largest_input() const;
+  /// Whether some count or offset may need more than 31 bits.
+  [[nodiscard]] bool is_huge() const;
+};
+
+/// Nothing if the output is empty.
+std::optional<Problem> simplify(const planner::Step& step);
+
+/// The first half of a split reduction. Each part writes its bare totals to a dense array.
+Problem summing_parts(Problem problem);
+
+/// The second half, whose array 0 is those totals.
+Problem joining_parts(Problem problem, std::int64_t parts, bool has_f64);
+
+}  // namespace einsmith::gpu

@@ -1,0 +1,323 @@
+// Writes a product's kernel. In each step the group fetches the next terms into registers,
+// multiplies those of the step before from its own memory, and then puts the new ones there.
+
+#include "gpu/kernels/product.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+
+#include "core/dtype_traits.h"
+#include "core/rounding.h"
+#include "gpu/kernels/cost.h"
+#include "gpu/tuning.h"
+
+namespace einsmith::gpu {
+namespace {
+
+using core::concat;
+using core::divide_up;
+using std::string;
+using Core = Product::Core;
+
+// Groups that run together cover a block of the output, so that they share inputs in the cache.
+constexpr std::int64_t kWidestBand = 16;
+
+/// One input's way into the group's memory.
+struct Feed : Product::Side {
+  Feed(const Problem& problem, const Product& product, int side)
+      : Side(product.sides[side]),
+        number(side),
+        own(loops_of(problem, product, side)),
+        points(volume_of(own)),
+        panel(problem, product, side) {
+    const std::int64_t along_points = std::abs(own.front().strides[read]);
+    const std::int64_t along_terms = std::abs(problem.reduced.front().strides[read]);
+    runs_along_terms = along_points == 0 || (along_terms != 0 && along_terms < along_points);
+    const Loop& loop = runs_along_terms ? problem.reduced.front() : own.front();
+    const int row = runs_along_terms ? product.depth : size();
+    const int share = std::max(size() * product.depth / kThreads, 1);
+    run = {loop, loop.strides[read] == 1
+                     ? std::min({run_for(problem, read, loop.extent), share, row})
+                     : 1};
+    runs_in_row = row / run.length;
+    slots = size() * product.depth / run.length;
+    together = product.core == Core::plain ? std::min(held, kVectorBytes / size_of(panel.dtype))
+                                           : 2 - side;
+  }
+
+  [[nodiscard]] int passes() const { return static_cast<int>(divide_up(slots, kThreads)); }
+  [[nodiscard]] int run_of_points() const { return runs_along_terms ? 1 : run.length; }
+  [[nodiscard]] int run_of_terms() const { return runs_along_terms ? run.length : 1; }
+
+  /// The place in the tile of a thread's sum number `sum`.
+  [[nodiscard]] string place_of(std::string_view sum) const {
+    return concat(sum, " / ", together, " * ", threads * together, " + place", number, " * ",
+                  together, " + ", sum, " % ", together);
+  }
+
+  int number;
+  std::span<const Loop> own;
+  std::int64_t points;
+  Panel panel;
+  bool runs_along_terms;
+  Run run;
+  int runs_in_row;
+  int slots;     // the runs in a tile
+  int together;  // how many of a thread's sums are neighbours
+};
+
+class ProductWriter {
+ public:
+  ProductWriter(const Product& product, const Elements& elements, std::int64_t parts)
+      : product_(product),
+        elements_(elements),
+        source_(elements.source()),
+        problem_(elements.problem()),
+        feeds_{Feed(problem_, product, 0), Feed(problem_, product, 1)},
+        parts_(parts),
+        terms_(volume_of(problem_.reduced)),
+        steps_(divide_up(terms_, product.depth * parts)),
+        has_ragged_terms_(steps_ * product.depth * parts != terms_) {}
+
+  KernelText write() {
+    const std::int64_t groups = place_group();
+    place_thread();
+    declare();
+    source_.open("for (uidx turn = 0; turn <= ", steps_, "u; ++turn)");
+    source_.line("const uidx first_term = (part * ", steps_, "u + turn) * ", product_.depth, ";");
+    source_.open("if (turn < ", steps_, "u)");
+    for (const Feed& feed : feeds_) fetch(feed);
+    source_.close();
+    source_.open("if (turn > 0)");
+    for (const Feed& feed : feeds_) point_at_panel(feed, "(turn - 1)");
+    product_.core == Core::plain ? multiply() : multiply_on_tensor_cores();
+    source_.close();
+    source_.open("if (turn < ", steps_, "u)");
+    for (const Feed& feed : feeds_) put(feed);
+    source_.close();
+    source_.line("BARRIER;");
+    source_.close();
+    store();
+    return source_.finish(groups, is_lean() ? tuning::kResidentProductGroups : 1);
+  }
+
+ private:
+  /// Whether its registers are known to leave room for a second group.
+  [[nodiscard]] bool is_lean() const {
+    return problem_.is_sum_of_products() && problem_.compute() == DType::f32 &&
+           problem_.term_arrays().size() == 2 && problem_.reduced.size() == 1 &&
+           !problem_.is_huge() && feeds_[0].passes() + feeds_[1].passes() <= 4;
+  }
+
+  std::int64_t place_group() {
+    const std::span<const Loop> batch = loops_of(problem_, product_, 2);
+    const std::int64_t across = divide_up(feeds_[0].points, feeds_[0].size());
+    const std::int64_t down = divide_up(feeds_[1].points, feeds_[1].size());
+    std::int64_t band = std::min(across, kWidestBand);
+    while (across % band != 0) --band;
+    const std::vector<string> at =
+        unravel(source_, "GROUP", std::array{band, down, across / band, volume_of(batch), parts_});
+    source_.line("const uidx origin0 = (", at[2], " * ", band, " + ", at[0], ") * ",
+                 feeds_[0].size(), ";");
+    source_.line("const uidx origin1 = ", at[1], " * ", feeds_[1].size(), ";");
+    source_.line("const uidx part = ", parts_ > 1 ? at[4] : "0", ";");
+    batch_ = Point().with(source_, at[3], batch);
+    return across * down * volume_of(batch) * parts_;
+  }
+
+  /// On tensor cores, a warp is 4 by 8 threads, and the warps are 4 by 2.
+  void place_thread() {
+    if (product_.core == Core::plain) {
+      source_.line("const u32 place0 = THREAD % ", feeds_[0].threads, ";");
+      source_.line("const u32 place1 = THREAD / ", feeds_[0].threads, ";");
+    } else {
+      source_.line("const u32 place0 = THREAD / 32 % 4 * 4 + THREAD % 4;");
+      source_.line("const u32 place1 = THREAD / 128 * 8 + THREAD % 32 / 4;");
+    }
+  }
+
+  void declare() {
+    for (const Feed& feed : feeds_) {
+      source_.share(feed.panel.dtype, concat("panels", feed.number), 2 * feed.panel.length);
+      for (const int array : problem_.reads[feed.read].arrays) {
+        elements_.declare(array, feed.run.length, concat("[", feed.passes(), "]"));
+      }
+    }
+    source_.line(type_name(problem_.compute()), " sums[", feeds_[1].held, "][", feeds_[0].held,
+                 "];");
+    for_each_sum();
+    source_.line("sums[j][i] = ", elements_.neutral(), ";");
+    source_.close(2);
+  }
+
+  void for_each_sum(int step_of_i = 1, int step_of_j = 1) {
+    source_.unrolled("j", feeds_[1].held, step_of_j);
+    source_.unrolled("i", feeds_[0].held, step_of_i);
+  }
+
+  void point_at_panel(const Feed& feed, std::string_view turn) {
+    source_.line("LOCAL ", type_name(feed.panel.dtype), "* panel", feed.number, " = panels",
+                 feed.number, " + (u32)", turn, " % 2 * ", feed.panel.length, ";");
+  }
+
+  /// Opens a loop over a thread's runs, each of which begins at `point` and `term` of the tile.
+  void for_each_run(const Feed& feed) {
+    source_.unrolled("pass", feed.passes());
+    source_.line("const u32 slot = (pass * ", kThreads, " + THREAD) % ", feed.slots, ";");
+    const string along = concat("slot % ", feed.runs_in_row, " * ", feed.run.length);
+    const string across = concat("slot / ", feed.runs_in_row);
+    source_.line("const u32 point = ", feed.runs_along_terms ? across : along, ";");
+    source_.line("const u32 term = ", feed.runs_along_terms ? along : across, ";");
+  }
+
+  /// Beyond an edge, the last elements are read again.
+  void fetch(const Feed& feed) {
+    const auto run_number = [](const string& flat, bool is_ragged, std::int64_t count, int run) {
+      return concat(
+          is_ragged ? concat("LESSER(", flat, ", ", count - 1, "u)") : concat("(", flat, ")"),
+          " / ", run);
+    };
+    for_each_run(feed);
+    const string point =
+        run_number(concat("origin", feed.number, " + point"), feed.points % feed.size() != 0,
+                   feed.points, feed.run_of_points());
+    const string term =
+        run_number("first_term + term", has_ragged_terms_, terms_, feed.run_of_terms());
+    const Point from = batch_.with(source_, point, feed.own, feed.run_of_points())
+                           .with(source_, term, problem_.reduced, feed.run_of_terms());
+    for (const int array : problem_.reads[feed.read].arrays) {
+      elements_.load(array, from, feed.run, "[pass]");
+    }
+    source_.close();
+  }
+
+  /// Element `e` of a fetched run, as the panel holds it. Terms that do not exist are 0.
+  string staged_value(const Feed& feed) {
+    const Problem::Function& read = problem_.reads[feed.read];
+    string value = elements_.read(feed.read, "[pass].e[e]");
+    if (core::is_half(feed.panel.dtype) && product_.core != Core::plain) {
+      const bool is_stored_so = read.expression.nodes.size() == 2 && read.arrays.size() == 1 &&
+                                read.expression.nodes.front().op == core::Op::argument;
+      value = is_stored_so ? concat("a", feed.read, "[pass].e[e]")
+                           : concat("round_", type_name(feed.panel.dtype), "(", value, ")");
+    }
+    if (product_.core == Core::tf32) value = concat("round_tf32(", value, ")");
+    if (!has_ragged_terms_ || !problem_.is_sum_of_products()) return value;
+    const std::string_view type = type_name(feed.panel.dtype);
+    return concat("first_term + term < ", terms_, "u ? ", value, " : ",
+                  core::is_complex(feed.panel.dtype) ? concat("make_", type, "(0, 0)")
+                                                     : concat("(", type, ")0"));
+  }
+
+  void put(const Feed& feed) {
+    const Panel& panel = feed.panel;
+    const string type = source_.run_type(panel.dtype, feed.run.length);
+    const string first = concat("panel", feed.number, " + point * ", panel.point_pitch,
+                                " + term * ", panel.term_pitch);
+    const int pitch = feed.runs_along_terms ? panel.term_pitch : panel.point_pitch;
+    point_at_panel(feed, "turn");
+    for_each_run(feed);
+    source_.open("if (THREAD < ", feed.slots, ")");
+    source_.line(type, " values;");
+    source_.unrolled("e", feed.run.length);
+    source_.line("values.e[e] = ", staged_value(feed), ";");
+    if (pitch != 1) source_.line("(", first, ")[e * ", pitch, "] = values.e[e];");
+    source_.close();
+    if (pitch == 1) source_.line("*(LOCAL ", type, "*)(", first, ") = values;");
+    source_.close(2);
+  }
+
+  void multiply() {
+    const bool multiplies = problem_.is_sum_of_products();
+    source_.unrolled("term", product_.depth);
+    if (has_ragged_terms_ && !multiplies) {
+      source_.line("if (first_term - ", product_.depth, " + term >= ", terms_, "u) break;");
+    }
+    std::array<string, 2> factors;  // in the order of the reads
+    for (const Feed& feed : feeds_) {
+      const string type = source_.run_type(feed.panel.dtype, feed.together);
+      const char* const sum = feed.number == 0 ? "i" : "j";
+      source_.line(type, " factors", feed.number, "[", feed.held / feed.together, "];");
+      source_.unrolled(sum, feed.held, feed.together);
+      const string run = concat("factors", feed.number, "[", sum, " / ", feed.together, "]");
+      source_.line(run, " = *(LOCAL ", type, "*)(panel", feed.number, " + term * ",
+                   feed.panel.term_pitch, " + ", feed.place_of(sum), ");");
+      source_.close();
+      factors[feed.read] = concat(run, ".e[", sum, " % ", feed.together, "]");
+    }
+    const string both = concat(factors[0], ", ", factors[1]);
+    const DType dtype = problem_.compute();
+    for_each_sum();
+    source_.line("sums[j][i] = ",
+                 multiplies
+                     ? concat("fma", core::is_complex(dtype) ? concat("_", type_name(dtype)) : "",
+                              "(", both, ", sums[j][i])")
+                     : elements_.joined("sums[j][i]", elements_.combined(both)),
+                 ";");
+    source_.close(3);
+  }
+
+  /// Thread t of a warp gives words t % 4 and 4 more, of point t / 4. Side 1 gives two points.
+  void multiply_on_tensor_cores() {
+    const DType dtype = feeds_[0].panel.dtype;
+    const int in_word = core::is_half(dtype) ? 2 : 1;
+    const int pitch = feeds_[0].panel.point_pitch / in_word;
+    const std::string_view word = dtype == DType::f64 ? "f64" : "u32";
+    const auto word_at = [&](int side, const string& point, std::string_view half) {
+      return concat("((const ", word, "*)panel", side, ")[(", point, ") * ", pitch,
+                    " + word + THREAD % 4 + ", half, " * 4]");
+    };
+    source_.unrolled("word", product_.depth / in_word, 8);
+    source_.line(word, " words0[", feeds_[0].held, "];");
+    source_.line(word, " words1[", 2 * feeds_[1].held, "];");
+    source_.unrolled("i", feeds_[0].held);
+    source_.line("words0[i] = ", word_at(0, "i / 2 * 32 + place0 / 4 * 8 + place1 % 8", "i % 2"),
+                 ";");
+    source_.close();
+    source_.unrolled("j", 2 * feeds_[1].held);
+    source_.line("words1[j] = ", word_at(1, "(j / 4 * 2 + j % 2) * 16 + place1", "j / 2 % 2"), ";");
+    source_.close();
+    for_each_sum(2, 2);
+    source_.line("mma_", product_.core == Core::tf32 ? "tf32" : type_name(dtype),
+                 "(sums[j][i], sums[j][i + 1], sums[j + 1][i], sums[j + 1][i + 1], "
+                 "words1 + 2 * j, words0 + i);");
+    source_.close(3);
+  }
+
+  void store() {
+    const Loop& first = feeds_[0].own.front();
+    const Run run{first,
+                  static_cast<int>(std::gcd<std::int64_t>(feeds_[0].together, first.extent))};
+    for_each_sum(run.length);
+    const string across = source_.index(concat("origin0 + ", feeds_[0].place_of("i")));
+    const string down = source_.index(concat("origin1 + ", feeds_[1].place_of("j")));
+    source_.open("if (", across, " < ", feeds_[0].points, "u && ", down, " < ", feeds_[1].points,
+                 "u)");
+    elements_.write(
+        batch_.with("part", loop_of_parts(problem_, parts_))
+            .with(source_, down, feeds_[1].own)
+            .with(source_, concat(across, " / ", run.length), feeds_[0].own, run.length),
+        run, "sums[j][i + e]");
+    source_.close(3);
+  }
+
+  const Product& product_;
+  const Elements& elements_;
+  Source& source_;
+  const Problem& problem_;
+  std::array<Feed, 2> feeds_;
+  std::int64_t parts_;
+  std::int64_t terms_;
+  std::int64_t steps_;  // of each part
+  bool has_ragged_terms_;
+  Point batch_;
+};
+
+}  // namespace
+
+KernelText write_kernel(const Product& product, const Elements& elements, std::int64_t parts) {
+  return ProductWriter(product, elements, parts).write();
+}
+
+}  // namespace einsmith::gpu

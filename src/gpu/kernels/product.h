@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "gpu/kernels/design.h"
+#include "gpu/kernels/elements.h"
+
+namespace einsmith::gpu {
+
+/// Nothing unless each of two reads has a kept loop to itself.
+std::optional<Design> design_product(const Problem& problem, const Freedom& freedom);
+std::string describe(const Product& product);
+KernelText write_kernel(const Product& product, const Elements& elements, std::int64_t parts);
+
+/// Those of side 0 or 1, or with 2 the batch.
+std::span<const Loop> loops_of(const Problem& problem, const Product& product, int side);
+
+/// How a side's tile lies in the group's memory.
+struct Panel {
+  Panel(const Problem& problem, const Product& product, int side);
+
+  DType dtype;
+  /// Between neighbouring points and terms. Tensor cores need the terms side by side.
+  int point_pitch = 1;
+  int term_pitch = 1;
+  int length = 0;
+};
+
+}  // namespace einsmith::gpu

@@ -1,0 +1,217 @@
+#include "gpu/kernels/reduction.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "core/dtype_traits.h"
+#include "core/rounding.h"
+#include "gpu/kernels/cost.h"
+#include "gpu/kernels/elementwise.h"
+#include "gpu/tuning.h"
+
+namespace einsmith::gpu {
+namespace {
+
+using core::concat;
+using core::divide_up;
+using std::string;
+
+constexpr int kFewestRoundsInPart = 8;
+constexpr int kMostJoinedAtOnce = 16;
+constexpr int kLoadsUnderWay = 4;  // as UNROLL_SOME has it
+
+int kept_run(const Teams& teams) { return teams.is_adjacent ? 1 : teams.run; }
+int reduced_run(const Teams& teams) { return teams.is_adjacent ? teams.run : 1; }
+
+std::int64_t count_groups(const Problem& problem, const Teams& teams) {
+  return divide_up(volume_of(problem.kept) / kept_run(teams), kThreads / teams.size);
+}
+
+/// How many terms, or runs of them, each thread takes.
+std::int64_t count_rounds(const Problem& problem, const Teams& teams, std::int64_t parts) {
+  return divide_up(volume_of(problem.reduced) / reduced_run(teams), teams.size * parts);
+}
+
+std::int64_t choose_parts(const Problem& problem, const Teams& teams, const Limits& limits) {
+  const std::int64_t rounds = count_rounds(problem, teams, 1);
+  const std::int64_t filling =
+      limits.units * tuning::kResidentGroups / count_groups(problem, teams);
+  const std::int64_t parts =
+      std::max<std::int64_t>(std::min(filling, rounds / kFewestRoundsInPart), 1);
+  return divide_up(rounds, divide_up(rounds, parts));
+}
+
+double estimate(const Problem& problem, const std::vector<int>& arrays, const Teams& teams,
+                std::int64_t parts, const Limits& limits) {
+  const int members = teams.is_adjacent ? std::min(teams.size, kWarp)
+                                        : kWarp / std::min(kThreads / teams.size, kWarp);
+  Loops warp;
+  cover(warp, problem.kept, kWarp / members * kept_run(teams));
+  const auto groups = static_cast<double>(count_groups(problem, teams) * parts);
+  Load load{.groups = groups,
+            .memory_bytes = problem.bytes_of(kOutput) * waste_in(warp, problem, kOutput),
+            .resident = tuning::kResidentGroups};
+  cover(warp, problem.reduced, members * reduced_run(teams));
+  double of_round = teams.run * instructions_of_term(problem) +
+                    tuning::kIndexCost * static_cast<double>(problem.reduced.size() - 1);
+  for (const int array : arrays) {
+    const double waste = waste_in(warp, problem, array);
+    const bool varies = contiguous_in(warp, array) > 0;
+    load.memory_bytes += problem.bytes_of(array) * waste;
+    of_round += tuning::kLoadCost * (varies ? waste * teams.run * problem.size_of(array) / 4 : 1);
+  }
+  const auto rounds = static_cast<double>(count_rounds(problem, teams, parts));
+  load.instructions = tuning::kThreadCost + rounds * of_round +
+                      (teams.size > 1 ? tuning::kJoinCost * kept_run(teams) : 0);
+  load.waits = 1 + rounds / kLoadsUnderWay;
+  return load.seconds(limits) + seconds_to_join(problem, parts, limits);
+}
+
+void write_terms(const Teams& teams, const Elements& elements, const Point& point,
+                 const string& sums, const string& begin, const string& end) {
+  Source& source = elements.source();
+  const Problem& problem = elements.problem();
+  source.open("UNROLL_SOME for (uidx term = ", begin, "; term < ", end, "; term += ", teams.size,
+              ")");
+  elements.declare_and_load(
+      problem.term_arrays(), point.with(source, "term", problem.reduced, reduced_run(teams)),
+      Run::along(teams.is_adjacent ? problem.reduced : problem.kept, teams.run));
+  const string sum = concat(sums, teams.is_adjacent ? "[0]" : "[e]");
+  source.unrolled("e", teams.run);
+  source.line(sum, " = ", elements.joined(sum, elements.term(".e[e]")), ";");
+  source.close(2);
+}
+
+void declare_sums(const Teams& teams, const Elements& elements, std::string_view name) {
+  Source& source = elements.source();
+  source.line(type_name(elements.problem().compute()), " ", name, "[", kept_run(teams), "];");
+  source.unrolled("e", kept_run(teams));
+  source.line(name, "[e] = ", elements.neutral(), ";");
+  source.close();
+}
+
+string from_other_lane(const string& value, DType dtype) {
+  if (!core::is_complex(dtype)) return concat("__shfl_xor_sync(~0u, ", value, ", apart)");
+  const DType real = core::real_part(dtype);
+  return concat("make_", type_name(dtype), "(", from_other_lane(value + ".re", real), ", ",
+                from_other_lane(value + ".im", real), ")");
+}
+
+/// Leaves each team's totals with its member 0.
+void join_team(const Teams& teams, const Elements& elements) {
+  Source& source = elements.source();
+  const DType dtype = elements.problem().compute();
+  int alike = 1;  // neighbouring members that have the same total
+  if (source.is_cuda() && teams.is_adjacent && teams.size > 1) {
+    alike = std::min(teams.size, kWarp);
+    source.open("UNROLL for (int apart = 1; apart < ", alike, "; apart *= 2)");
+    source.line("sums[0] = ", elements.joined("sums[0]", from_other_lane("sums[0]", dtype)), ";");
+    source.close();
+  }
+  if (alike == teams.size) return;
+  const string shared = concat("totals", source.index("THREAD"));
+  source.share(dtype, shared, kThreads * kept_run(teams));
+  const int spacing = teams.is_adjacent ? 1 : kThreads / teams.size;
+  for (int members = teams.size; members > alike;) {
+    const int joined = std::min(members / alike, kMostJoinedAtOnce);
+    members /= joined;
+    source.unrolled("e", kept_run(teams));
+    source.line(shared, "[e * ", kThreads, " + THREAD] = sums[e];");
+    source.close();
+    source.line("BARRIER;");
+    source.open("if (member < ", members, ")");
+    source.open("UNROLL for (int other = 1; other < ", joined, "; ++other)");
+    source.unrolled("e", kept_run(teams));
+    const string theirs =
+        concat(shared, "[e * ", kThreads, " + THREAD + other * ", members * spacing, "]");
+    source.line("sums[e] = ", elements.joined("sums[e]", theirs), ";");
+    source.close(3);
+    if (members > alike) source.line("BARRIER;");
+  }
+}
+
+}  // namespace
+
+Design design_teams(Problem problem, const Freedom& freedom) {
+  const std::vector<int> arrays = problem.term_arrays();
+  Design best{.seconds = std::numeric_limits<double>::infinity()};
+  Loops best_order = problem.kept;
+  for (const int leader : {kOutput, problem.largest_input()}) {
+    sort_by(leader, problem.kept);
+    for (const bool is_adjacent : {false, true}) {
+      const int run = run_along(problem, is_adjacent ? problem.reduced : problem.kept, arrays);
+      for (Teams teams{1, is_adjacent, run}; teams.size <= kThreads; teams.size *= 2) {
+        const std::int64_t parts =
+            freedom.may_split ? choose_parts(problem, teams, freedom.limits) : 1;
+        const double seconds = estimate(problem, arrays, teams, parts, freedom.limits);
+        if (seconds < best.seconds) {
+          best = {{}, teams, parts, seconds};
+          best_order = problem.kept;
+        }
+        if (count_rounds(problem, teams, 1) == 1) break;
+      }
+    }
+  }
+  best.problem = std::move(problem);
+  best.problem.kept = std::move(best_order);
+  return best;
+}
+
+string describe(const Teams& teams) {
+  return concat("teams of ", teams.size, teams.is_adjacent ? " along" : " across",
+                " the terms, in runs of ", teams.run);
+}
+
+void write_team_reduction(const Teams& teams, const Elements& elements, const Point& point,
+                          const string& first, std::int64_t share) {
+  Source& source = elements.source();
+  const Problem& problem = elements.problem();
+  const std::int64_t terms = volume_of(problem.reduced) / reduced_run(teams);
+  const std::int64_t block = tuning::kRoundsInBlock * teams.size;
+  declare_sums(teams, elements, "sums");
+  source.open("if (is_live)");
+  const string begin = concat(first, " + member");
+  const string end = source.index(concat("LESSER(", first, " + ", share, "u, ", terms, "u)"));
+  if (problem.adds_singles() && share > block) {
+    source.open("for (uidx block = ", begin, "; block < ", end, "; block += ", block, ")");
+    declare_sums(teams, elements, "some");
+    write_terms(teams, elements, point, "some", "block",
+                source.index(concat("LESSER(block + ", block, ", ", end, ")")));
+    source.unrolled("e", kept_run(teams));
+    source.line("sums[e] = ", elements.joined("sums[e]", "some[e]"), ";");
+    source.close(2);
+  } else {
+    write_terms(teams, elements, point, "sums", begin, end);
+  }
+  source.close();
+  join_team(teams, elements);
+  source.open("if (is_live && member == 0)");
+  elements.write(point, Run::along(problem.kept, kept_run(teams)), "sums[e]");
+  source.close();
+}
+
+KernelText write_kernel(const Teams& teams, const Elements& elements, std::int64_t parts) {
+  Source& source = elements.source();
+  const Problem& problem = elements.problem();
+  const std::int64_t groups = count_groups(problem, teams);
+  const int in_group = kThreads / teams.size;
+  const string place =
+      teams.is_adjacent ? concat("THREAD / ", teams.size) : concat("THREAD % ", in_group);
+  source.line("const u32 member = ",
+              teams.is_adjacent ? concat("THREAD % ", teams.size) : concat("THREAD / ", in_group),
+              ";");
+  const string part = source.index(parts > 1 ? concat("GROUP / ", groups, "u") : "0");
+  const string item = source.index(concat("GROUP % ", groups, "u * ", in_group, " + ", place));
+  source.line("const bool is_live = ", item, " < ", volume_of(problem.kept) / kept_run(teams),
+              "u;");
+  const std::int64_t share = count_rounds(problem, teams, parts) * teams.size;
+  write_team_reduction(teams, elements,
+                       Point()
+                           .with(source, item, problem.kept, kept_run(teams))
+                           .with(part, loop_of_parts(problem, parts)),
+                       concat(part, " * ", share, "u"), share);
+  return source.finish(groups * parts);
+}
+
+}  // namespace einsmith::gpu

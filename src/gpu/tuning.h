@@ -1,0 +1,34 @@
+#pragma once
+
+// The constants of the GPU's cost model. They come from the data sheet of an H100, not from timing.
+
+#include <cstdint>
+
+namespace einsmith::gpu::tuning {
+
+inline constexpr double kLaunchSeconds = 3e-6;
+inline constexpr double kMemoryLatencySeconds = 5e-7;
+inline constexpr int kSectorBytes = 32;
+
+// For each multiprocessor.
+inline constexpr double kMemoryBytesPerSecond = 22e9;
+inline constexpr double kCacheBytesPerSecond = 40e9;
+inline constexpr double kInstructionsPerSecond = 1.6e11;  // of single threads
+inline constexpr int kResidentGroups = 8;
+inline constexpr int kResidentProductGroups = 2;
+
+// In instructions.
+inline constexpr double kLoadCost = 4;
+inline constexpr double kIndexCost = 4;  // for each loop that a flat index is taken apart into
+inline constexpr double kThreadCost = 20;
+inline constexpr double kJoinCost = 40;
+
+/// cuBLAS is taken to need this share of a generated product's time.
+inline constexpr double kCublasShare = 0.7;
+
+/// A thread adds single-precision terms in blocks of this many rounds.
+inline constexpr std::int64_t kRoundsInBlock = 256;
+/// A product's register takes no more single-precision terms than this.
+inline constexpr std::int64_t kMostTermsInRegister = 1 << 16;
+
+}  // namespace einsmith::gpu::tuning

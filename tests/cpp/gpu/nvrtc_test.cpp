@@ -1,0 +1,105 @@
+// These need NVIDIA's compiler, but no GPU.
+
+#include "gpu/cuda/nvrtc.h"
+
+#include <einsmith/compute.h>
+#include <gmock/gmock.h>
+
+#include "api/backends.h"
+#include "core/refusal.h"
+#include "cpu/steps/step_cases.h"
+#include "gpu/backend.h"
+#include "gpu/each_device.h"
+#include "language/checker.h"
+
+namespace einsmith::testing {
+namespace {
+
+using ::testing::HasSubstr;
+
+const gpu::cuda::Nvrtc& nvrtc() {
+  static const gpu::cuda::Nvrtc compiler(13);
+  return compiler;
+}
+
+void expect_no_spills(const planner::CompiledStep& step) {
+  for (const std::string& source : step.code()) {
+    for (const int capability : {80, 90}) {
+      EXPECT_THAT(nvrtc().compile(source, capability, /*reports=*/true).log,
+                  HasSubstr(" 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"))
+          << step.describe() << " for sm_" << capability;
+    }
+  }
+}
+
+TEST(Nvrtc, CompilesRandomSteps) {
+  for (int seed = 0; seed < count_seeds(90); ++seed) {
+    const planner::Step step = (seed % 2 == 0 ? random_step : random_fused_step)(seed, 300'000);
+    const gpu::Backend backend(nullptr, {{.units = seed % 3 == 0 ? 128 : 1}});
+    for (const std::string& source : backend.compile(step)->code()) {
+      EXPECT_THAT(nvrtc().compile(source, seed / 2 % 2 == 0 ? 80 : 90).image,
+                  ::testing::StartsWith("\177ELF"));
+    }
+  }
+}
+
+TEST(Nvrtc, CompilesEveryFunction) {
+  using core::Op;
+  for (const DType dtype : {DType::f32, DType::f64, DType::c64, DType::c128}) {
+    planner::Step step = dense_step("i,i->i", {{'i', 1000}}, dtype);
+    const Op last = dtype == DType::f32 || dtype == DType::f64 ? Op::erf : Op::sqrt;
+    core::Expression& all = step.combine = core::Expression::binary(Op::power, dtype);
+    for (Op op = Op::reciprocal; op <= last; op = static_cast<Op>(static_cast<int>(op) + 1))
+      all = all.then(op, dtype);
+    all = all.as(DType::f16).as(DType::bf16).as(dtype);
+    EXPECT_THAT(nvrtc().compile(gpu::Backend(nullptr, {}).compile(step)->code().front(), 90).image,
+                ::testing::StartsWith("\177ELF"));
+  }
+}
+
+TEST(Nvrtc, TheMainTilesDoNotSpill) {
+  const std::map<char, std::int64_t> sizes = {{'a', 96}, {'b', 80}, {'c', 72},
+                                              {'d', 88}, {'e', 64}, {'f', 56}};
+  for (const DType dtype :
+       {DType::f16, DType::bf16, DType::f32, DType::f64, DType::c64, DType::c128}) {
+    for (const bool allows_tf32 : {false, true}) {
+      if (allows_tf32 && dtype != DType::f32) continue;
+      for (const char* text : {"aebf,dfce->abcd", "efab,cdef->dcba"}) {
+        const auto step = gpu::Backend(nullptr, {.allows_tf32 = allows_tf32})
+                              .compile(dense_step(text, sizes, dtype));
+        EXPECT_THAT(step->describe(), HasSubstr("tiles"));
+        expect_no_spills(*step);
+      }
+    }
+  }
+  for (const char* text :
+       {"abcd->dcba", "abcd->abcd", "abcd->ab", "abcd->cd", "abc,dc->adb", "cab,cd->dab"}) {
+    const std::map<char, std::int64_t> fewer = {{'a', 96}, {'b', 80}, {'c', 72}, {'d', 256}};
+    expect_no_spills(*gpu::Backend(nullptr, {}).compile(dense_step(text, fewer, DType::f32)));
+  }
+}
+
+TEST(Nvrtc, ARowWiseProgramIsOneKernelThatDoesNotSpill) {
+  const Program softmax("e[r,c] = exp(x[r,c] - max[k](x[r,k])); y[r,c] = e[r,c] / sum[k](e[r,k])");
+  const gpu::Backend backend(nullptr, {});
+  for (const std::int64_t length : {24, 1000, 30'000}) {
+    const Tensor x = Tensor::placeholder({5000, length}, DType::f32);
+    const auto checked =
+        language::check_program(softmax.syntax(), std::array{Argument{"x", x}}, false);
+    const planner::Plan plan = planner::make_plan(checked.program,
+                                                  {.arguments = {{x.strides()}},
+                                                   .order = Order::C,
+                                                   .machine = api::gpu_machine(backend, 1LL << 36)},
+                                                  backend);
+    ASSERT_EQ(plan.body.size(), 1) << length;
+    ASSERT_TRUE(plan.loops.at(0).is_over_rows);
+    expect_no_spills(*backend.compile(plan, plan.loops[0]));
+  }
+}
+
+TEST(Nvrtc, AFailureHasTheLog) {
+  EXPECT_REFUSED(device, "nonsense", nvrtc().compile("nonsense here", 90));
+}
+
+}  // namespace
+}  // namespace einsmith::testing

@@ -1,0 +1,232 @@
+#include <gmock/gmock.h>
+
+#include <bit>
+#include <memory>
+#include <set>
+#include <string>
+
+#include "cpu/steps/step_cases.h"
+#include "gpu/backend.h"
+#include "gpu/devices.h"
+#include "gpu/each_device.h"
+#include "support/reference_step.h"
+
+namespace einsmith::testing {
+namespace {
+
+using core::Expression;
+using core::Op;
+using planner::Access;
+using planner::Step;
+using ::testing::HasSubstr;
+
+/// Runs a device's step on copies of the host's arrays, which are aligned as those are.
+class OnHost final : public planner::CompiledStep {
+ public:
+  OnHost(Device device, const Step& step, const gpu::Freedom& freedom)
+      : driver_(gpu::context_of(device).driver()),
+        step_(step),
+        inner_(gpu::Backend(&gpu::context_of(device), freedom).compile(step)) {}
+
+  void run(const void* const* inputs, void* output) const override {
+    std::vector<std::shared_ptr<void>> blocks;
+    const auto upload = [&](const Access& access, const void* data) {
+      const Span span = span_of(step_, access);
+      const std::byte* const first = static_cast<const std::byte*>(data) - span.origin;
+      const std::size_t shift = std::bit_cast<std::uintptr_t>(first) % gpu::kVectorBytes;
+      blocks.emplace_back(driver_.allocate(std::max<std::size_t>(shift + span.bytes, 1)),
+                          [this](void* block) { driver_.release(block); });
+      std::byte* const copy = static_cast<std::byte*>(blocks.back().get()) + shift;
+      if (span.bytes > 0) driver_.copy({copy, first, span.bytes}, nullptr);
+      return copy + span.origin;
+    };
+    std::byte* const result = upload(step_.output, output);
+    std::vector<const void*> copies;
+    for (const Access* access : arrays_of(step_)) {
+      const void* const data = inputs[copies.size()];
+      const bool is_output = step_.is_in_place && data == output;
+      copies.push_back(access->is_position ? data : is_output ? result : upload(*access, data));
+    }
+    inner_->run(copies.data(), result);
+    const Span span = span_of(step_, step_.output);
+    if (span.bytes == 0) return;
+    driver_.copy({static_cast<std::byte*>(output) - span.origin, result - span.origin, span.bytes},
+                 nullptr);
+  }
+
+  [[nodiscard]] std::string describe() const override { return inner_->describe(); }
+  [[nodiscard]] std::vector<std::string> code() const override { return inner_->code(); }
+  [[nodiscard]] std::int64_t workspace_bytes() const override { return inner_->workspace_bytes(); }
+
+ private:
+  gpu::Driver& driver_;
+  Step step_;
+  std::unique_ptr<const planner::CompiledStep> inner_;
+};
+
+/// With few multiprocessors, small steps get the tiles of large ones.
+gpu::Freedom freedom_on(Device device, int units) {
+  gpu::Freedom freedom{gpu::context_of(device).driver().limits};
+  freedom.limits.units = units;
+  return freedom;
+}
+
+TEST(GpuSteps, EqualPlainLoops) {
+  on_each_device([](Device device) {
+    std::set<std::string> untried = {"elementwise", "transposed", "along",
+                                     "across",      "tiles",      "parts"};
+    for (int seed = 0; seed < count_seeds(device.kind == Device::Kind::cuda ? 240 : 90); ++seed) {
+      const Step step = (seed % 2 == 0 ? random_step : random_fused_step)(seed, 300'000);
+      gpu::Freedom freedom = freedom_on(device, seed % 3 == 0 ? 128 : 1);
+      freedom.may_split = seed % 7 != 0;
+      const OnHost compiled(device, step, freedom);
+      ASSERT_EQ(find_difference(step, compiled), "") << "seed " << seed;
+      EXPECT_TRUE(freedom.may_split || compiled.workspace_bytes() == 0);
+      std::erase_if(untried, [&](const std::string& word) {
+        return compiled.describe().find(word) != std::string::npos;
+      });
+    }
+    EXPECT_EQ(untried, std::set<std::string>()) << "these ways to run a step were never tried";
+  });
+}
+
+TEST(GpuSteps, ProductsOfEachFloatTypeEqualPlainLoops) {
+  on_each_device([](Device device) {
+    const bool is_cuda = device.kind == Device::Kind::cuda;
+    int turn = 0;
+    for (const DType dtype :
+         {DType::f16, DType::bf16, DType::f32, DType::f64, DType::c64, DType::c128}) {
+      for (const char* text : {"aki,kb->iba", "kail,lbk->bia", "bka,bki->bai"}) {
+        const std::int64_t odd = ++turn % 2;
+        const std::map<char, std::int64_t> sizes = {{'a', 24 + odd},
+                                                    {'b', text[0] == 'b' ? 3 : 120 - odd},
+                                                    {'i', 10},
+                                                    {'k', 40 + odd},
+                                                    {'l', text[0] == 'k' ? 2 : 1}};
+        const Step step = dense_step(text, sizes, dtype);
+        gpu::Freedom freedom = freedom_on(device, 1);
+        freedom.allows_tf32 = dtype == DType::f32 && text[0] == 'k';
+        const OnHost compiled(device, step, freedom);
+        ASSERT_EQ(find_difference(step, compiled), "") << text;
+        if (text[0] == 'b') {
+          EXPECT_EQ(compiled.describe() == "cuBLAS", is_cuda);
+          continue;
+        }
+        const bool may_use_cores =
+            dtype == DType::f32 ? freedom.allows_tf32 : !core::is_complex(dtype);
+        EXPECT_THAT(compiled.describe(), HasSubstr("tiles"));
+        EXPECT_EQ(compiled.describe().find("tensor cores") != std::string::npos,
+                  may_use_cores && freedom.limits.has_tensor_cores);
+      }
+    }
+  });
+}
+
+TEST(GpuSteps, PermutesEqualPlainLoops) {
+  on_each_device([](Device device) {
+    for (const auto& [text, dtype] : {std::pair("abcd->dcba", DType::f32),
+                                      {"abcd->badc", DType::f16},
+                                      {"abcd->cdab", DType::c128},
+                                      {"abcd->adcb", DType::u8}}) {
+      const Step step = dense_step(text, {{'a', 5}, {'b', 68}, {'c', 3}, {'d', 100}}, dtype);
+      const OnHost compiled(device, step, freedom_on(device, 128));
+      EXPECT_EQ(find_difference(step, compiled), "");
+    }
+  });
+}
+
+TEST(GpuSteps, BitsDoNotDependOnAlignment) {
+  on_each_device([](Device device) {
+    for (const char* text : {"ik->i", "ki->i", "aki,kb->iba"}) {
+      const Step step = dense_step(
+          text,
+          {{'a', text[0] == 'a' ? 8 : 1}, {'b', text[0] == 'a' ? 24 : 1}, {'i', 16}, {'k', 1200}},
+          DType::f32);
+      const OnHost compiled(device, step, freedom_on(device, 128));
+      EXPECT_EQ(run_on_fractions(step, compiled, 0), run_on_fractions(step, compiled, 4)) << text;
+    }
+  });
+}
+
+/// Row n of the output is operator n on the pairs of `values`.
+Step step_of_operators(const std::vector<Op>& ops, DType dtype, std::int64_t values) {
+  Expression all;
+  const int x = all.add_argument(0, dtype);
+  const int y = all.add_argument(1, dtype);
+  const int row = all.add_argument(2, DType::i32);
+  int chosen = x;
+  for (int n = 0; n < std::ssize(ops); ++n) {
+    const bool is_part = ops[n] == Op::abs && core::is_complex(dtype);
+    int value = core::count_operands(ops[n]) == 2
+                    ? all.add(ops[n], dtype, {x, y})
+                    : all.add(ops[n], is_part ? core::real_part(dtype) : dtype, {x});
+    if (is_part) value = all.add(Op::convert, dtype, {value});
+    const int is_mine = all.add(Op::equal, DType::boolean, {row, all.add_integer(n, DType::i32)});
+    chosen = all.add(Op::select, dtype, {is_mine, value, chosen});
+  }
+  const Expression same = Expression::identity(dtype);
+  return {{std::ssize(ops), values, values},
+          3,
+          {{dtype, {0, 1, 0}, same},
+           {dtype, {0, 0, 1}, same},
+           {DType::i32, {1, 0, 0}, Expression::identity(DType::i32), {}, true}},
+          {dtype, {values * values, values, 1}, same},
+          all};
+}
+
+void compare_functions(Device device, DType dtype, const std::vector<Op>& ops,
+                       const std::vector<reference::Value>& values) {
+  const Step step = step_of_operators(ops, dtype, std::ssize(values));
+  const int size = size_of(dtype);
+  std::vector<std::byte> x(values.size() * size);
+  for (std::size_t n = 0; n < values.size(); ++n) reference::store(&x[n * size], dtype, values[n]);
+  const std::array<const void*, 3> inputs = {x.data(), x.data(),
+                                             std::bit_cast<void*>(planner::kPositionOrigin)};
+  std::vector<std::byte> got(ops.size() * values.size() * x.size());
+  std::vector<std::byte> wanted = got;
+  OnHost(device, step, freedom_on(device, 1)).run(inputs.data(), got.data());
+  run_reference(step, inputs.data(), wanted.data());
+
+  // OpenCL allows 16 ulp, and a complex power magnifies that.
+  const double tolerance = (core::real_part(dtype) == DType::f32 ? 0x1p-23 : 0x1p-52) *
+                           (core::is_complex(dtype) ? 64 : 16);
+  for (std::size_t n = 0; n < got.size() / size; ++n) {
+    const auto a = reference::as_complex(reference::load(&got[n * size], dtype));
+    const auto b = reference::as_complex(reference::load(&wanted[n * size], dtype));
+    const bool are_nan = std::isnan(a.real()) && std::isnan(b.real());
+    const bool is_near = std::isfinite(std::abs(b)) && std::abs(a - b) <= tolerance * std::abs(b);
+    ASSERT_TRUE(a == b || are_nan || is_near)
+        << name_of(ops[n / values.size() / values.size()]) << " of values "
+        << n / values.size() % values.size() << " and " << n % values.size() << " in "
+        << name_of(dtype) << " is " << a << ", not " << b;
+  }
+}
+
+TEST(GpuSteps, FunctionsAgreeWithTheCLibrary) {
+  std::vector<Op> on_floats = {Op::negate, Op::abs};
+  for (Op op = Op::relu; op <= Op::scale; op = static_cast<Op>(static_cast<int>(op) + 1))
+    on_floats.push_back(op);
+  std::vector<reference::Value> floats;
+  for (const double size :
+       {0.0, 1e-9, 0.3, 1.0, 2.5, 3.0, 17.0, 3e4, double{INFINITY}, double{NAN}}) {
+    floats.insert(floats.end(), {{.real = size}, {.real = -size}});
+  }
+  std::vector<reference::Value> numbers;
+  for (const double real : {-2.5, -1.0, 0.001, 0.999, 3.0}) {
+    for (const double imag : {-1.5, 0.0, 0.01, 2.0})
+      numbers.push_back({.real = real, .imag = imag});
+  }
+  on_each_device([&](Device device) {
+    for (const DType dtype : {DType::f32, DType::f64})
+      compare_functions(device, dtype, on_floats, floats);
+    for (const DType dtype : {DType::c64, DType::c128}) {
+      compare_functions(
+          device, dtype,
+          {Op::abs, Op::reciprocal, Op::exp, Op::log, Op::sqrt, Op::divide, Op::power, Op::scale},
+          numbers);
+    }
+  });
+}
+
+}  // namespace
+}  // namespace einsmith::testing

@@ -1,0 +1,287 @@
+#include <dlfcn.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "simulator.h"
+#include "support/guarded_buffer.h"
+
+namespace {
+
+struct Work {
+  std::deque<std::function<void()>> waiting;
+  long done = 0;
+
+  void run_until(long count) {
+    while (done < count) {
+      const std::function<void()> next = std::move(waiting.front());
+      waiting.pop_front();
+      ++done;
+      next();
+    }
+  }
+  [[nodiscard]] long end() const { return done + std::ssize(waiting); }
+};
+
+struct Block {
+  std::size_t bytes;
+  std::unique_ptr<einsmith::testing::GuardedBuffer> memory;
+};
+
+struct State {
+  std::map<CUstream, std::shared_ptr<Work>> streams = {{nullptr, std::make_shared<Work>()}};
+  std::map<CUdeviceptr, Block, std::greater<>> blocks;
+  std::size_t used_bytes = 0;
+};
+
+constexpr std::size_t kMemoryBytes = std::size_t{1} << 30;
+thread_local int context_depth = 0;
+
+State& state() {
+  static auto& kept = *new State;
+  return kept;
+}
+
+void* pointer_to(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
+
+bool is_on_device(CUdeviceptr address) {
+  const auto below = state().blocks.lower_bound(address);
+  return below != state().blocks.end() && address < below->first + below->second.bytes;
+}
+
+template <class Body>
+CUresult in_context(const Body& body) {
+  const std::lock_guard guard(einsmith::simulator::lock());
+  return context_depth > 0 ? body() : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult enqueue(CUstream stream, std::function<void()> work) {
+  return in_context([&] {
+    if (!state().streams.contains(stream)) return CUDA_ERROR_INVALID_HANDLE;
+    state().streams[stream]->waiting.push_back(std::move(work));
+    return CUDA_SUCCESS;
+  });
+}
+
+template <class Value>
+CUresult give(Value* place, std::type_identity_t<Value> value) {
+  *place = value;
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+struct CUevent_st {
+  std::shared_ptr<Work> work;
+  long end = 0;
+};
+
+struct CUmod_st {
+  int file;
+  void* library;
+  SimulatedKernel kernel;
+};
+
+std::recursive_mutex& einsmith::simulator::lock() {
+  static auto& mutex = *new std::recursive_mutex;
+  return mutex;
+}
+
+void einsmith::simulator::drain(CUstream stream) {
+  Work& work = *state().streams.at(stream);
+  work.run_until(work.end());
+}
+
+bool einsmith::simulator::has_context() { return context_depth > 0; }
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the declarations are NVIDIA's
+
+CUresult cuInit(unsigned /*flags*/) { return CUDA_SUCCESS; }
+CUresult cuDriverGetVersion(int* version) { return give(version, 12080); }
+CUresult cuGetErrorString(CUresult /*error*/, const char** text) { return give(text, "simulated"); }
+CUresult cuDeviceGetCount(int* count) { return give(count, 1); }
+CUresult cuDeviceGet(CUdevice* device, int ordinal) { return give(device, ordinal); }
+CUresult cuDeviceTotalMem(std::size_t* bytes, CUdevice /*device*/) {
+  return give(bytes, kMemoryBytes);
+}
+
+CUresult cuDeviceGetName(char* name, int length, CUdevice /*device*/) {
+  std::snprintf(name, length, "Simulated GPU");
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice /*device*/) {
+  if (which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) return give(value, 8);
+  return give(value, which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : 0);
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice /*device*/) {
+  return give(context, reinterpret_cast<CUcontext>(&state()));
+}
+
+CUresult cuCtxPushCurrent(CUcontext /*context*/) { return give(&context_depth, context_depth + 1); }
+CUresult cuCtxPopCurrent(CUcontext* /*context*/) { return give(&context_depth, context_depth - 1); }
+
+CUresult cuCtxSynchronize() {
+  return in_context([] {
+    for (const auto& [stream, work] : state().streams) work->run_until(work->end());
+    return CUDA_SUCCESS;
+  });
+}
+
+// A block ends at an unreadable page, and starts as NaNs.
+CUresult cuMemAlloc(CUdeviceptr* address, std::size_t bytes) {
+  return in_context([&] {
+    if (bytes == 0) return CUDA_ERROR_INVALID_VALUE;
+    if (bytes > kMemoryBytes - state().used_bytes) return CUDA_ERROR_OUT_OF_MEMORY;
+    auto memory = std::make_unique<einsmith::testing::GuardedBuffer>((bytes + 15) / 16 * 16, true);
+    std::memset(memory->data(), 0xff, std::min<std::size_t>(bytes, 16 << 20));
+    *address = reinterpret_cast<CUdeviceptr>(memory->data());
+    state().blocks[*address] = {bytes, std::move(memory)};
+    return give(&state().used_bytes, state().used_bytes + bytes);
+  });
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+  return in_context([&] {
+    const auto block = state().blocks.extract(address);
+    if (!block) return CUDA_ERROR_INVALID_VALUE;
+    return give(&state().used_bytes, state().used_bytes - block.mapped().bytes);
+  });
+}
+
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute which, CUdeviceptr address) {
+  const std::lock_guard guard(einsmith::simulator::lock());
+  if (!is_on_device(address)) return CUDA_ERROR_INVALID_VALUE;
+  return give(static_cast<int*>(value),
+              which == CU_POINTER_ATTRIBUTE_MEMORY_TYPE ? CU_MEMORYTYPE_DEVICE : 0);
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, std::size_t bytes, CUstream stream) {
+  return enqueue(stream, [=] { std::memcpy(pointer_to(to), pointer_to(from), bytes); });
+}
+
+CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* given, CUstream stream) {
+  return enqueue(stream, [copy = *given] {
+    const void* from =
+        copy.srcMemoryType == CU_MEMORYTYPE_HOST ? copy.srcHost : pointer_to(copy.srcDevice);
+    void* to = copy.dstMemoryType == CU_MEMORYTYPE_HOST ? copy.dstHost : pointer_to(copy.dstDevice);
+    for (std::size_t row = 0; row < copy.Height; ++row) {
+      std::memcpy(static_cast<char*>(to) + row * copy.dstPitch,
+                  static_cast<const char*>(from) + row * copy.srcPitch, copy.WidthInBytes);
+    }
+  });
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, std::size_t bytes, CUstream stream) {
+  const auto* const first = static_cast<const char*>(from);
+  return enqueue(stream, [to, staged = std::vector(first, first + bytes)] {
+    std::memcpy(pointer_to(to), staged.data(), staged.size());
+  });
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, std::size_t bytes, CUstream stream) {
+  return enqueue(stream, [=] { std::memset(pointer_to(to), value, bytes); });
+}
+
+CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
+  return in_context([&] {
+    const auto work = std::make_shared<Work>();
+    state().streams[*stream = reinterpret_cast<CUstream>(work.get())] = work;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  return in_context([&] {
+    einsmith::simulator::drain(stream);
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+  return in_context([&] {
+    einsmith::simulator::drain(stream);
+    state().streams.erase(stream);
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) { return give(event, new CUevent_st); }
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  return in_context([&] {
+    if (!state().streams.contains(stream)) return CUDA_ERROR_INVALID_HANDLE;
+    return give(event, {state().streams[stream], state().streams[stream]->end()});
+  });
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
+  return enqueue(stream, [mark = *event] { mark.work->run_until(mark.end); });
+}
+
+CUresult cuEventDestroy(CUevent event) {
+  delete event;
+  return CUDA_SUCCESS;
+}
+
+// An image is its length, and then a shared library.
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  return in_context([&] {
+    ssize_t bytes = 0;
+    std::memcpy(&bytes, image, sizeof bytes);
+    const int file = memfd_create("kernel", MFD_CLOEXEC);
+    const bool is_written =
+        write(file, static_cast<const char*>(image) + sizeof bytes, bytes) == bytes;
+    void* library =
+        is_written ? dlopen(("/proc/self/fd/" + std::to_string(file)).c_str(), RTLD_NOW) : nullptr;
+    if (library == nullptr) return CUDA_ERROR_INVALID_IMAGE;
+    const auto describe =
+        reinterpret_cast<SimulatedKernel (*)()>(dlsym(library, "simulated_kernel"));
+    return give(module, new CUmod_st{file, library, describe()});
+  });
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+  dlclose(module->library);
+  close(module->file);
+  delete module;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
+  if (dlsym(module->library, name) == nullptr) return CUDA_ERROR_NOT_FOUND;
+  return give(function, reinterpret_cast<CUfunction>(&module->kernel));
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocks_y, unsigned blocks_z,
+                        unsigned threads, unsigned threads_y, unsigned threads_z,
+                        unsigned shared_bytes, CUstream stream, void** parameters, void** extra) {
+  if (blocks == 0 || threads != kSimulatedThreads ||
+      blocks_y * blocks_z * threads_y * threads_z != 1 || shared_bytes != 0 || extra != nullptr) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  const SimulatedKernel kernel = *reinterpret_cast<SimulatedKernel*>(function);
+  std::vector<long long> values(kernel.parameters);
+  for (int n = 0; n < kernel.parameters; ++n)
+    std::memcpy(&values[n], parameters[n], sizeof values[n]);
+  return enqueue(stream, [=] {
+    for (unsigned block = 0; block < blocks; ++block) {
+      if (einsmith::simulator::run_block(kernel, values.data(), block)) continue;
+      std::fputs("simulator: some threads wait at a barrier that others never reach\n", stderr);
+      std::abort();
+    }
+  });
+}
+
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

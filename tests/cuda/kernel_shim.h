@@ -1,0 +1,117 @@
+#pragma once
+
+// What a generated CUDA kernel needs to compile as C++ for the simulator. It includes no header,
+// since it is compiled with every kernel. The layouts of `mma` are those of NVIDIA's PTX manual.
+
+#include "simulated_thread.h"
+
+#define __global__
+#define __device__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+#define __shared__ static
+#define __align__(bytes) __attribute__((aligned(bytes)))
+#define threadIdx (self->thread)
+#define blockIdx (self->block)
+
+static const SimulatedThread* self;
+
+inline void __syncthreads() { self->wait(/*for_warp=*/false); }
+inline void __syncwarp() { self->wait(/*for_warp=*/true); }
+
+inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
+inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
+inline double __longlong_as_double(long long x) { return __builtin_bit_cast(double, x); }
+
+#define UNARY(name)                                             \
+  inline float name(float x) { return __builtin_##name##f(x); } \
+  inline double name(double x) { return __builtin_##name(x); }
+#define BINARY(name)                                                        \
+  inline float name(float x, float y) { return __builtin_##name##f(x, y); } \
+  inline double name(double x, double y) { return __builtin_##name(x, y); }
+// clang-format off
+UNARY(fabs) UNARY(exp) UNARY(log) UNARY(log1p) UNARY(sqrt) UNARY(ceil) UNARY(floor) UNARY(erf)
+UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan)
+UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(asinh) UNARY(acosh) UNARY(atanh)
+BINARY(pow) BINARY(hypot) BINARY(atan2) BINARY(copysign) BINARY(fmax) BINARY(fmin)
+inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+// clang-format on
+inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
+inline float frexp(float x, int* exponent) { return __builtin_frexpf(x, exponent); }
+inline double frexp(double x, int* exponent) { return __builtin_frexp(x, exponent); }
+inline bool isinf(double x) { return __builtin_isinf(x); }
+inline bool isfinite(double x) { return __builtin_isfinite(x); }
+
+inline float widen_f16(unsigned short x) { return __builtin_bit_cast(_Float16, x); }
+inline unsigned short round_f16(float x) {
+  return __builtin_bit_cast(unsigned short, static_cast<_Float16>(x));
+}
+inline unsigned round_tf32(float x) { return (__float_as_uint(x) + 0x1000) & ~0x1fffU; }
+
+template <class T>
+T __shfl_xor_sync(unsigned /*mask*/, T value, int apart) {
+  static T values[kSimulatedThreads];
+  values[threadIdx.x] = value;
+  __syncwarp();
+  value = values[threadIdx.x ^ apart];
+  __syncwarp();
+  return value;
+}
+
+/// A is 16 x 8 words and B is 8 x 8. `product` multiplies two words.
+template <class Sum, class Word, class Product>
+void simulate_mma(Sum* const (&sums)[4], const Word* a, const Word* b, Product product) {
+  static Word all_a[kSimulatedThreads / 32][16][8];
+  static Word all_b[kSimulatedThreads / 32][8][8];
+  auto& left = all_a[threadIdx.x / 32];
+  auto& right = all_b[threadIdx.x / 32];
+  const unsigned group = threadIdx.x % 32 / 4;
+  const unsigned place = threadIdx.x % 4;
+  left[group][place] = a[0];
+  left[group + 8][place] = a[1];
+  left[group][place + 4] = a[2];
+  left[group + 8][place + 4] = a[3];
+  right[place][group] = b[0];
+  right[place + 4][group] = b[1];
+  __syncwarp();
+  for (int n = 0; n < 4; ++n) {
+    for (int k = 0; k < 8; ++k) {
+      *sums[n] += product(left[group + n / 2 * 8][k], right[k][2 * place + n % 2]);
+    }
+  }
+  __syncwarp();
+}
+
+inline float product_in_mma_f16(unsigned a, unsigned b) {
+  return widen_f16(a) * widen_f16(b) + widen_f16(a >> 16) * widen_f16(b >> 16);
+}
+inline float product_in_mma_tf32(unsigned a, unsigned b) {
+  return __uint_as_float(a & ~0x1fffU) * __uint_as_float(b & ~0x1fffU);
+}
+inline float product_in_mma_bf16(unsigned a, unsigned b) {
+  return product_in_mma_tf32(a << 16, b << 16) + product_in_mma_tf32(a >> 16 << 16, b >> 16 << 16);
+}
+inline double product_in_mma_f64(double a, double b) { return a * b; }
+
+#define DEFINE_MMA(name, form, Sum, sum, Word, word)                                   \
+  inline void name(Sum& c0, Sum& c1, Sum& c2, Sum& c3, const Word* a, const Word* b) { \
+    simulate_mma<Sum>({&c0, &c1, &c2, &c3}, a, b, product_in_##name);                  \
+  }
+
+/// Braces read the parameters in order.
+struct Launch {
+  template <class... Parameters>
+  Launch(void (*kernel)(Parameters...), Parameters... values) {
+    kernel(values...);
+  }
+};
+
+template <class... Parameters>
+SimulatedKernel describe_kernel(void (*kernel)(Parameters...)) {
+  static_assert(((sizeof(Parameters) == sizeof(long long)) && ...));
+  static void (*const kept)(Parameters...) = kernel;
+  return {sizeof...(Parameters), [](const SimulatedThread* thread, const long long* values) {
+            self = thread;
+            Launch{kept, (Parameters)*values++...};
+          }};
+}

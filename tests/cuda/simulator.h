@@ -1,0 +1,26 @@
+#pragma once
+
+// A CUDA device, its NVRTC and its cuBLAS, in one library that runs on the CPU. It is compiled
+// against the toolkit's headers. It shows that kernels and calls are right in their logic, and
+// nothing of how a GPU runs them.
+
+#include <cuda.h>
+
+#include <mutex>
+
+#include "simulated_thread.h"
+
+namespace einsmith::simulator {
+
+/// Every call holds it.
+std::recursive_mutex& lock();
+
+/// Does all that the stream holds. Nothing runs earlier, so a missing wait shows.
+void drain(CUstream stream);
+
+bool has_context();
+
+/// Runs a block's threads in turn, each as far as it can go. False if they cannot all end.
+bool run_block(const SimulatedKernel& kernel, const long long* values, unsigned block);
+
+}  // namespace einsmith::simulator
