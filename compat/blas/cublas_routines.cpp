@@ -89,7 +89,7 @@ void convert_and_call(const Handle& handle, const Given& given,
   if (handle.stream == nullptr || (handle.pointer_mode == PointerMode::host && !kHasLists)) {
     return call(handle);
   }
-  call({.only_checks = true});
+  call({.only_checks = true, .device = handle.device});
   handle.stream->post([call, device = handle.device] {
     call({.device = device});
     synchronize(device);  // the stream may be for another

@@ -44,7 +44,7 @@ class Operator(enum.IntEnum):
 
 
 class ComputeDesc(enum.IntEnum):
-    """The least precision of the arithmetic. On the CPU it is that of the widest operand."""
+    """The least precision of the arithmetic. It is the widest operand's, but for TF32 on CUDA."""
 
     F32 = 0
     F64 = 1

@@ -23,6 +23,9 @@ inline constexpr double kIndexCost = 4;  // for each loop that a flat index is t
 inline constexpr double kThreadCost = 20;
 inline constexpr double kJoinCost = 40;
 
+/// How much of the lesser costs the greatest one hides.
+inline constexpr double kOverlap = 0.9;
+
 /// cuBLAS is taken to need this share of a generated product's time.
 inline constexpr double kCublasShare = 0.7;
 

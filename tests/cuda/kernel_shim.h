@@ -58,6 +58,27 @@ T __shfl_xor_sync(unsigned /*mask*/, T value, int apart) {
   return value;
 }
 
+/// `ldmatrix` of two 8 x 8 blocks, whose rows the first 16 threads of a warp point at.
+template <bool kIsTurned>
+void simulate_load(unsigned& low, unsigned& high, const unsigned short* row) {
+  static const unsigned short* rows[kSimulatedThreads];
+  if (reinterpret_cast<unsigned long>(row) % 16 != 0) __builtin_trap();
+  rows[threadIdx.x] = row;
+  __syncwarp();
+  const auto word_of = [](unsigned block) {
+    const unsigned short* const* own = rows + threadIdx.x / 32 * 32 + block * 8;
+    const unsigned i = threadIdx.x % 32 / 4;
+    const unsigned j = threadIdx.x % 4 * 2;
+    const unsigned second = kIsTurned ? own[j + 1][i] : own[i][j + 1];
+    return second << 16 | (kIsTurned ? own[j][i] : own[i][j]);
+  };
+  low = word_of(0);
+  high = word_of(1);
+  __syncwarp();
+}
+#define load_blocks simulate_load<false>
+#define load_turned_blocks simulate_load<true>
+
 /// A is 16 x 8 words and B is 8 x 8. `product` multiplies two words.
 template <class Sum, class Word, class Product>
 void simulate_mma(Sum* const (&sums)[4], const Word* a, const Word* b, Product product) {

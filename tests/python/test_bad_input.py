@@ -71,7 +71,7 @@ def test_read_only_out(dtype):
 
 
 def test_out_that_is_no_array():
-    with pytest.raises(TypeError, match=r"out must be .* not list"):
+    with pytest.raises(TypeError, match=r"out is written, so it must be .* not list"):
         es.einsum("ij,jk", A, B, out=[[0] * 4] * 2)
 
 

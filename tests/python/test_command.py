@@ -297,6 +297,13 @@ def test_explain_refuses_targets_without_code():
     assert "--asm" in fail(*words, "--target", "neon")
 
 
+@pytest.mark.parametrize(("target", "word"), [("cuda", "__global__"), ("opencl", "__kernel")])
+def test_explain_lists_a_gpus_source(target, word):
+    report = succeed("explain", *CHAIN, "--asm", "--target", target)
+    assert f"step 1, in {target}: " in report
+    assert word in report
+
+
 def test_info():
     report = succeed("info", env={"EINSMITH_TARGET": "portable8", "EINSMITH_NUM_THREADS": "7"})
     fields = dict(re.findall(r"(\w+): +(.*)", report))

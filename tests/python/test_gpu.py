@@ -181,7 +181,7 @@ def test_halves_convert_exactly_and_add_up_in_float32(put, get, dtype):
 def test_the_labelled_operations(put, get):
     a, b, c = (whole_numbers(shape, "float32") for shape in [(20, 30), (30, 24), (20, 24)])
     d, turned = put(np.zeros_like(c)), put(np.zeros_like(c.T, order="C"))
-    es.contract((put(a), "ik"), (put(b), "kj"), (put(c), "ij"), (d, "ij"), 2, 3, compute="tf32")
+    es.contract((put(a), "ik"), (put(b), "kj"), (put(c), "ij"), 2, 3, d=(d, "ij"), compute="tf32")
     np.testing.assert_array_equal(get(d), 2 * a @ b + 3 * c)
     es.permute((put(c), "ij"), (turned, "ji"), 2, op_a="abs")
     np.testing.assert_array_equal(get(turned), 2 * abs(c.T))
@@ -192,7 +192,7 @@ def test_the_labelled_operations(put, get):
     )
     np.testing.assert_array_equal(get(d), 2 * abs(c) * c[0] + c)
     least = put(np.zeros(20, "float32"))
-    es.reduce((put(a), "ik"), (least, "i"), (least, "i"), 1, 0, "min")
+    es.reduce((put(a), "ik"), (least, "i"), 1, 0, "min")
     np.testing.assert_array_equal(get(least), a.min(1))
 
 
@@ -201,7 +201,7 @@ def test_a_queue_on_the_device(device, put, get):
     total, plan = put(x), es.plan("ij,jk->ik", x, x)
     with es.Queue(device=device) as queue:
         queue.submit(
-            es.ElementwiseBinaryRequest((put(x), "ij"), (total, "ij"), (total, "ij"), 1, 2)
+            es.ElementwiseBinaryRequest((put(x), "ij"), (total, "ij"), (total, "ij"), 1, 2, "add")
         )
         product = queue.submit(plan, total, put(x))
         refused = queue.submit(plan, x, x)

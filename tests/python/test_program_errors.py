@@ -136,7 +136,7 @@ def test_forbidden_types(value, dtype, problem):
 def test_arguments_of_the_wrong_kind():
     assert "program's text" in refusal(TypeError, X)
     assert "'x' is None" in refusal(TypeError, "y[i] = x[i]", x=None)
-    assert "'y' is assigned, so it must be" in refusal(TypeError, "y[i] = x[i]", x=X, y=[0, 0, 0])
+    assert "'y' is written, so it must be" in refusal(TypeError, "y[i] = x[i]", x=X, y=[0, 0, 0])
     with pytest.raises(TypeError, match="by name"):
         es.compute("y[i] = x[i]", X)
     with pytest.raises(TypeError, match="must be a string, not 0"):

@@ -53,6 +53,7 @@ void run_on_device(DeviceCall call, void* result) {
     return &gpu::context_of(handle.device).driver();
   });
   check_pointers(call, driver);
+  if (handle.only_checks) return;
   const auto run = [is_cuda, result](const DeviceCall& own) {
     api::named(own.routine,
                [&] { is_cuda ? run_in_cublas(own, result) : run_as_program(own, result); });

@@ -65,7 +65,6 @@ template <class T, class Result, class... Parameters>
                                               const Handle& handle,
                                               std::type_identity_t<Parameters>... arguments) {
   routine({.layout = handle.layout, .only_checks = true}, arguments...);
-  if (handle.only_checks) return Result();
   DeviceCall call{name, dtype_of<T>(), handle};
   (call.arguments.emplace_back(arguments), ...);
   if constexpr (std::is_void_v<Result>) {

@@ -5,6 +5,7 @@
 
 #include "core/message.h"
 #include "gpu/cuda/toolkit.h"
+#include "gpu/tuning.h"
 
 namespace einsmith::gpu::cuda {
 
@@ -14,15 +15,25 @@ void Nvrtc::check(int status, const char* call) const {
   if (status != 0) core::fail(ErrorCode::device, call, " failed: ", nvrtcGetErrorString(status));
 }
 
-Nvrtc::Compiled Nvrtc::compile(const std::string& source, int capability, bool reports) const {
+// Two groups on a multiprocessor hide each other's waiting, but not at the price of a spill.
+Nvrtc::Compiled Nvrtc::compile(const std::string& source, int capability) const {
+  Compiled lean = compile(source, capability, tuning::kResidentProductGroups);
+  const bool spills = lean.log.find("bytes spill stores") != std::string::npos &&
+                      lean.log.find(" 0 bytes spill stores") == std::string::npos;
+  return spills ? compile(source, capability, 1) : lean;
+}
+
+Nvrtc::Compiled Nvrtc::compile(const std::string& source, int capability, int resident) const {
   Handle program = nullptr;
   check(nvrtcCreateProgram(&program, source.c_str(), "einsmith.cu", 0, nullptr, nullptr),
         "nvrtcCreateProgram");
   const std::unique_ptr<Handle, decltype(nvrtcDestroyProgram)> owner(&program, nvrtcDestroyProgram);
   const auto compile_for = [&](const std::string& architecture) {
+    const std::string company = core::concat("-DRESIDENT=", resident);
     // Kernels say where to fuse a multiplication and an addition, as they do on the CPU.
-    const std::array options = {architecture.c_str(), "--fmad=false", "--ptxas-options=-v"};
-    return nvrtcCompileProgram(program, reports ? 3 : 2, options.data());
+    const std::array options = {architecture.c_str(), company.c_str(), "--fmad=false",
+                                "--disable-warnings", "--ptxas-options=-v"};
+    return nvrtcCompileProgram(program, options.size(), options.data());
   };
   const auto fetch = [&](auto get_size, auto get) {
     std::size_t size = 0;

@@ -17,11 +17,11 @@ class Nvrtc {
   /// Throws if no version up to `newest` is installed.
   explicit Nvrtc(int newest);
 
-  /// `capability` is such as 90. With `reports`, the log has what ptxas says of registers.
-  [[nodiscard]] Compiled compile(const std::string& source, int capability,
-                                 bool reports = false) const;
+  /// `capability` is such as 90. The log has what ptxas says of registers.
+  [[nodiscard]] Compiled compile(const std::string& source, int capability) const;
 
  private:
+  [[nodiscard]] Compiled compile(const std::string& source, int capability, int resident) const;
   void check(int status, const char* call) const;
 
   Library library;

@@ -1,6 +1,7 @@
 #include "gpu/kernels/cost.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdlib>
 #include <numeric>
@@ -57,11 +58,12 @@ double Load::seconds(const Limits& limits) const {
   const double turns = std::ceil(groups / units);
   // One multiprocessor can draw more than its share of memory's speed.
   const double drawing = std::min(units, 2 * groups);
-  return tuning::kLaunchSeconds +
-         std::max({memory_bytes / (drawing * tuning::kMemoryBytesPerSecond),
-                   cache_bytes / (drawing * tuning::kCacheBytesPerSecond),
-                   turns * kThreads * instructions / tuning::kInstructionsPerSecond,
-                   std::ceil(turns / resident) * waits * tuning::kMemoryLatencySeconds});
+  const std::array bounds = {memory_bytes / (drawing * tuning::kMemoryBytesPerSecond),
+                             cache_bytes / (drawing * tuning::kCacheBytesPerSecond),
+                             turns * kThreads * instructions / tuning::kInstructionsPerSecond,
+                             std::ceil(turns / resident) * waits * tuning::kMemoryLatencySeconds};
+  return tuning::kLaunchSeconds + tuning::kOverlap * std::ranges::max(bounds) +
+         (1 - tuning::kOverlap) * std::accumulate(bounds.begin(), bounds.end(), 0.0);
 }
 
 double seconds_to_join(const Problem& problem, std::int64_t parts, const Limits& limits) {

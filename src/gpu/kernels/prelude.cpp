@@ -6,7 +6,10 @@
 namespace einsmith::gpu {
 namespace {
 
-constexpr std::string_view kCuda = R"(#define KERNEL(threads, resident) \
+constexpr std::string_view kCuda = R"(#ifndef RESIDENT
+#define RESIDENT 1
+#endif
+#define KERNEL(threads, resident) \
   extern "C" __global__ void __launch_bounds__(threads, resident)
 #define FUNCTION __device__ __forceinline__
 #define GLOBAL
@@ -172,6 +175,16 @@ FUNCTION f16 round_f16(f32 x) { f16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : 
     // The rest is only for CUDA. A warp multiplies 16 x 8 words by 8 x 8; a word holds two halves.
     {"round_tf32", R"(#ifdef __CUDA_ARCH__
 FUNCTION u32 round_tf32(f32 x) { u32 y; asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(y) : "f"(x)); return y; }
+#endif
+)"},
+    {"_blocks", R"(#ifdef __CUDA_ARCH__
+#define DEFINE_LOAD(name, form) \
+  FUNCTION void name(u32& low, u32& high, const u16* row) { \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x2" form ".shared.b16 {%0,%1}, [%2];" \
+        : "=r"(low), "=r"(high) : "r"((u32)__cvta_generic_to_shared(row)) : "memory"); \
+  }
+DEFINE_LOAD(load_blocks, "")
+DEFINE_LOAD(load_turned_blocks, ".trans")
 #endif
 )"},
     {"DEFINE_MMA", R"(#ifdef __CUDA_ARCH__

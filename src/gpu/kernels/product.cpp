@@ -4,13 +4,11 @@
 #include "gpu/kernels/product.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <numeric>
 
 #include "core/dtype_traits.h"
 #include "core/rounding.h"
 #include "gpu/kernels/cost.h"
-#include "gpu/tuning.h"
 
 namespace einsmith::gpu {
 namespace {
@@ -31,24 +29,21 @@ struct Feed : Product::Side {
         own(loops_of(problem, product, side)),
         points(volume_of(own)),
         panel(problem, product, side) {
-    const std::int64_t along_points = std::abs(own.front().strides[read]);
-    const std::int64_t along_terms = std::abs(problem.reduced.front().strides[read]);
-    runs_along_terms = along_points == 0 || (along_terms != 0 && along_terms < along_points);
+    const bool runs_along_terms = panel.runs_along_terms;
     const Loop& loop = runs_along_terms ? problem.reduced.front() : own.front();
     const int row = runs_along_terms ? product.depth : size();
     const int share = std::max(size() * product.depth / kThreads, 1);
-    run = {loop, loop.strides[read] == 1
-                     ? std::min({run_for(problem, read, loop.extent), share, row})
-                     : 1};
+    run = {loop, loop.strides[read] == 1 ? run_for(problem, read, std::gcd(loop.extent, row)) : 1};
+    while (run.length > share) run.length /= 2;
     runs_in_row = row / run.length;
     slots = size() * product.depth / run.length;
-    together = product.core == Core::plain ? std::min(held, kVectorBytes / size_of(panel.dtype))
+    together = product.core == Core::plain ? std::gcd(held, kVectorBytes / size_of(panel.dtype))
                                            : 2 - side;
   }
 
   [[nodiscard]] int passes() const { return static_cast<int>(divide_up(slots, kThreads)); }
-  [[nodiscard]] int run_of_points() const { return runs_along_terms ? 1 : run.length; }
-  [[nodiscard]] int run_of_terms() const { return runs_along_terms ? run.length : 1; }
+  [[nodiscard]] int run_of_points() const { return panel.runs_along_terms ? 1 : run.length; }
+  [[nodiscard]] int run_of_terms() const { return panel.runs_along_terms ? run.length : 1; }
 
   /// The place in the tile of a thread's sum number `sum`.
   [[nodiscard]] string place_of(std::string_view sum) const {
@@ -60,7 +55,6 @@ struct Feed : Product::Side {
   std::span<const Loop> own;
   std::int64_t points;
   Panel panel;
-  bool runs_along_terms;
   Run run;
   int runs_in_row;
   int slots;     // the runs in a tile
@@ -99,17 +93,10 @@ class ProductWriter {
     source_.line("BARRIER;");
     source_.close();
     store();
-    return source_.finish(groups, is_lean() ? tuning::kResidentProductGroups : 1);
+    return source_.finish(groups, /*wants_company=*/true);
   }
 
  private:
-  /// Whether its registers are known to leave room for a second group.
-  [[nodiscard]] bool is_lean() const {
-    return problem_.is_sum_of_products() && problem_.compute() == DType::f32 &&
-           problem_.term_arrays().size() == 2 && problem_.reduced.size() == 1 &&
-           !problem_.is_huge() && feeds_[0].passes() + feeds_[1].passes() <= 4;
-  }
-
   std::int64_t place_group() {
     const std::span<const Loop> batch = loops_of(problem_, product_, 2);
     const std::int64_t across = divide_up(feeds_[0].points, feeds_[0].size());
@@ -167,8 +154,8 @@ class ProductWriter {
     source_.line("const u32 slot = (pass * ", kThreads, " + THREAD) % ", feed.slots, ";");
     const string along = concat("slot % ", feed.runs_in_row, " * ", feed.run.length);
     const string across = concat("slot / ", feed.runs_in_row);
-    source_.line("const u32 point = ", feed.runs_along_terms ? across : along, ";");
-    source_.line("const u32 term = ", feed.runs_along_terms ? along : across, ";");
+    source_.line("const u32 point = ", feed.panel.runs_along_terms ? across : along, ";");
+    source_.line("const u32 term = ", feed.panel.runs_along_terms ? along : across, ";");
   }
 
   /// Beyond an edge, the last elements are read again.
@@ -215,10 +202,10 @@ class ProductWriter {
     const string type = source_.run_type(panel.dtype, feed.run.length);
     const string first = concat("panel", feed.number, " + point * ", panel.point_pitch,
                                 " + term * ", panel.term_pitch);
-    const int pitch = feed.runs_along_terms ? panel.term_pitch : panel.point_pitch;
+    const int pitch = feed.panel.runs_along_terms ? panel.term_pitch : panel.point_pitch;
     point_at_panel(feed, "turn");
     for_each_run(feed);
-    source_.open("if (THREAD < ", feed.slots, ")");
+    source_.open("if (pass * ", kThreads, " + THREAD < ", feed.slots, ")");
     source_.line(type, " values;");
     source_.unrolled("e", feed.run.length);
     source_.line("values.e[e] = ", staged_value(feed), ";");
@@ -258,25 +245,37 @@ class ProductWriter {
     source_.close(3);
   }
 
-  /// Thread t of a warp gives words t % 4 and 4 more, of point t / 4. Side 1 gives two points.
+  /// Loads a thread's two words of the 8 points from `first` on. Thread t of a warp takes point
+  /// t / 4, and words t % 4 and 4 more. For halves, each thread points at one row of a whole block.
+  void load_words(const Feed& feed, const string& first, const string& low, const string& high) {
+    const Panel& panel = feed.panel;
+    const auto at = [&](std::string_view point, std::string_view term) {
+      return concat("panel", feed.number, "[(", first, point, ") * ", panel.point_pitch, " + (term",
+                    term, ") * ", panel.term_pitch, "]");
+    };
+    if (!core::is_half(panel.dtype)) {
+      source_.line(low, " = ", at(" + THREAD % 32 / 4", " + THREAD % 4"), ";");
+      source_.line(high, " = ", at(" + THREAD % 32 / 4", " + THREAD % 4 + 4"), ";");
+    } else if (panel.runs_along_terms) {
+      source_.line("load_blocks(", low, ", ", high, ", &",
+                   at(" + THREAD % 8", " + THREAD % 16 / 8 * 8"), ");");
+    } else {
+      source_.line("load_turned_blocks(", low, ", ", high, ", &", at("", " + THREAD % 16"), ");");
+    }
+  }
+
   void multiply_on_tensor_cores() {
     const DType dtype = feeds_[0].panel.dtype;
-    const int in_word = core::is_half(dtype) ? 2 : 1;
-    const int pitch = feeds_[0].panel.point_pitch / in_word;
     const std::string_view word = dtype == DType::f64 ? "f64" : "u32";
-    const auto word_at = [&](int side, const string& point, std::string_view half) {
-      return concat("((const ", word, "*)panel", side, ")[(", point, ") * ", pitch,
-                    " + word + THREAD % 4 + ", half, " * 4]");
-    };
-    source_.unrolled("word", product_.depth / in_word, 8);
+    source_.unrolled("term", product_.depth, core::is_half(dtype) ? 16 : 8);
     source_.line(word, " words0[", feeds_[0].held, "];");
-    source_.line(word, " words1[", 2 * feeds_[1].held, "];");
-    source_.unrolled("i", feeds_[0].held);
-    source_.line("words0[i] = ", word_at(0, "i / 2 * 32 + place0 / 4 * 8 + place1 % 8", "i % 2"),
-                 ";");
+    source_.unrolled("i", feeds_[0].held, 2);
+    load_words(feeds_[0], "i * 16 + place0 / 4 * 8", "words0[i]", "words0[i + 1]");
     source_.close();
-    source_.unrolled("j", 2 * feeds_[1].held);
-    source_.line("words1[j] = ", word_at(1, "(j / 4 * 2 + j % 2) * 16 + place1", "j / 2 % 2"), ";");
+    source_.line(word, " words1[", 2 * feeds_[1].held, "];");
+    source_.unrolled("j", feeds_[1].held);
+    load_words(feeds_[1], "j * 16 + place1 / 8 * 8", "words1[j / 2 * 4 + j % 2]",
+               "words1[j / 2 * 4 + j % 2 + 2]");
     source_.close();
     for_each_sum(2, 2);
     source_.line("mma_", product_.core == Core::tf32 ? "tf32" : type_name(dtype),

@@ -23,7 +23,7 @@ struct Panel {
   Panel(const Problem& problem, const Product& product, int side);
 
   DType dtype;
-  /// Between neighbouring points and terms. Tensor cores need the terms side by side.
+  bool runs_along_terms;  // in the input; else along the side's points
   int point_pitch = 1;
   int term_pitch = 1;
   int length = 0;

@@ -1,8 +1,10 @@
 // Chooses a product's order of loops, its tile and its parts.
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "core/dtype_traits.h"
@@ -18,7 +20,8 @@ using core::concat;
 using core::divide_up;
 using Core = Product::Core;
 
-constexpr int kMostSumBytes = 256;  // in one thread's registers
+constexpr int kMostSumBytes = 256;       // in one thread's registers
+constexpr int kMostSumsOnF64Cores = 24;  // more leave no room for a second group
 constexpr int kMostHeld = 8;
 constexpr int kFewestStepsInPart = 8;
 
@@ -136,8 +139,9 @@ double estimate(const Problem& problem, const Product& product, std::int64_t par
     const double waste = waste_in(box, problem, side.read);
     const double staging =
         tuning::kLoadCost * (1 + waste) + problem.reads[side.read].expression.instructions();
-    const double sharing = product.core == Core::plain ? 4 : 8;
-    of_term += side.held * size_of(Panel(problem, product, number).dtype) / sharing +
+    const int bytes = size_of(Panel(problem, product, number).dtype);
+    const int loads = side.held / std::gcd(side.held, kVectorBytes / bytes);
+    of_term += (product.core == Core::plain ? tuning::kLoadCost * loads : side.held * bytes / 8.0) +
                staging * side.size() / kThreads;
     load.memory_bytes += problem.bytes_of(side.read) * std::min(waste, 2.0);
     load.cache_bytes += load.groups * terms * side.size() * problem.size_of(side.read) * waste;
@@ -182,19 +186,27 @@ std::span<const Loop> loops_of(const Problem& problem, const Product& product, i
 
 Panel::Panel(const Problem& problem, const Product& product, int side)
     : dtype(problem.reads[product.sides[side].read].expression.dtype()) {
-  const int points = product.sides[side].size();
-  // The padding spreads neighbouring rows over the banks, and keeps them aligned.
-  if (product.core == Core::plain) {
-    const int vector = kVectorBytes / size_of(dtype);
-    term_pitch = static_cast<int>(core::round_up(points, vector)) + vector;
-    length = term_pitch * product.depth;
-    return;
-  }
+  const int read = product.sides[side].read;
+  const std::int64_t along_points =
+      std::abs(loops_of(problem, product, side).front().strides[read]);
+  const std::int64_t along_terms = std::abs(problem.reduced.front().strides[read]);
+  runs_along_terms = along_points == 0 || (along_terms != 0 && along_terms < along_points);
   if (product.core == Core::tf32) dtype = DType::u32;
   if (product.core == Core::f16) dtype = DType::f16;
   if (product.core == Core::bf16) dtype = DType::bf16;
-  point_pitch = product.depth + (core::is_half(dtype) ? 8 : 4);
-  length = point_pitch * points;
+
+  // The padding spreads neighbouring rows over the banks, and keeps them aligned. Tensor cores can
+  // take a panel either way, so it lies as the input does.
+  const int points = product.sides[side].size();
+  const int vector = kVectorBytes / size_of(dtype);
+  if (product.core != Core::plain && runs_along_terms) {
+    point_pitch = product.depth + std::max(vector, 4);
+    length = point_pitch * points;
+    return;
+  }
+  const int padding = product.core == Core::tf32 || product.core == Core::f64 ? 2 * vector : vector;
+  term_pitch = static_cast<int>(core::round_up(points, vector)) + padding;
+  length = term_pitch * product.depth;
 }
 
 std::optional<Design> design_product(const Problem& given, const Freedom& freedom) {
@@ -212,18 +224,25 @@ std::optional<Design> design_product(const Problem& given, const Freedom& freedo
     const double seconds = estimate(problem, product, parts, freedom.limits);
     if (seconds < best.seconds) best = {{}, product, parts, seconds};
   };
-  // Tensor cores fix the threads' places, and hold pairs.
+  const bool is_on_f64_cores = product.core == Core::f64;
+  const int most_sums =
+      is_on_f64_cores ? kMostSumsOnF64Cores : kMostSumBytes / size_of(problem.compute());
+  // Tensor cores fix the threads' places, and hold pairs. Odd sizes serve only short sides.
   const bool is_plain = product.core == Core::plain;
-  const int fewest = is_plain ? 1 : 2;
-  const int most_sums = kMostSumBytes / size_of(problem.compute());
+  const auto is_worth_trying = [&](int number) {
+    const Product::Side& side = product.sides[number];
+    const bool is_short = volume_of(loops_of(problem, product, number)) < kThreads;
+    return side.size() <= kThreads && (is_plain || side.held % 2 == 0) &&
+           (is_short || is_on_f64_cores || std::has_single_bit<unsigned>(side.held));
+  };
   auto& [first, second] = product.sides;
   for (const int threads : {16, 64, 4}) {
     first.threads = threads;
     second.threads = kThreads / threads;
-    for (first.held = kMostHeld; first.held >= fewest; first.held /= 2) {
-      for (second.held = kMostHeld; second.held >= fewest; second.held /= 2) {
-        const bool is_too_wide = std::max(first.size(), second.size()) > kThreads;
-        if (first.held * second.held <= most_sums && !is_too_wide) consider();
+    for (first.held = kMostHeld; first.held > 0; --first.held) {
+      for (second.held = kMostHeld; second.held > 0; --second.held) {
+        if (first.held * second.held <= most_sums && is_worth_trying(0) && is_worth_trying(1))
+          consider();
       }
     }
     if (!is_plain) break;

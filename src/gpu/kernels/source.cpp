@@ -72,15 +72,15 @@ void Source::add_parameter(KernelText::Parameter parameter, DType dtype, bool is
   head_ += concat("  p", number, " += start", number, " / ", size_of(dtype), ";\n");
 }
 
-KernelText Source::finish(std::int64_t groups, int resident) const {
+KernelText Source::finish(std::int64_t groups, bool wants_company) const {
   if (groups > std::numeric_limits<std::int32_t>::max()) {
     core::fail(ErrorCode::limit, "a step needs ", groups, " groups of threads, and a device takes ",
                std::numeric_limits<std::int32_t>::max());
   }
   const std::string own = concat(
       is_huge_ ? "typedef i64 idx;\ntypedef u64 uidx;\n" : "typedef i32 idx;\ntypedef u32 uidx;\n",
-      definitions_, "\nKERNEL(", kThreads, ", ", resident, ") run(", signature_, ") {\n", head_,
-      body_, "}\n");
+      definitions_, "\nKERNEL(", kThreads, wants_company ? ", RESIDENT" : ", 1", ") run(",
+      signature_, ") {\n", head_, body_, "}\n");
   std::string source = prelude_for(own, limits_.dialect) + own;
   if (!limits_.has_f64 && source.find("f64") != std::string::npos) {
     core::fail(ErrorCode::unsupported, "this needs float64, which the device does not have");

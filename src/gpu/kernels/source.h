@@ -63,9 +63,9 @@ class Source {
   /// Declares `p<array>`.
   void add_parameter(KernelText::Parameter parameter, DType dtype, bool is_written, bool may_alias);
 
-  /// Registers are limited so that a multiprocessor can hold `resident` groups. Throws if the
-  /// device lacks a type, or there are too many groups.
-  [[nodiscard]] KernelText finish(std::int64_t groups, int resident = 1) const;
+  /// Throws if the device lacks a type, or there are too many groups. With `wants_company`, CUDA's
+  /// compiler is to leave registers for `RESIDENT` groups, a macro that it is given.
+  [[nodiscard]] KernelText finish(std::int64_t groups, bool wants_company = false) const;
 
  private:
   void add_line(const std::string& text);

@@ -173,8 +173,9 @@ Dims broadcast_shapes(const Dims& a, std::string_view a_name, const Dims& b,
 
 Tensor view_at(const Tensor& tensor, std::int64_t offset, const Dims& shape, const Dims& strides) {
   if (offset == 0 || tensor.data() == nullptr) return tensor.view(shape, strides);
-  Tensor view = Tensor::borrow(elements<std::byte>(tensor) + offset * size_of(tensor.dtype()),
-                               tensor.dtype(), shape, strides, tensor.owner(), tensor.device());
+  Tensor view =
+      Tensor::borrow(static_cast<std::byte*>(tensor.data()) + offset * size_of(tensor.dtype()),
+                     tensor.dtype(), shape, strides, tensor.owner(), tensor.device());
   view.set_read_only(tensor.read_only());
   view.set_conjugated(tensor.conjugated());
   view.set_negated(tensor.negated());

@@ -25,7 +25,7 @@ const gpu::cuda::Nvrtc& nvrtc() {
 void expect_no_spills(const planner::CompiledStep& step) {
   for (const std::string& source : step.code()) {
     for (const int capability : {80, 90}) {
-      EXPECT_THAT(nvrtc().compile(source, capability, /*reports=*/true).log,
+      EXPECT_THAT(nvrtc().compile(source, capability).log,
                   HasSubstr(" 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"))
           << step.describe() << " for sm_" << capability;
     }
@@ -64,7 +64,7 @@ TEST(Nvrtc, TheMainTilesDoNotSpill) {
        {DType::f16, DType::bf16, DType::f32, DType::f64, DType::c64, DType::c128}) {
     for (const bool allows_tf32 : {false, true}) {
       if (allows_tf32 && dtype != DType::f32) continue;
-      for (const char* text : {"aebf,dfce->abcd", "efab,cdef->dcba"}) {
+      for (const char* text : {"aebf,dfce->abcd", "efab,efcd->dcba"}) {
         const auto step = gpu::Backend(nullptr, {.allows_tf32 = allows_tf32})
                               .compile(dense_step(text, sizes, dtype));
         EXPECT_THAT(step->describe(), HasSubstr("tiles"));
