@@ -1,6 +1,7 @@
 # The everyday commands. docs/development.md describes them.
 
 PYTHON ?= python3
+SECONDS_EACH ?= 180
 JOBS ?= $(shell nproc)
 RACE ?= tccg --mean 1.3 --worst 0.8
 # Older versions match their checks on every system header, which takes twice as long.
@@ -26,7 +27,7 @@ PACKAGE_SOURCES := CMakeLists.txt pyproject.toml \
                    $(shell find cmake include src python -name __pycache__ -prune -o -print)
 
 .PHONY: setup demo test test-cpp test-python test-lapack test-arm test-cuda test-asan test-tsan lint format \
-        bench cuda-bundle bench-blas bench-call bench-ops model-arm clean debian-packages drop-in linters
+        test-wheel test-sources fuzz bench cuda-bundle bench-blas bench-call bench-ops model-arm clean debian-packages drop-in linters
 .NOTPARALLEL:
 
 setup: .venv/einsmith.installed
@@ -34,7 +35,7 @@ setup: .venv/einsmith.installed
 demo: setup
 	$(BIN)/python examples/demo.py
 
-test: test-cpp test-python
+test: test-cpp test-python test-wheel
 
 # The library's objects come from ccache, where building the Python package left them.
 test-cpp: setup .venv/test.installed
@@ -44,10 +45,30 @@ test-cpp: setup .venv/test.installed
 	ctest --preset release --parallel $(JOBS)
 
 test-python: setup .venv/test.installed
-	@scripts/install-debian-packages $(OPENCL_PACKAGES)
+	@scripts/install-debian-packages $(OPENCL_PACKAGES) universal-ctags
 	cmake --preset release --log-level=WARNING
 	cmake --build --preset release --target cuda_simulator
 	$(BIN)/python -m pytest
+
+test-wheel: setup
+	rm -rf dist
+	$(PIP) wheel --no-build-isolation --no-deps --config-settings=build-dir=build/wheel --wheel-dir dist .
+	tests/package/check-wheel $(PYTHON) dist/*.whl
+
+# Each of these compiles the whole library again. The git URL has only what is committed.
+test-sources: .venv/build.installed
+	$(BIN)/python -c 'from scikit_build_core.build import build_sdist; build_sdist("dist")'
+	tests/package/check-wheel $(PYTHON) dist/*.tar.gz
+	tests/package/check-wheel $(PYTHON) git+file://$(CURDIR)
+	cmake -S tests/package/fetching -B build/fetching -G Ninja -DCHECKOUT=$(CURDIR) -DCMAKE_BUILD_TYPE=Release
+	cmake --build build/fetching --target product
+	build/fetching/product | diff examples/cpp/output.txt -
+
+fuzz: debian-packages
+	@scripts/install-debian-packages clang-22 libclang-rt-22-dev
+	cmake --preset fuzz --log-level=ERROR
+	cmake --build --preset fuzz
+	tests/fuzz/run build/fuzz/tests/fuzz $(SECONDS_EACH)
 
 test-lapack: drop-in
 	@scripts/install-debian-packages liblapack-test
@@ -85,7 +106,7 @@ lint: linters .venv/test.installed
 	cmake --preset release -B build/lint --log-level=WARNING \
 	  -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DEINSMITH_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(BIN)/python)
 	printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | xargs -n 1 -P $(JOBS) $(TIDY) -p build/lint --quiet
-	$(TIDY) --quiet $(filter %.c,$(CPP_FILES)) -- -Iinclude
+	$(TIDY) --quiet $(filter %.c,$(CPP_FILES)) -- -Iinclude -Icompat/tapp/include
 
 format: linters
 	clang-format -i $(CPP_FILES)

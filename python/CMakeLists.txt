@@ -8,11 +8,18 @@ file(GLOB binding_sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS ${binding_sources})
 target_link_libraries(_native PRIVATE einsmith::einsmith Python::NumPy)
 target_compile_definitions(_native PRIVATE EINSMITH_VERSION="${PROJECT_VERSION}")
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  # Another module in the process may carry another version of the library.
-  target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
-endif()
+einsmith_export_only(_native PyInit__native einsmith_is_here)
 
+# The wheel carries the shared libraries that a system may lack. An RPATH, unlike a RUNPATH, serves
+# their own needs too.
 if(SKBUILD)
-  install(TARGETS _native LIBRARY DESTINATION einsmith)
+  set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+  target_link_options(_native PRIVATE LINKER:--disable-new-dtags)
+  install(TARGETS _native RUNTIME_DEPENDENCY_SET needed LIBRARY DESTINATION einsmith)
+  install(RUNTIME_DEPENDENCY_SET needed PRE_INCLUDE_REGEXES "^lib(hwy|vixl)" PRE_EXCLUDE_REGEXES .
+          DESTINATION einsmith/lib)
+  foreach(package libhwy1 libvixl5)
+    install(FILES /usr/share/doc/${package}/copyright DESTINATION einsmith/lib RENAME ${package}.copyright
+            OPTIONAL)
+  endforeach()
 endif()

@@ -35,8 +35,11 @@ foreach(source IN LISTS test_sources)
 endforeach()
 
 target_link_libraries(test_mlc PRIVATE mlc::MachineLearningCompiler)
+target_link_libraries(test_tapp PRIVATE einsmith::tapp)
+add_subdirectory(fuzz)
 
 target_sources(test_gpu PRIVATE cpp/cpu/steps/step_cases.cpp)
+set_tests_properties(test_cpu_steps PROPERTIES COST 1000)  # the longest starts first
 set_tests_properties(test_gpu PROPERTIES COST 500 ENVIRONMENT GTEST_FILTER=-Nvrtc.*)
 if(NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(cuda)
@@ -54,6 +57,8 @@ set(blas_checks ${CMAKE_CURRENT_SOURCE_DIR}/blas)
 add_test(NAME blas_exports COMMAND ${blas_checks}/check-exports $<TARGET_FILE:einsmith>)
 if(NOT EINSMITH_SANITIZE)
   add_test(NAME blas_netlib COMMAND ${blas_checks}/check-netlib $<TARGET_FILE_DIR:einsmith_blas> blas)
+  add_test(NAME pkg_config COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check-pkg-config ${CMAKE_COMMAND}
+           ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/examples/cpp)
   add_test(NAME blas_drop_in COMMAND ${blas_checks}/check-drop-in ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR})
 endif()
 
@@ -87,6 +92,7 @@ foreach(tool time_schedules fit_costs)
 endforeach()
 
 test_example(blas solve einsmith::einsmith)
+test_example(tapp contract einsmith::tapp)
 test_example(cpp product einsmith::einsmith)
 test_example(mlc layer mlc::MachineLearningCompiler)
 test_example(dequantise dequantise einsmith::einsmith)

@@ -7,12 +7,7 @@ file(GLOB netlib_sources CONFIGURE_DEPENDS netlib*.cpp)
 add_library(einsmith_blas SHARED ${netlib_sources})
 set_target_properties(einsmith_blas PROPERTIES OUTPUT_NAME blas SOVERSION 3)
 target_link_libraries(einsmith_blas PRIVATE einsmith::einsmith)
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  # Only BLAS's symbols show. It is never unloaded, since the pool's threads run its code.
-  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/netlib.map)
-  target_link_options(einsmith_blas PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)
-  set_target_properties(einsmith_blas PROPERTIES LINK_DEPENDS ${exports})
-endif()
+einsmith_export_only(einsmith_blas "[a-z]*_" "cblas_*" CBLAS_CallFromC RowMajorStrg)
 
 # In a folder of its own, so that it replaces the system's BLAS only where that is asked for.
 install(TARGETS einsmith_blas LIBRARY DESTINATION lib/einsmith)

@@ -53,7 +53,7 @@ enum class Operator : std::uint8_t {
   unknown = 126,  // reserved, and refused
 };
 
-/// The least precision of the arithmetic. On the CPU it is that of the widest operand.
+/// The least precision of the arithmetic. It is the widest operand's, but for TF32 on CUDA.
 enum class ComputeDesc : std::uint8_t {
   f32,
   f64,

@@ -44,9 +44,16 @@ struct StepInfo {
 /// What is generated for one step.
 struct StepCode {
   std::string kernel;    // as in `StepInfo`
-  std::string language;  // "x86-64" or "aarch64"
-  /// The machine code of each kernel: the one that computes, then any that copy or add up.
+  std::string language;  // "x86-64", "aarch64", "cuda" or "opencl"
+  /// The machine code or source of each kernel: the one that computes, then any that copy or add
+  /// up.
   std::vector<std::string> functions;
+};
+
+/// A label that a plan takes one block at a time.
+struct SlicedLabel {
+  int label = 0;  // a position in `Network::labels`
+  std::int64_t block = 1;
 };
 
 /// Stands for `mantissa` times 10 to the power of `exponent`, which is a whole number.
@@ -92,6 +99,7 @@ class EINSMITH_EXPORT Plan {
 
   /// Those of `Options::slices`, times any that the memory limit adds; 1 if there are none.
   [[nodiscard]] std::int64_t num_slices() const;
+  [[nodiscard]] std::vector<SlicedLabel> sliced_labels() const;
   /// One slice's share of the result, in the result's shape: all slices add up to the result.
   [[nodiscard]] Tensor run_slice(std::int64_t slice, std::span<const Tensor> operands) const;
   /// How a plan made with `Options::strip_exponent` is run, whole or for one slice.

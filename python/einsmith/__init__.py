@@ -1,6 +1,6 @@
 """Tensor contractions on code that is generated at run time for the CPU or GPU at hand."""
 
-from einsmith import blas, ops, random, sparse
+from einsmith import _hooks, blas, ops, random, sparse
 from einsmith._native import (
     Plan,
     Tensor,
@@ -72,3 +72,5 @@ __all__ = [
     "tensordot",
     "transpose",
 ]
+
+_hooks.install()

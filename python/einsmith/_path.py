@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from einsmith._adapters import BROADCAST
 from einsmith._native import _tree_operands as tree_operands
 
 __all__ = ["consult", "tree_operands"]
-
-BROADCAST = -1
 
 
 def consult(

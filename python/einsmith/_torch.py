@@ -1,5 +1,7 @@
 """What the native module needs to know about PyTorch. It is imported with the first tensor."""
 
+import importlib
+from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +20,8 @@ _NUMPY_DTYPES: dict[torch.dtype, np.dtype[Any] | None] = {torch.bfloat16: None} 
 }
 
 
+_PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
+_is_functorch_wrapped = torch._C._functorch.is_functorch_wrapped_tensor
 _SPARSE_LAYOUTS = torch.sparse_coo, torch.sparse_csr
 
 # None for the CPU; else a CUDA device's index, and the present stream.
@@ -44,11 +48,25 @@ def is_sparse(tensor: torch.Tensor) -> bool:
     return tensor.layout in _SPARSE_LAYOUTS
 
 
+def is_wrapped(tensor: torch.Tensor) -> bool:
+    """Whether it stands for a tensor, as under `torch.compile` and `torch.vmap`."""
+    kind = type(tensor)
+    is_subclass = kind is not torch.Tensor and kind.__torch_dispatch__ is not _PLAIN_DISPATCH
+    return bool(is_subclass or tensor.is_meta or _is_functorch_wrapped(tensor))
+
+
+def adapter_for(tensor: torch.Tensor) -> ModuleType | None:
+    """As in _adapters.py."""
+    if (tensor.requires_grad and torch.is_grad_enabled()) or is_wrapped(tensor):
+        return importlib.import_module("einsmith._autograd")
+    return None
+
+
 def check_usable(tensor: torch.Tensor, name: str) -> None:
     if tensor.requires_grad and torch.is_grad_enabled():
         raise ValueError(
-            f"{name} requires a gradient, which einsmith cannot give; "
-            "detach it, or make the call under torch.no_grad()"
+            f"{name} requires a gradient, which only einsum and compute give, on dense tensors "
+            "and without a destination; detach it, or make the call under torch.no_grad()"
         )
     # Outside a dual level there are no tangents, and asking for one takes a microsecond.
     is_dual_level = getattr(forward_ad, "_current_level", 0) >= 0
@@ -72,7 +90,10 @@ def describe(tensor: torch.Tensor, name: str) -> Layout:
     except RuntimeError:
         address = 0
     if not address and tensor.numel():
-        raise ValueError(f"{name} has no memory of its own, as under torch.vmap or in tracing")
+        raise ValueError(
+            f"{name} has no memory of its own, as under torch.vmap or in tracing; "
+            "only einsum and compute take that, and compute only without a destination"
+        )
     shape, strides = tensor.shape, tensor.stride()
     return address, dtype, shape, strides, tensor.is_conj(), tensor.is_neg(), _place(tensor)
 

@@ -1,6 +1,7 @@
 #include "compute.h"
 
 #include <einsmith/compute.h>
+#include <einsmith/detail/outline.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -9,6 +10,7 @@
 #include <optional>
 #include <utility>
 
+#include "adapters.h"
 #include "arguments.h"
 #include "dims.h"
 #include "gil.h"
@@ -86,6 +88,7 @@ PyObject* call_compute(PyObject* /*module*/, PyObject* const* arguments, Py_ssiz
   return guarded([&] {
     const std::span positionals(arguments, count);
     NamedCall call("compute", read_program("compute", positionals), count_keywords(names));
+    if (nb::object result = call_adapter("compute", positionals, names)) return result;
     const auto add = [&](std::string_view name, nb::handle value) { call.add(name, value); };
     read_mapping("compute", positionals, add);
     const Keywords keywords =
@@ -95,6 +98,19 @@ PyObject* call_compute(PyObject* /*module*/, PyObject* const* arguments, Py_ssiz
     const Progress progress("compute", keywords.progress);
     return call.run([&] { return compute_all(call.program(), call.arguments(), options); });
   });
+}
+
+/// The statements as nested tuples, and the names of the results.
+nb::tuple outline_of(const std::string& text) {
+  const Program program(text);
+  nb::list statements;
+  for (const auto& [target, indices, index_names, nodes] : detail::outline(program)) {
+    nb::list own;
+    for (const detail::OutlineNode& node : nodes)
+      own.append(nb::make_tuple(node.kind, node.name, node.operands, node.indices));
+    statements.append(nb::make_tuple(target, indices, index_names, own));
+  }
+  return nb::make_tuple(statements, program.results());
 }
 
 constexpr const char* kComputeDoc =
@@ -120,6 +136,10 @@ Where the program itself has one of these four names, the keyword is that argume
 void bind_compute(nb::module_& module) {
   add_vectorcall<call_compute>(module, "compute", kComputeDoc);
   module.def("_program_inputs", [](const std::string& text) { return Program(text).inputs(); });
+  module.def("_outline", outline_of);
+  module.def("_program_assigns", [](const std::string& text, const std::string& name) {
+    return Program(text).assigns(name);
+  });
   module.def("_program_results", [](const std::string& text) { return Program(text).results(); });
 }
 

@@ -5,6 +5,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "adapters.h"
 #include "arguments.h"
 #include "arrays.h"
 #include "blas.h"
@@ -51,6 +52,8 @@ PyObject* call_einsum(PyObject* /*module*/, PyObject* const* arguments, Py_ssize
   return guarded([&] {
     const Positionals given("einsum", std::span(arguments, count));
     const Keywords keywords = read_keywords("einsum", names, arguments + count);
+    if (nb::object result = call_adapter("einsum", std::span(arguments, count), names))
+      return result;
     Options options = read_options("einsum", keywords);
     if (options.tune) fail(PyExc_TypeError, "einsum", "only plan takes the option 'tune'");
     for (std::size_t n = 0; n < given.operand_count(); ++n) {
@@ -196,5 +199,8 @@ void bind(nb::module_& module) {
 
 }  // namespace
 }  // namespace einsmith::python
+
+// threadpoolctl tells this module from others of its name by this symbol.
+extern "C" EINSMITH_EXPORT void einsmith_is_here() {}
 
 NB_MODULE(_native, module) { einsmith::python::bind(module); }

@@ -56,6 +56,35 @@ PyObject* call_einsum_path(PyObject* /*module*/, PyObject* const* arguments, Py_
   });
 }
 
+/// The labels with their sizes, the inputs and the output.
+nb::tuple network_in(std::string_view name, const Positionals& given, const Call& call) {
+  const Network network = std::visit(
+      [&](const auto& subscripts) {
+        try {
+          return network_of(subscripts, call.operands());
+        } catch (const Error& error) {
+          const std::string_view message = error.what();
+          throw Error(error.code(), std::string(name).append(message.substr(message.find(':'))));
+        }
+      },
+      given.subscripts());
+  nb::list labels;
+  for (const Network::Label& label : network.labels) {
+    labels.append(nb::make_tuple(label.name, label.size));
+  }
+  return nb::make_tuple(labels, network.inputs, network.output);
+}
+
+PyObject* describe_network(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t count,
+                           PyObject* /*names*/) {
+  return guarded([&]() -> nb::object {
+    const Positionals given("einsum", std::span(arguments, count));
+    Call call("einsum", given.operand_count());
+    add_operands_or_shapes("einsum", given, DType::f64, call);
+    return network_in("einsum", given, call);
+  });
+}
+
 /// The ids of each leaf, or None if the text has no bracket.
 nb::object tree_operands(std::string_view text) {
   if (text.find('[') == std::string_view::npos) return nb::none();
@@ -76,23 +105,9 @@ bool is_optimizer(nb::handle optimize) {
 
 void consult_optimizer(std::string_view name, nb::handle optimizer, const Positionals& given,
                        const Call& call, Options& options) {
-  const Network network = std::visit(
-      [&](const auto& subscripts) {
-        try {
-          return network_of(subscripts, call.operands());
-        } catch (const Error& error) {
-          const std::string_view message = error.what();
-          throw Error(error.code(), std::string(name).append(message.substr(message.find(':'))));
-        }
-      },
-      given.subscripts());
-  nb::list labels;
-  for (const Network::Label& label : network.labels) {
-    labels.append(nb::make_tuple(label.name, label.size));
-  }
+  const nb::tuple network = network_in(name, given, call);
   const nb::object answer =
-      nb::module_::import_("einsmith._path")
-          .attr("consult")(name, optimizer, labels, network.inputs, network.output);
+      nb::module_::import_("einsmith._path").attr("consult")(name, optimizer, *network);
   const nb::object path = answer[0];
   options.optimize = read_options(name, {.optimize = path}).optimize;
   for (const nb::handle label : answer[1]) options.slices.push_back(nb::cast<std::string>(label));
@@ -100,6 +115,7 @@ void consult_optimizer(std::string_view name, nb::handle optimizer, const Positi
 
 void bind_path(nb::module_& module) {
   add_vectorcall<call_einsum_path>(module, "einsum_path", kEinsumPathDoc);
+  add_vectorcall<describe_network>(module, "_network", nullptr);
   module.def("_tree_operands", tree_operands);
 }
 

@@ -17,6 +17,7 @@
 #include "call.h"
 #include "compute.h"
 #include "dims.h"
+#include "helper.h"
 #include "path.h"
 #include "progress.h"
 #include "vectorcall.h"
@@ -134,7 +135,16 @@ Planned plan_einsum(std::span<PyObject* const> arguments, PyObject* names) {
 
   std::optional<Plan> made;
   run_without_gil([&] { made = plan_for(given, call, options); });
-  return {made.value(), options.casting, options.strip_exponent};
+  nb::list shapes;
+  for (const Tensor& operand : call.operands()) shapes.append(to_tuple(operand.shape()));
+  nb::list all;
+  for (PyObject* argument : arguments) all.append(nb::handle(argument));
+  return {made.value(),
+          options.casting,
+          options.strip_exponent,
+          std::nullopt,
+          helper<"_adapters.with_operands">()(all, shapes),
+          options.memory_limit};
 }
 
 Planned plan_either(std::span<PyObject* const> arguments, PyObject* names) {
@@ -212,6 +222,26 @@ PyObject* get_operand_names(PyObject* self, void* /*unused*/) {
   });
 }
 
+PyObject* get_recipe(PyObject* self, void* /*unused*/) {
+  return guarded([&]() -> nb::object {
+    const Planned& planned = planned_of(self);
+    if (planned.signature) return nb::none();
+    nb::list slices;
+    for (const auto& [label, block] : planned.plan.sliced_labels())
+      slices.append(nb::make_tuple(label, block));
+    return nb::make_tuple(planned.arguments, slices,
+                          planned.memory_limit ? nb::cast(*planned.memory_limit) : nb::none(),
+                          planned.strips_exponent);
+  });
+}
+
+PyObject* run_anywhere(PyObject* self, PyObject* arguments, PyObject* keywords) {
+  return guarded([&] {
+    const nb::object bound = checked(PyMethod_New(helper<"_cluster.run">().ptr(), self));
+    return checked(PyObject_Call(bound.ptr(), arguments, keywords));
+  });
+}
+
 nb::object shape_of(const Plan& plan) { return to_tuple(plan.shape()); }
 nb::object dtype_of_result(const Plan& plan) { return dtype_to_numpy(plan.dtype()); }
 
@@ -239,7 +269,8 @@ tune: times a few ways to run each step, and keeps the fastest. That takes some 
 and shapes and `dtype` in the same way.)";
 
 nb::object make_type() {
-  static std::array<PyGetSetDef, 9> properties{{
+  static std::array<PyGetSetDef, 10> properties{{
+      {"_recipe", get_recipe, nullptr, "What a cluster needs of an einsum; None for a program."},
       {"_operand_names", get_operand_names, nullptr, "Those of a program; None for an einsum."},
       {"path", expose<path_of, void*>, nullptr, "The order of contraction, in opt_einsum's form."},
       {"flops", expose<&Plan::flops, void*>, nullptr,
@@ -253,7 +284,11 @@ nb::object make_type() {
       {"shape", expose<shape_of, void*>, nullptr, "The shape of the (first) result."},
       {"dtype", expose<dtype_of_result, void*>, nullptr, "The type of the (first) result."},
   }};
-  static std::array<PyMethodDef, 6> methods{{
+  static std::array<PyMethodDef, 7> methods{{
+      {"run", as_method(run_anywhere), METH_VARARGS | METH_KEYWORDS,
+       "run($self, /, *operands, client=None, progress=None, **named)\n--\n\n"
+       "Calls the plan, or spreads its slices over the cluster of a dask.distributed client.\n\n"
+       "`progress=True` shows a bar on a terminal."},
       {"_code", list_code, METH_O, "Each step's kernel, language and functions, for a target."},
       {"_repr_svg_", draw, METH_NOARGS, "The picture of the tree that a notebook shows."},
       {"run_slice", as_method(run_slice), METH_FASTCALL | METH_KEYWORDS,

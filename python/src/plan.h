@@ -13,6 +13,9 @@ struct Planned {
   std::optional<Casting> casting;
   bool strips_exponent = false;
   std::optional<Signature> signature;  // of an index program
+  /// Of an einsum: its positional arguments with shapes for operands, and its limit.
+  nb::object arguments;
+  std::optional<std::int64_t> memory_limit;
 };
 
 const Planned& planned_of(PyObject* self);

@@ -11,6 +11,7 @@
 #include "dims.h"
 #include "dlpack.h"
 #include "gil.h"
+#include "helper.h"
 #include "torch.h"
 
 namespace einsmith::python {
@@ -18,7 +19,7 @@ namespace {
 
 constexpr const char* kTensorDoc = R"(An array on any device, whose axes may have names.
 
-`Tensor(data, names=None)` shares the memory of a NumPy, PyTorch or CuPy array. A call that is
+`Tensor(data, names=None)` shares the memory of a NumPy, PyTorch, JAX or CuPy array. A call that is
 given one returns one. `numpy()`, `numpy.asarray` and `torch.from_dlpack` share its memory too.)";
 
 Tensor owned_by(const Tensor& lent, nb::handle object) {
@@ -41,7 +42,21 @@ Tensor named(Tensor tensor, std::vector<std::string> names) {
 }
 
 /// Null unless the caller has imported it.
-nb::handle find_cupy() { return PyDict_GetItemString(PyImport_GetModuleDict(), "cupy"); }
+nb::handle find_module(const char* name) {
+  return PyDict_GetItemString(PyImport_GetModuleDict(), name);
+}
+
+bool is_instance(nb::handle object, const char* module_name, const char* class_name) {
+  const nb::handle module = find_module(module_name);
+  return module.is_valid() && nb::hasattr(module, class_name) &&
+         nb::isinstance(object, module.attr(class_name));
+}
+
+Tensor hold_array(const nb::object& array) {
+  return owned_by(
+      borrow_array(as_array(array), dtype_from_numpy(PyArray_DESCR(as_array(array))).value()),
+      array);
+}
 
 Tensor moved(const Tensor& tensor, Device device) {
   std::optional<Tensor> copy;
@@ -57,16 +72,21 @@ Kind kind_of(nb::handle object) {
   if (PyArray_Check(object.ptr())) return Kind::numpy;
   if (is_torch(object)) return Kind::torch;
   if (is_tensor(object)) return Kind::tensor;
+  if (is_instance(object, "jax", "Array")) return Kind::jax;
   if (!is_on_cuda(object)) return Kind::numpy;
-  const nb::handle cupy = find_cupy();
-  return cupy.is_valid() && nb::isinstance(object, cupy.attr("ndarray")) ? Kind::cupy
-                                                                         : Kind::dlpack;
+  return is_instance(object, "cupy", "ndarray") ? Kind::cupy : Kind::dlpack;
 }
 
 Tensor borrow_as(Kind kind, nb::handle object, std::string_view call, std::string_view what) {
   if (kind == Kind::tensor) return nb::cast<const Tensor&>(object);
   const std::string name = std::string(call).append(": ").append(what);
-  return kind == Kind::torch ? borrow_torch(object, name) : import_dlpack(object, name);
+  if (kind == Kind::torch) return borrow_torch(object, name);
+  if (kind != Kind::jax) return import_dlpack(object, name);
+  Tensor tensor = nb::cast<bool>(helper<"_jax.is_on_cuda">()(object, name))
+                      ? import_dlpack(object, name)
+                      : hold_array(to_borrowable(call, what, object));
+  tensor.set_read_only(true);
+  return tensor;
 }
 
 void refuse_destination(std::string_view call, const std::string& what, nb::handle object) {
@@ -87,8 +107,10 @@ nb::object wrap_as(Kind kind, const Tensor& tensor, nb::handle source) {
   const Device::Kind place = tensor.device().kind;
   if (kind == Kind::numpy && place == Device::Kind::cpu) return wrap_tensor(tensor, source);
   if (kind == Kind::torch && place != Device::Kind::opencl) return wrap_as_torch(tensor, source);
+  if (kind == Kind::jax && place != Device::Kind::opencl)
+    return helper<"_jax.adopt">()(wrap_as(Kind::numpy, tensor, source));
   if (kind == Kind::cupy && place == Device::Kind::cuda)
-    return find_cupy().attr("from_dlpack")(tensor);
+    return find_module("cupy").attr("from_dlpack")(tensor);
   return nb::cast(tensor.owner() ? tensor : owned_by(tensor, source));
 }
 
@@ -111,13 +133,10 @@ Tensor hold(std::string_view call, std::string_view what, nb::handle object) {
     const Tensor lent = borrow_as(kind, plain, call, what);
     return owned_by(lent, plain.attr("detach")());
   }
-  const nb::object array =
-      kind == Kind::torch ? torch_to_numpy(object, std::string(call) + ": " + std::string(what))
-                          : to_borrowable(call, what, object);
-  const Tensor lent =
-      borrow_array(as_array(array), dtype_from_numpy(PyArray_DESCR(as_array(array))).value());
-  if (kind != Kind::torch) return owned_by(lent, array);
-  return owned_by(with_dtype(lent, dtype_from_torch(object.attr("dtype"), "")), array);
+  if (kind == Kind::numpy) return hold_array(to_borrowable(call, what, object));
+  return with_dtype(
+      hold_array(torch_to_numpy(object, std::string(call) + ": " + std::string(what))),
+      dtype_from_torch(object.attr("dtype"), ""));
 }
 
 std::vector<std::string> read_names(std::string_view call, nb::handle names) {

@@ -17,7 +17,7 @@ namespace einsmith::python {
 /// A result has the last of these that is among the inputs. `numpy` is anything that is none of the
 /// others, and `dlpack` any other library's array on a CUDA device. Where a kind cannot hold a
 /// result, that is an `einsmith.Tensor`.
-enum class Kind : std::uint8_t { numpy, torch, cupy, dlpack, tensor };
+enum class Kind : std::uint8_t { numpy, torch, jax, cupy, dlpack, tensor };
 
 bool is_tensor(nb::handle object);
 Kind kind_of(nb::handle object);

@@ -162,6 +162,13 @@ std::vector<StepInfo> Plan::steps() const { return state_->steps(); }
 
 std::int64_t Plan::num_slices() const { return state_->first->num_slices(); }
 
+std::vector<SlicedLabel> Plan::sliced_labels() const {
+  const planner::Plan& plan = state_->first->plan();
+  std::vector<SlicedLabel> labels(plan.slice_cuts);
+  for (int n = 0; n < plan.slice_cuts; ++n) labels[n] = {plan.cuts[n].index, plan.cuts[n].block};
+  return labels;
+}
+
 std::string Plan::explain() const {
   if (const Device device = state_->first->device(); !device.is_cpu()) {
     return core::concat("device: ", name_of(device), "\n", api::explain(*state_->first));

@@ -1,12 +1,14 @@
 #include "cpu/target.h"
 
 #include <atomic>
+#include <cstdio>
 #include <cstdlib>
 #include <string>
 
 #include "core/message.h"
 #include "cpu/cache_sizes.h"
 #include "cpu/costs.h"
+#include "cpu/executable.h"
 #include "cpu/portable/interpreter.h"
 #include "cpu/self_check.h"
 #ifdef EINSMITH_NEON
@@ -136,8 +138,16 @@ std::string list_generating_targets() {
 std::vector<const Target*> available_targets() {
   return made_once([] {
     std::vector<const Target*> available;
+    const bool may_generate = host_allows_generated_code();
+    if (!may_generate) {
+      std::fputs(
+          "einsmith: warning: this host forbids executable memory, so kernels are interpreted, "
+          "which is slow\n",
+          stderr);
+    }
     for (const auto& [target, runs_on_host] : entries()) {
-      if (runs_on_host == nullptr || (runs_on_host() && passes_self_check(target))) {
+      if (runs_on_host == nullptr ||
+          (may_generate && runs_on_host() && passes_self_check(target))) {
         available.push_back(&target);
       }
     }

@@ -56,9 +56,9 @@ def run_process(*command, env=None, timeout=600, **options):
     )
 
 
-def run_python(source, env=None):
+def run_python(source, env=None, preamble=PREAMBLE):
     """Runs the source in a new interpreter, which must succeed quietly, and returns its output."""
-    program = PREAMBLE + textwrap.dedent(source)
+    program = preamble + textwrap.dedent(source)
     done = run_process(sys.executable, "-X", "faulthandler", "-c", program, env=env)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout

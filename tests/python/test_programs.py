@@ -294,7 +294,7 @@ def test_pytorch_in_pytorch_out():
     assert y.tolist() == [-2, -3]
     torch.testing.assert_close(norm, torch.tensor(-5.0))
     with pytest.raises(ValueError, match="'x' requires a gradient"):
-        es.compute("y[i] = x[i]", x=torch.ones(2, requires_grad=True))
+        es.compute("y[i] = x[i]", x=torch.ones(2, requires_grad=True), y=torch.ones(2))
 
 
 def test_progress_ends_at_one():

@@ -87,10 +87,12 @@ def test_autograd_notices_a_write_to_out():
         loss.backward()
 
 
-def test_tensor_that_needs_a_gradient_is_refused():
+def test_a_gradient_that_cannot_be_given_is_refused():
     weight = torch.nn.Parameter(torch.ones(3))
     with pytest.raises(ValueError, match="einsum: operand 1 requires a gradient"):
-        es.einsum("i,i", torch.ones(3), weight)
+        es.einsum("i,i", torch.ones(3), weight, out=torch.empty(()))
+    with pytest.raises(ValueError, match="plan: operand 0 requires a gradient"):
+        es.plan("i->", (3,), dtype="float32")(weight)
     with pytest.raises(ValueError, match="einsum: out requires a gradient"):
         es.einsum("i->i", torch.zeros(3), out=weight)
     with torch.no_grad():
@@ -110,14 +112,13 @@ def test_forward_gradient_is_not_dropped_in_silence():
 
 def test_tensor_without_memory_is_refused():
     with pytest.raises(ValueError, match="operand 0 has no memory"):
-        torch.vmap(lambda row: es.einsum("i->", row))(torch.ones(2, 3))
+        torch.vmap(lambda row: es.matmul(row, row))(torch.ones(2, 3))
 
 
 @pytest.mark.parametrize(
     ("operand", "error", "message"),
     [
         (torch.ones(3, dtype=torch.float8_e5m2), TypeError, "float8"),
-        (torch.ones(3, device="meta"), ValueError, "meta"),
         (torch.ones(3).to_mkldnn(), TypeError, "mkldnn"),
     ],
 )

@@ -190,7 +190,9 @@ def make_parser() -> Parser:
     command.add_argument("--measure", action="store_true", help="time each step, on random data")
     command.add_argument("--svg", metavar="FILE", help="draw the tree")
     command.add_argument("--asm", action="store_true", help="list each kernel's generated code")
-    command.add_argument("--target", help="for --asm: such as avx2, avx512, neon or cuda, on any host")
+    command.add_argument(
+        "--target", help="for --asm: such as avx2, avx512, neon or cuda, on any host"
+    )
     add_plan_options(command)
 
     command = commands.add_parser("info", help="show the CPU, target, threads and GPUs")

@@ -276,7 +276,7 @@ class Lowering {
 
 bool host_runs_neon() {
 #ifdef __aarch64__
-  return host_allows_generated_code();
+  return true;
 #else
   return false;
 #endif

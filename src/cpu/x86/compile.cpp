@@ -24,8 +24,7 @@ bool has_f16c() {
 // The builtin asks the operating system too, through XGETBV.
 bool host_runs_avx2() {
   __builtin_cpu_init();
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c() &&
-         host_allows_generated_code();
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c();
 }
 
 bool host_runs_avx512() {

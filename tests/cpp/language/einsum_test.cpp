@@ -63,7 +63,7 @@ TEST(Subscripts, SyntaxErrorsNameTheColumn) {
   EXPECT_REFUSED(syntax, "at line 2, column 2 of \"j$\"", parse_subscripts("ij,\r\nj$\r\n"));
   EXPECT_REFUSED(syntax, "U+0000", parse_subscripts(std::string_view("i\0", 2)));
   EXPECT_REFUSED(syntax, "column 1001 of \"[...] i",
-                 parse_subscripts(std::string(1000, 'i') + "$"));
+                 parse_subscripts(std::string(1000, 'i').append(1, '$')));
 }
 
 TEST(Subscripts, RefuseWhatIsNotUtf8) {

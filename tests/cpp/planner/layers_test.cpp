@@ -54,7 +54,8 @@ struct Case {
       const cpu::Target* target = targets[round % targets.size()];
       const api::Engine engine{target, 1 + round % 3};
       const api::Executable executable(
-          testing::plan_for_cache(program, call, engine, 256 << 2 * (round % 4), 4096), engine, {});
+          testing::plan_for_cache(program, call, engine, 256 << 2 * (round % 4), 4096), engine,
+          Device{}, {});
       tiled += executable.plan().loops.empty() ? 0 : 1;
       const std::vector<Tensor> results = executable.run(call);
       const auto is_near = [tolerance](double a, double b) {
@@ -158,7 +159,7 @@ TEST(Layers, ManyTilesAddUpAccuratelyAndAlike) {
   const api::ProgramCall call(drawn.arguments);
   const api::Engine engine{.threads = 3};
   const api::Executable executable(testing::plan_for_cache(drawn.program, call, engine, 256),
-                                   engine, {});
+                                   engine, Device{}, {});
   const float first = executable.run(call)[0].at<float>({});
   for (int n = 0; n < 5; ++n) EXPECT_EQ(executable.run(call)[0].at<float>({}), first);
 }

@@ -53,15 +53,15 @@ class RandomNetwork {
     const cpu::Backend backend(*engine.target, 1);
     std::vector<std::string> sliced;
     if (below(3) == 0) sliced.emplace_back(1, 'b' + below(kLabels - 1));
-    Request request{.order = Order::C,
-                    .sliced_labels = sliced,
-                    .machine = {engine.threads, 1 << 11, 1 << 13, &backend}};
-    if (below(3) == 0) request.memory_limit = 1 << (12 + below(6));
     Path path;
     for (auto left = static_cast<int>(inputs_.size()); left > 1; --left) {
       path.push_back({0, 1 + below(left - 1)});
     }
-    request.optimize = path;
+    Request request{.order = Order::C,
+                    .optimize = path,
+                    .sliced_labels = sliced,
+                    .machine = {engine.threads, 1 << 11, 1 << 13, &backend}};
+    if (below(3) == 0) request.memory_limit = 1 << (12 + below(6));
     for (const Tensor& operand : operands_) request.arguments.push_back({operand.strides()});
     const auto subscripts = language::parse_subscripts(text + "->" + output_);
     return make_plan(language::einsum_program(subscripts, operands_, {DType::i64, DType::i64}),
@@ -126,7 +126,7 @@ TEST(Loops, EveryOrderSlicingAndTilingEqualsPlainLoops) {
     SCOPED_TRACE(seed);
     const api::Engine engine{targets[seed % targets.size()], 1 + static_cast<int>(seed % 3)};
     RandomNetwork network(seed);
-    const api::Executable executable(network.plan(engine), engine, std::nullopt);
+    const api::Executable executable(network.plan(engine), engine, Device{}, std::nullopt);
     count_kinds(executable.plan(), seen);
     const Tensor wanted = network.plain_loops();
     ASSERT_TRUE(std::ranges::equal(elements(executable.run(network.call())), elements(wanted)));

@@ -229,7 +229,7 @@ TEST(RandomPrograms, EqualPlainLoopsFusedOrNotWhereverResultsGo) {
     if (drawn.below(3) > 0) limit = 64 << drawn.below(6);
     const api::Executable executable(
         testing::plan_for_cache(drawn.program, call, engine, 128 << drawn.below(4), limit), engine,
-        std::nullopt);
+        Device{}, std::nullopt);
     count_kinds(executable.plan(), seen);
     const std::vector<Tensor> results = executable.run(call);
     for (std::size_t n = 0; n < wanted.size(); ++n) {

@@ -9,4 +9,5 @@ add_library(einsmith::einsmith INTERFACE IMPORTED)
 target_include_directories(einsmith::einsmith INTERFACE include)
 target_link_libraries(einsmith::einsmith INTERFACE ${PROJECT_SOURCE_DIR}/lib/libeinsmith.a ${libraries}
                                                    ${CMAKE_DL_LIBS})
+include(Exports.cmake)
 add_subdirectory(python)

@@ -1,12 +1,7 @@
 #ifdef EINSMITH_X86
 
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 
-#include <cerrno>
 #include <cstdlib>
 #include <fstream>
 #include <set>
@@ -16,28 +11,10 @@
 #include "cpu/targets/harness.h"
 #include "cpu/targets/random_program.h"
 #include "cpu/x86/compile.h"
+#include "support/forbid_protection.h"
 
 namespace einsmith::testing {
 namespace {
-
-/// Makes `mprotect` fail, for the rest of this process, when it is asked for all of `protection`.
-void forbid_protection(unsigned protection) {
-  std::array<sock_filter, 7> filter{{
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mprotect, 0, 4),
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[2])),
-      BPF_STMT(BPF_ALU | BPF_AND | BPF_K, protection),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, protection, 0, 1),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EACCES),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-  }};
-  const sock_fprog program{filter.size(), filter.data()};
-  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
-      prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0) {
-    std::perror("cannot install a seccomp filter");
-    std::_Exit(2);
-  }
-}
 
 /// Such as "r-xp"; empty if nothing is mapped there.
 std::string protection_at(const void* address) {
@@ -88,8 +65,7 @@ TEST(X86Host, InterpretsWhereExecutableMemoryIsForbidden) {
     const auto kernel = cpu::x86::compile(std::move(program.function));
     const std::int64_t argument = word(program.before.data());
     kernel->run(&argument);
-    return program.before == program.after && kernel->machine_code().empty() &&
-           !cpu::x86::host_runs_avx2() && !cpu::x86::host_runs_avx512();
+    return program.before == program.after && kernel->machine_code().empty();
   };
   EXPECT_EXIT(std::_Exit(falls_back() ? 0 : 1), ::testing::ExitedWithCode(0), "");
 }

@@ -1,0 +1,50 @@
+"""Finds the operands that the native `einsum` and `compute` cannot take as they are.
+
+Such a call goes to the adapter's function of the same name, which may return NotImplemented.
+"""
+
+import importlib
+import sys
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any
+
+from einsmith import _native
+
+# For each label its name and size; for each operand and the output, positions among the labels.
+Network = tuple[list[tuple[str, int]], list[list[int]], list[int]]
+BROADCAST = -1
+
+
+def for_other(operand: object) -> ModuleType | None:
+    """PyTorch's tensors go to `_torch.adapter_for` instead."""
+    dask = sys.modules.get("dask.array")
+    is_lazy = dask is not None and isinstance(operand, getattr(dask, "Array", ()))
+    return importlib.import_module("einsmith._dask") if is_lazy else None
+
+
+def operands_of(arguments: Sequence[Any]) -> list[Any]:
+    """Of einsum's positional arguments, in either form."""
+    if isinstance(arguments[0], str | bytes):
+        return list(arguments[1:])
+    return list(arguments[0 : len(arguments) // 2 * 2 : 2])
+
+
+def with_operands(arguments: Sequence[Any], operands: Sequence[Any]) -> list[Any]:
+    if isinstance(arguments[0], str | bytes):
+        return [arguments[0], *operands]
+    replaced = list(arguments)
+    replaced[0 : 2 * len(operands) : 2] = operands
+    return replaced
+
+
+def network_of(arguments: Sequence[Any], shape_of: Callable[[Any], Sequence[int]]) -> Network:
+    """An axis of size 1 that is broadcast gets a label of its own."""
+    shapes = [tuple(shape_of(operand)) for operand in operands_of(arguments)]
+    labels, inputs, output = _native._network(*with_operands(arguments, shapes))
+    for term in inputs:
+        for axis, label in enumerate(term):
+            if label == BROADCAST:
+                term[axis] = len(labels)
+                labels.append(("", 1))
+    return labels, inputs, output

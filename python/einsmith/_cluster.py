@@ -1,0 +1,145 @@
+"""`Plan.run`: spreads the slices of a network over a dask.distributed cluster."""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from einsmith import _adapters, _native
+from einsmith._cli.progress import bar
+
+TASKS_PER_THREAD = 4  # enough to even out, and to lose little with a worker
+FAN_IN = 4
+
+Progress = Callable[[float], object] | None
+Scaled = tuple[np.ndarray[Any, Any], float]  # a mantissa and a power of ten
+
+
+def add(*terms: Scaled) -> Scaled:
+    exponents = [exponent for mantissa, exponent in terms if mantissa.any()]
+    if len(set(exponents)) <= 1:
+        return sum((mantissa for mantissa, _ in terms[1:]), terms[0][0]), max(exponents, default=0)
+    top = max(exponents)
+    return add(*((m * 10.0 ** (exponent - top), top) for m, exponent in terms if m.any()))
+
+
+@dataclass(frozen=True)
+class Work:
+    """All that a worker needs beside the operands. It does not depend on how that would plan."""
+
+    inputs: list[list[int]]
+    output: list[int]
+    shape: tuple[int, ...]
+    blocks: dict[int, list[slice]]  # of each sliced label
+    options: dict[str, Any]
+
+    def run(self, first: int, end: int, *operands: Any) -> Scaled:
+        total: Scaled = np.zeros(self.shape, self.options["dtype"]), 0
+        for number in range(first, end):
+            chosen = {}
+            for label, blocks in self.blocks.items():
+                number, place = divmod(number, len(blocks))
+                chosen[label] = blocks[place]
+
+            def part_of(term: list[int], chosen: dict[int, slice] = chosen) -> tuple[Any, ...]:
+                return *(chosen.get(label, slice(None)) for label in term), ...
+
+            pairs = (
+                (x[part_of(term)], term) for x, term in zip(operands, self.inputs, strict=True)
+            )
+            result = _native.einsum(*itertools.chain(*pairs), self.output, **self.options)
+            if not self.options["strip_exponent"]:
+                total[0][part_of(self.output)] += result
+                continue
+            whole = np.zeros_like(total[0])
+            whole[part_of(self.output)] = result[0]
+            total = add(total, (whole, result[1]))
+        return total
+
+
+def work_of(plan: Any) -> tuple[Work, list[tuple[int, ...]]]:
+    arguments, slices, memory_limit, strips_exponent = plan._recipe
+    labels, inputs, output = _adapters.network_of(arguments, tuple)
+    blocks = {
+        label: [slice(start, start + block) for start in range(0, labels[label][1], block)]
+        for label, block in slices
+    }
+    # Halves add up in float32.
+    is_half = plan.dtype.itemsize == 2 and plan.dtype.kind not in "iu"
+    options = {
+        "optimize": plan.path,
+        "dtype": np.float32 if is_half else plan.dtype,
+        "casting": "unsafe",
+        "memory_limit": memory_limit,
+        "strip_exponent": strips_exponent,
+    }
+    return Work(inputs, output, plan.shape, blocks, options), _adapters.operands_of(arguments)
+
+
+def spread(client: Any, work: Work, arrays: Sequence[Any], progress: Progress) -> Scaled:
+    from distributed import as_completed
+
+    slices = math.prod(map(len, work.blocks.values()))
+    count = min(slices, TASKS_PER_THREAD * max(sum(client.nthreads().values()), 1))
+    bounds = [n * slices // count for n in range(count + 1)]
+    # Every worker gets a copy, so none is lost with one of them.
+    [shared] = client.scatter([Operands(arrays)], broadcast=True, hash=False)
+    terms = [
+        client.submit(run_part, work, first, end, shared, pure=False)
+        for first, end in itertools.pairwise(bounds)
+    ]
+    finished = as_completed(terms)
+    while len(terms) > 1:
+        groups = (terms[n : n + FAN_IN] for n in range(0, len(terms), FAN_IN))
+        terms = [client.submit(add, *group, pure=False) for group in groups]
+    try:
+        for done, future in enumerate(finished):
+            if future.status != "finished" and future.status != "lost":
+                future.result()  # which raises
+            if progress is not None:
+                progress(done / count)
+        total: Scaled = terms[0].result()
+    finally:
+        client.cancel([shared, *terms])
+    if progress is not None:
+        progress(1.0)
+    return total
+
+
+@dataclass(frozen=True)
+class Operands:
+    """One piece of data to Dask, which would track each member of a list."""
+
+    arrays: Sequence[Any]
+
+
+def run_part(work: Work, first: int, end: int, operands: Operands) -> Scaled:
+    return work.run(first, end, *operands.arrays)
+
+
+def run(
+    plan: Any, /, *operands: Any, client: Any = None, progress: Any = None, **named: Any
+) -> Any:
+    with bar() if progress is True else contextlib.nullcontext(progress or None) as show:
+        if client is None:
+            return plan(*operands, progress=show, **named)
+        if plan._recipe is None:
+            raise ValueError("run: only an einsum has slices to spread over a cluster")
+        if named:
+            raise TypeError(f"run: with a client it takes no {next(iter(named))}")
+        work, shapes = work_of(plan)
+        arrays = [np.asarray(operand) for operand in operands]
+        if (given := [array.shape for array in arrays]) != shapes:
+            raise ValueError(f"run: the operands have shapes {given}, but the plan is for {shapes}")
+        for number, array in enumerate(arrays):
+            if not np.can_cast(array.dtype, plan.dtype, "same_kind"):
+                raise TypeError(
+                    f"run: operand {number} is {array.dtype}, and the plan {plan.dtype}"
+                )
+        mantissa, exponent = spread(client, work, arrays, show)
+    result = np.asarray(mantissa, plan.dtype)[()]
+    return (result, float(exponent)) if work.options["strip_exponent"] else result

@@ -1,0 +1,7 @@
+"""Lets torch.compile trace through the native entry points, which then call custom operators."""
+
+import torch
+
+from einsmith import _native
+
+torch.compiler.allow_in_graph([_native.einsum, _native.compute])

@@ -1,0 +1,42 @@
+#include "adapters.h"
+
+#include "helper.h"
+#include "numpy_api.h"
+#include "tensor_type.h"
+#include "torch.h"
+
+namespace einsmith::python {
+namespace {
+
+/// None or null if it needs none.
+nb::object adapter_for(PyObject* object) {
+  if (PyArray_Check(object) || PyUnicode_CheckExact(object) || PyFloat_CheckExact(object) ||
+      PyLong_Check(object) || PyList_CheckExact(object) || object == Py_None) {
+    return {};
+  }
+  if (is_torch(object)) return helper<"_torch.adapter_for">()(nb::handle(object));
+  if (is_tensor(object)) return {};
+  if (!PyDict_Check(object)) return helper<"_adapters.for_other">()(nb::handle(object));
+  for (const nb::handle value : nb::borrow<nb::dict>(object).values()) {
+    nb::object adapter = PyDict_Check(value.ptr()) ? nb::object() : adapter_for(value.ptr());
+    if (adapter.is_valid() && !adapter.is_none()) return adapter;
+  }
+  return {};
+}
+
+}  // namespace
+
+nb::object call_adapter(const char* function, std::span<PyObject* const> positionals,
+                        PyObject* names) {
+  const std::size_t keywords = names == nullptr ? 0 : PyTuple_GET_SIZE(names);
+  for (PyObject* object : std::span(positionals.data(), positionals.size() + keywords)) {
+    const nb::object adapter = adapter_for(object);
+    if (!adapter.is_valid() || adapter.is_none() || !nb::hasattr(adapter, function)) continue;
+    nb::object result = checked(PyObject_Vectorcall(adapter.attr(function).ptr(),
+                                                    positionals.data(), positionals.size(), names));
+    return result.is(Py_NotImplemented) ? nb::object() : result;
+  }
+  return {};
+}
+
+}  // namespace einsmith::python

@@ -1,0 +1,17 @@
+# With the `fuzz` preset these are libFuzzer's targets. Elsewhere the linters need their commands.
+if(NOT EINSMITH_SANITIZE MATCHES fuzzer)
+  add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL fuzz_einsum.cpp fuzz_program.cpp)
+  target_link_libraries(fuzz_targets PRIVATE einsmith einsmith_private)
+  return()
+endif()
+
+set(src ${PROJECT_SOURCE_DIR}/src)
+file(GLOB_RECURSE front_end ${src}/core/*.cpp ${src}/language/*.cpp ${src}/planner/*.cpp)
+add_library(front_end STATIC ${front_end} ${src}/api/tree.cpp ${src}/runtime/interrupt.cpp)
+target_include_directories(front_end PUBLIC ${src} ${PROJECT_SOURCE_DIR}/include)
+target_precompile_headers(front_end PRIVATE ${EINSMITH_COMMON_HEADERS})
+foreach(name fuzz_einsum fuzz_program)
+  add_executable(${name} ${name}.cpp)
+  target_link_libraries(${name} PRIVATE front_end)
+  target_link_options(${name} PRIVATE ${EINSMITH_SANITIZER_FLAGS} -fsanitize=fuzzer)
+endforeach()

@@ -1,0 +1,57 @@
+"""Runs sliced networks on two local worker processes. test_dask.py starts it."""
+
+import os
+import signal
+
+import numpy as np
+import pytest
+from distributed import Client
+
+import einsmith as es
+from support import whole_numbers
+
+NETWORK = "abi,bcj,cdk,dal,ij,kl->ac"
+
+
+def arrays_of(size, dtype="float64"):
+    terms = NETWORK.split("->")[0].split(",")
+    return [whole_numbers((size,) * len(term), dtype, seed) for seed, term in enumerate(terms)]
+
+
+def check_forms(client):
+    arrays = arrays_of(7)
+    wanted = np.einsum(NETWORK, *arrays, optimize=True)
+    for options in {}, {"slices": "ab"}, {"memory_limit": 3000}:
+        plan, shares = es.plan(NETWORK, *arrays, **options), []
+        assert (plan.num_slices > 1) == bool(options)
+        got = plan.run(*arrays, client=client, progress=shares.append)
+        np.testing.assert_array_equal(got, wanted, strict=True)
+        assert shares == sorted(shares) and shares[-1] == 1
+
+    plan = es.plan(NETWORK, *arrays, slices="ab", strip_exponent=True)
+    mantissa, exponent = plan.run(*(array * 1e100 for array in arrays), client=client)
+    np.testing.assert_allclose(mantissa * 10 ** (exponent - 600), wanted, atol=1e-6)
+    with pytest.raises(ValueError, match="the plan is for"):
+        plan.run(*arrays_of(3), client=client)
+
+
+def check_with_a_death(client):
+    arrays = arrays_of(48)
+    plan = es.plan(NETWORK, *arrays, slices="ab")
+    victims = [next(iter(client.run(os.getpid).values()))]
+
+    def kill_one(share):
+        if victims and 0 < share < 1:
+            os.kill(victims.pop(), signal.SIGKILL)
+
+    got = plan.run(*arrays, client=client, progress=kill_one)
+    assert not victims
+    np.testing.assert_array_equal(got, np.einsum(NETWORK, *arrays, optimize=True))
+
+
+if __name__ == "__main__":
+    options = {"host": "127.0.0.1", "dashboard_address": None}
+    with Client(n_workers=2, threads_per_worker=1, **options) as cluster:
+        check_forms(cluster)
+        check_with_a_death(cluster)
+    print("right")

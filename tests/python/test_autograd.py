@@ -1,0 +1,235 @@
+"""Gradients beside finite differences and PyTorch's own, and calls under its transforms."""
+
+import warnings
+
+import numpy as np
+import pytest
+import torch
+from torch.autograd import gradcheck, gradgradcheck
+
+import einsmith as es
+import random_programs
+from einsmith._derivatives import RULES
+from support import run_python
+
+# PyTorch's compiler uses parts of PyTorch that it has deprecated.
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+
+SOFTMAX = "e[r,c] = exp(x[r,c] - max[k](x[r,k])); y[r,c] = e[r,c] / sum[k](e[r,k])"
+LAYER = "y[b,o] = tanh(gain * sum[i](x[b,i] * w[o,i]) + c[o])"
+
+
+def tensors(*shapes, dtype=torch.float64):
+    generator = torch.Generator().manual_seed(0)
+    return [torch.randn(s, dtype=dtype, generator=generator).requires_grad_() for s in shapes]
+
+
+def check_both_orders(function, inputs):
+    assert gradcheck(function, inputs, check_batched_grad=False)
+    assert gradgradcheck(function, inputs, fast_mode=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
+@pytest.mark.parametrize(
+    ("subscripts", "shapes"),
+    [
+        ("ij,jk", [(2, 3), (3, 2)]),
+        ("ij->ji", [(2, 3)]),
+        ("iij->j", [(2, 2, 3)]),
+        ("ij,k->ii", [(2, 3), (2,)]),
+        ("...ij,...j->...i", [(2, 1, 2, 3), (3, 3)]),
+        ("ij,ij,j->", [(1, 3), (2, 3), (1,)]),
+        (",i", [(), (3,)]),
+        ("ij,jk->ik", [(2, 0), (0, 2)]),
+        ("ab,bc,cd,de,ea->c", [(2, 2)] * 5),
+        ("[0,1],[1,2]->[2,0]", [(2, 3), (3, 2)]),
+    ],
+)
+def test_einsum(subscripts, shapes, dtype):
+    check_both_orders(lambda *xs: es.einsum(subscripts, *xs), tensors(*shapes, dtype=dtype))
+
+
+def test_einsum_with_sublists_constants_and_mixed_types():
+    (x,), (z,) = tensors((2, 3), dtype=torch.float32), tensors((3,), dtype=torch.complex128)
+    constant = np.array([1, -2])
+    result = es.einsum(x, [0, 1], z, [1], constant, [0], [])
+    result += 1  # which nothing that was saved may mind
+    wanted = (x * z * torch.from_numpy(constant)[:, None]).sum() + 1
+    torch.testing.assert_close(
+        torch.autograd.grad(result.abs(), (x, z)), torch.autograd.grad(wanted.abs(), (x, z))
+    )
+
+
+UNARY = [name for name, rules in RULES.items() if len(rules) == 1 and not name[-1].isdigit()]
+OF_COMPLEX = ["identity", "neg", "abs", "rcp", "sqrt", "exp", "log", "conj", "real", "imag"]
+
+
+@pytest.mark.parametrize("name", UNARY)
+def test_each_function(name):
+    points = {"acosh": [1.5, 3], "log": [0.3, 3], "sqrt": [0.3, 3]}.get(name, [-0.7, 0.3])
+    x = torch.tensor(points, dtype=torch.float64, requires_grad=True)
+    check_both_orders(lambda x: es.compute(f"y[i] = x[i] * {name}(x[i])", x=x), [x])
+
+
+@pytest.mark.parametrize("name", OF_COMPLEX)
+def test_each_function_of_complex_numbers(name):
+    inputs = tensors((3,), dtype=torch.complex128)
+    check_both_orders(lambda z: es.compute(f"y[i] = z[i] * {name}(z[i])", z=z), inputs)
+
+
+@pytest.mark.parametrize(
+    ("text", "shapes"),
+    [
+        (SOFTMAX, {"x": (2, 3)}),
+        (
+            "m[r] = mean[c](x[r,c]); v[r] = mean[c]((x[r,c] - m[r]) ** 2)\n"
+            "y[r,c] = (x[r,c] - m[r]) / sqrt(v[r] + 1e-5) * g[c]; return y, m",
+            {"x": (2, 4), "g": (4,)},
+        ),
+        ("y[i] = sum[j](x[i] + z[j]) + prod[j](z[j] - x[i])", {"x": (2,), "z": (3,)}),
+        ("y[i] = x[i] + sum[j](where(j <= i, z[j] * j, 0))", {"x": (3,), "z": (3,)}),
+        ("y[i,j] = min[k](a[i,k] + b[k,j]) + max(a[i,j], b[j,i])", {"a": (2, 2), "b": (2, 2)}),
+        (
+            "t[i,i] = x[i]; t[i,j] += z[j]; t[i,i] += z[i] ** 3; y[] = sum[i,j](t[i,j] ** 2)",
+            {"x": (2,), "z": (2,)},
+        ),
+        ("y[...] = abs(x[...]) ** z[...] + scale(x[...], z[...]) ** -2", {"x": (2, 1), "z": (3,)}),
+        ("y[] = mean[...](x[...] * s) + sum[i](i32(x[i] > 0))", {"x": (3,), "s": ()}),
+    ],
+)
+def test_programs(text, shapes):
+    check_both_orders(
+        lambda *xs: es.compute(text, dict(zip(shapes, xs, strict=True))), tensors(*shapes.values())
+    )
+
+
+def test_real_and_complex_arguments_meet():
+    text = "y[i] = sum[j](exp(1j * x[i,j]) * z[j] / (2 + x[i,j] ** 2)) ** w[i]; n[] = sum[i](abs(y[i])); return y, n"
+    inputs = tensors((2, 3)) + tensors((3,), (2,), dtype=torch.complex128)
+    check_both_orders(lambda x, z, w: es.compute(text, x=x, z=z, w=w), inputs)
+
+
+def test_ties_and_zeros_are_treated_as_in_pytorch():
+    x = torch.tensor([[0.0, 2, 2], [0, 0, 3], [1, 2, 3]], dtype=torch.float64, requires_grad=True)
+    ours = es.compute("y[] = sum[i](max[j](x[i,j]) + prod[j](x[i,j]) + sum[j](abs(x[i,j])))", x=x)
+    theirs = (x.amax(1) + x.prod(1) + x.abs().sum(1)).sum()
+    torch.testing.assert_close(torch.autograd.grad(ours, x), torch.autograd.grad(theirs, x))
+    assert gradgradcheck(lambda x: es.compute("y[i] = prod[j](x[i,j])", x=x), [x])
+
+
+def test_a_mask_of_minus_infinity_gives_no_nan():
+    [x] = tensors((3, 3), dtype=torch.bfloat16)
+    ours = es.compute(
+        "x2[i,j] = where(j <= i, x[i,j], -inf);" + SOFTMAX.replace("(x[", "(x2["), x=x
+    )
+    theirs = x.masked_fill(~torch.ones(3, 3, dtype=torch.bool).tril(), -torch.inf).softmax(1)
+    gradients = [torch.autograd.grad(y[:, 0].sum(), x) for y in (ours, theirs)]
+    torch.testing.assert_close(*gradients, atol=0.01, rtol=0)
+
+
+def test_results_and_arguments_that_have_no_gradient():
+    x, z = tensors((3,), (3,))
+    y, n = es.compute("y[i] = x[i] + floor(z[i]); n[i] = x[i] > 0; return y, n", x=x, z=z)
+    assert not n.requires_grad
+    assert [g.tolist() for g in torch.autograd.grad(y.sum(), (x, z))] == [[1] * 3, [0] * 3]
+
+
+def test_random_programs_agree_with_finite_differences():
+    """Where two step sizes disagree, the program is not smooth there, and nothing is compared."""
+    compared = 0
+    for seed in range(150):
+        with warnings.catch_warnings(action="ignore"):
+            case = random_programs.Case(seed, is_large=False)
+        if set(case.arguments) & set(case.assigned) or "32(" in case.text or "c64(" in case.text:
+            continue
+        generator = torch.Generator().manual_seed(seed)
+        fixed, free = {}, {}
+        for name, value in case.arguments.items():
+            if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "fc":
+                dtype = torch.complex128 if value.dtype.kind == "c" else torch.float64
+                free[name] = torch.randn(value.shape, dtype=dtype, generator=generator)
+            else:
+                fixed[name] = (
+                    value.astype(value.dtype.newbyteorder("="))
+                    if isinstance(value, np.ndarray)
+                    else value
+                )
+        direction = {
+            n: torch.randn(x.shape, dtype=x.dtype, generator=generator) for n, x in free.items()
+        }
+
+        def loss(step, case=case, fixed=fixed, free=free, direction=direction):
+            results = es.compute(
+                case.text, fixed | {n: x + step * direction[n] for n, x in free.items()}
+            )
+            return sum(
+                (one * (1 + 2j)).real.sum()
+                for one in (results if len(case.returned) > 1 else [results])
+            )
+
+        if (
+            not free
+            or not (
+                at_zero := loss(step := torch.zeros((), dtype=torch.float64, requires_grad=True))
+            ).requires_grad
+        ):
+            continue
+        near, far = ((loss(h) - loss(-h)) / (2 * h) for h in (1e-6, 1e-5))
+        [slope] = torch.autograd.grad(at_zero, step)
+        if abs(near - far) < 1e-5 * abs(far) and slope.isfinite():
+            assert abs(slope - near) < 1e-4 * abs(near), f"seed {seed}: {case.text}"
+            compared += 1
+    assert compared >= 20
+
+
+def test_vmap_and_the_other_transforms():
+    x, w, c = (tensor.detach() for tensor in tensors((4, 2, 3), (5, 3), (5, 4)))
+
+    def ours(x, w, c):
+        return es.einsum("bo,bo->", *[es.compute(LAYER, x=x, w=w, c=c, gain=0.5)] * 2)
+
+    def theirs(x, w, c):
+        return (torch.tanh(0.5 * x @ w.T + c) ** 2).sum()
+
+    for transform in (
+        lambda f: torch.vmap(f, (0, None, 1))(x, w, c),
+        lambda f: torch.vmap(torch.func.grad(f, 1), (0, None, 1))(x, w, c),
+        lambda f: torch.func.jacrev(torch.func.grad(f))(x[0], w, c[:, 0]),
+        lambda f: torch.func.grad(lambda w: torch.vmap(f, (0, None, None))(x, w, c[:, 0]).sum())(w),
+    ):
+        torch.testing.assert_close(transform(ours), transform(theirs))
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_torch_compile_makes_one_graph_for_all_sizes(backend):
+    def ours(x, w, c):
+        return es.einsum("bo,...o->b", es.compute(LAYER, x=x, w=w, c=c, gain=0.5), c)
+
+    compiled = torch.compile(ours, backend=backend, fullgraph=True, dynamic=True)
+    for rows, stance in (6, "default"), (9, "fail_on_recompile"):
+        x, w, c = inputs = tensors((rows, 3), (5, 3), (5,))
+        with torch.compiler.set_stance(stance):
+            got = compiled(x, w, c)
+        wanted = torch.tanh(0.5 * x @ w.T + c) @ c
+        torch.testing.assert_close(got, wanted)
+        torch.testing.assert_close(*(torch.autograd.grad(y.sum(), inputs) for y in (got, wanted)))
+
+
+@pytest.mark.parametrize(
+    "imports", ["import torch, torch._dynamo, einsmith", "import einsmith, torch"]
+)
+def test_torch_compile_works_whichever_is_imported_first(imports):
+    source = f"""
+        {imports}
+        square = lambda x: einsmith.einsum("i,i", x, x)
+        print(int(torch.compile(square, backend="eager", fullgraph=True)(torch.ones(3))))
+    """
+    assert run_python(source, preamble="") == "3\n"
+
+
+def test_the_operators_pass_pytorchs_checks():
+    a, b = (tensor.detach().T for tensor in tensors((3, 2), (1, 3)))
+    assert es.einsum("ij,jk", a.to("meta"), b.to("meta")).shape == (2, 1)
+    torch.library.opcheck(torch.ops.einsmith.einsum, ("ij,jk->ki", [a, b], None))
+    text = "y[...] = s * x[...] > 0; z[j] = sum[i](x[i,j]); return y, z"
+    torch.library.opcheck(torch.ops.einsmith.compute, (text, "x s", [a], [2.0], False, None))

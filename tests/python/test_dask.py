@@ -1,0 +1,53 @@
+import sys
+
+import dask.array as da
+import numpy as np
+import pytest
+
+import einsmith as es
+from support import HERE, run_process, whole_numbers
+
+
+@pytest.mark.parametrize("dtype", ["float16", "int8", "bool", "complex128"])
+@pytest.mark.parametrize(
+    ("subscripts", "shapes"),
+    [
+        ("ij,jk", [(5, 7), (7, 4)]),
+        ("...ij,...j->...i", [(3, 1, 4, 5), (2, 5)]),
+        ("iij,j,k->ki", [(5, 5, 4), (1,), (3,)]),
+        ("ij,ji", [(4, 5), (5, 4)]),
+        ("ij->ji", [(4, 5)]),
+    ],
+)
+def test_einsum_is_lazy_and_equals_numpy(subscripts, shapes, dtype):
+    arrays = [whole_numbers(shape, dtype, seed) for seed, shape in enumerate(shapes)]
+    lazy = [da.from_array(a, chunks=2 + n) if n < 2 else a for n, a in enumerate(arrays)]
+    result, wanted = es.einsum(subscripts, *lazy), np.einsum(subscripts, *arrays)
+    assert isinstance(result, da.Array)
+    assert (result.shape, result.dtype) == (wanted.shape, wanted.dtype)
+    np.testing.assert_array_equal(result.compute(scheduler="sync"), wanted, strict=True)
+
+
+def test_nothing_is_computed_for_a_call_or_its_refusal():
+    x = da.ones((4, 4), chunks=2).map_blocks(lambda block: 1 / 0, meta=np.empty((0, 0)))
+    assert es.einsum(x, [0, 1], x, [1, 2], dtype="complex128").dtype == np.complex128
+    with pytest.raises(ValueError, match="label 'j'"):
+        es.einsum("ij,jk", x, np.ones((3, 2)))
+    with pytest.raises(ValueError, match="label 'j'"):
+        es.einsum("ij,jk", x, np.ones((1, 2)), strict=True)
+    with pytest.raises(TypeError, match="Dask arrays takes no out"):
+        es.einsum("ij->i", x, out=np.ones(4))
+    with pytest.raises(ValueError, match="compute_chunk_sizes"):
+        es.einsum("i->", x[x > 0])
+
+
+def test_run_without_a_client_is_a_call():
+    x, shares = whole_numbers((3, 3)), []
+    np.testing.assert_array_equal(es.plan("ij,jk", x, x).run(x, x, progress=shares.append), x @ x)
+    assert shares[-1] == 1
+    assert es.plan("y[] = sum[i,j](x[i,j])", x=x).run(x=x, progress=True) == x.sum()
+
+
+def test_a_cluster_gives_the_right_result_though_a_worker_dies():
+    done = run_process(sys.executable, HERE / "on_a_cluster.py")
+    assert (done.returncode, done.stdout) == (0, "right\n"), done.stderr[-3000:]
