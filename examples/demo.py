@@ -2,9 +2,6 @@
 
 import os
 import sys
-import time
-import timeit
-from collections.abc import Callable
 from typing import Any
 
 # Where these are set they force an old OpenBLAS kernel on NumPy, which would flatter einsmith.
@@ -14,6 +11,7 @@ os.environ.pop("OPENBLAS_L2_SIZE", None)
 import numpy as np
 
 import einsmith as es
+from timing import best_time
 
 # Name, subscripts, shapes, dtype.
 CASES = [
@@ -26,11 +24,6 @@ CASES = [
     ("batched attention scores", "bqhd,bkhd->bhqk", [(4, 512, 12, 64)] * 2, "float32"),
 ]
 TOLERANCE = {"float32": 1e-5, "float64": 1e-13}
-
-
-def best_time(call: Callable[[], Any]) -> float:
-    time.sleep(0.3)  # for the other library's threads to stop spinning
-    return min(timeit.repeat(call, number=1, repeat=7))
 
 
 def compare(

@@ -322,7 +322,8 @@ LAYER = "# a layer\nh[i,k] = sum[j](a[i,j] * b[j,k])\ny[i,k] = relu(gain * h[i,k
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_run_a_program_file(encoding):
-    Path("the layer").write_text(LAYER, encoding, newline="\r\n")
+    untidy = LAYER.replace(" ", "\t").replace("\n", " \n\n\t\n\t")
+    Path("the layer").write_text(untidy, encoding, newline="\r\n")
     assert succeed("run", "the layer", "a.npy", "-o", "y.npy", "b = b.npy", "gain=-2") == ""
     assert_same(np.load("y.npy"), np.maximum(-2 * A @ B, 0))
 
