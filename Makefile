@@ -27,7 +27,8 @@ PACKAGE_SOURCES := CMakeLists.txt pyproject.toml \
                    $(shell find cmake include src python -name __pycache__ -prune -o -print)
 
 .PHONY: setup demo test test-cpp test-python test-lapack test-arm test-cuda test-asan test-tsan lint format \
-        test-wheel test-sources fuzz bench cuda-bundle bench-blas bench-call bench-ops model-arm clean debian-packages drop-in linters
+        test-wheel test-sources fuzz bench cuda-bundle bench-blas bench-call bench-ops model-arm clean \
+        configure-arm debian-packages drop-in linters
 .NOTPARALLEL:
 
 setup: .venv/einsmith.installed
@@ -74,11 +75,13 @@ test-lapack: drop-in
 	@scripts/install-debian-packages liblapack-test
 	tests/blas/check-netlib $(DROP_IN) lapack
 
-test-arm: debian-packages build/arm-sysroot
-	@scripts/install-debian-packages g++-aarch64-linux-gnu qemu-user
-	cmake --preset arm
+test-arm: configure-arm
 	cmake --build --preset arm
 	ctest --preset arm --parallel $(JOBS)
+
+configure-arm: debian-packages build/arm-sysroot
+	@scripts/install-debian-packages g++-aarch64-linux-gnu qemu-user
+	cmake --preset arm
 
 test-cuda: cuda-bundle
 	PYTHON=$(abspath $(BIN)/python) build/cuda-bundle/run
@@ -106,7 +109,8 @@ lint: linters .venv/test.installed
 	cmake --preset release -B build/lint --log-level=WARNING \
 	  -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DEINSMITH_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(BIN)/python)
 	printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | xargs -n 1 -P $(JOBS) $(TIDY) -p build/lint --quiet
-	$(TIDY) --quiet $(filter %.c,$(CPP_FILES)) -- -Iinclude -Icompat/tapp/include
+	$(TIDY) --quiet $(filter %.c,$(CPP_FILES)) -- -Iinclude -Icompat/tapp/include \
+	  -idirafter $$($(CXX) -print-file-name=include)  # for omp.h
 
 format: linters
 	clang-format -i $(CPP_FILES)

@@ -25,9 +25,10 @@ def main() -> None:
             rng = np.random.default_rng(0)
             arrays = [rng.random((size,) * len(term)) for term in NETWORK[:-2].split(",")]
             plan = es.plan(NETWORK, *arrays, slices="a")
+            wanted = plan(*arrays)
             plan.run(*arrays, client=client)
             start = time.perf_counter()
-            wanted = plan(*arrays)
+            plan(*arrays)
             here = time.perf_counter() - start
             with get_task_stream(client) as stream:
                 start = time.perf_counter()

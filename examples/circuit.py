@@ -1,6 +1,6 @@
 """One amplitude of a random quantum circuit on a grid, under a memory limit, beside cotengra.
 
-    python examples/circuit.py [SIDE [LAYERS [MEBIBYTES]]]
+    python examples/circuit.py [SIDE [LAYERS [KIBIBYTES]]]
 
 Each finds its own order, and slices it. The searches are timed apart from the contractions.
 """
@@ -17,7 +17,7 @@ from timing import race, require_agreement
 
 
 def random_circuit(side: int, layers: int) -> tuple[list[Any], list[list[int]]]:
-    """The tensors of <0...0|C|0...0>, and their labels. Each gate is a random unitary on two qubits."""
+    """The tensors of <0...0|C|0...0>, and their labels. A gate is a random two-qubit unitary."""
     rng = np.random.default_rng(0)
     zero = np.array([1, 0], "complex64")
     wires = list(range(side * side))
@@ -35,26 +35,23 @@ def random_circuit(side: int, layers: int) -> tuple[list[Any], list[list[int]]]:
     return tensors + [zero] * len(wires), labels + [[wire] for wire in wires]
 
 
-def main(side: int = 5, layers: int = 11, mebibytes: int = 16) -> None:
+def main(side: int = 5, layers: int = 11, kibibytes: int = 16384) -> None:
     tensors, labels = random_circuit(side, layers)
-    limit = mebibytes << 20
-    print(f"{side * side} qubits, {len(tensors)} tensors, at most {mebibytes} MiB")
+    limit = kibibytes << 10
+    print(f"{side * side} qubits, {len(tensors)} tensors, at most {kibibytes} KiB")
 
     start = time.perf_counter()
     operands = [part for pair in zip(tensors, labels, strict=True) for part in pair]
     plan = es.plan(*operands, [], memory_limit=limit)
     middle = time.perf_counter()
-    # cotengra bounds one tensor, and a step holds three.
     search = ctg.HyperOptimizer(
-        methods=["greedy"],
-        minimize="combo",
-        max_repeats=32,
-        optlib="random",
-        parallel=False,
-        slicing_reconf_opts={"target_size": limit // 8 // 3},
+        methods=["greedy"], minimize="combo", max_repeats=64, optlib="random", parallel=False
     )
     shapes = [tensor.shape for tensor in tensors]
     tree = ctg.array_contract_tree(labels, [], shapes=shapes, optimize=search)
+    tree.subtree_reconfigure_(minimize="combo")
+    # cotengra bounds one tensor, and a step holds three.
+    tree.slice_and_reconfigure_(target_size=limit // 8 // 3, minimize="combo")
     print(f"einsmith plans {plan.num_slices} slices in {middle - start:.1f} s")
     print(f"cotengra plans {tree.nslices} slices in {time.perf_counter() - middle:.1f} s")
 

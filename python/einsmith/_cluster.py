@@ -88,23 +88,25 @@ def spread(client: Any, work: Work, arrays: Sequence[Any], progress: Progress) -
     bounds = [n * slices // count for n in range(count + 1)]
     # Every worker gets a copy, so none is lost with one of them.
     [shared] = client.scatter([Operands(arrays)], broadcast=True, hash=False)
-    terms = [
+    terms = parts = [
         client.submit(run_part, work, first, end, shared, pure=False)
         for first, end in itertools.pairwise(bounds)
     ]
-    finished = as_completed(terms)
     while len(terms) > 1:
         groups = (terms[n : n + FAN_IN] for n in range(0, len(terms), FAN_IN))
         terms = [client.submit(add, *group, pure=False) for group in groups]
     try:
-        for done, future in enumerate(finished):
+        for done, future in enumerate(as_completed(parts)):
             if future.status != "finished" and future.status != "lost":
                 future.result()  # which raises
             if progress is not None:
                 progress(done / count)
         total: Scaled = terms[0].result()
     finally:
-        client.cancel([shared, *terms])
+        # This stops what is left. `Client.cancel` would trip the scheduler over the tree's inner
+        # sums, which no client holds.
+        for future in (shared, *parts, *terms):
+            future.release()
     if progress is not None:
         progress(1.0)
     return total

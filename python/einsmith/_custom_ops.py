@@ -38,7 +38,7 @@ def ones_of(tensor: torch.Tensor) -> tuple[bool, ...]:
 
 
 def stand_in(value: Any) -> Any:
-    """A tiny array or a number of the same type, on which the real call tells its results' types."""
+    """A tiny array or a number of the same type, on which a real call tells its results' types."""
     if not isinstance(value, torch.Tensor):
         return (
             value if type(value) in (bool, int, float, complex) else 1 if is_whole(value) else 1.0
@@ -88,8 +88,11 @@ def _compute(
 ) -> list[torch.Tensor]:
     """`names` lists the tensors and then the numbers, with spaces between."""
     arguments = dict(zip(names.split(), [*tensors, *numbers], strict=True))
-    options = {"strict": strict, "memory_limit": limit}
-    return as_list(_native.compute(program, arguments, **{k: v for k, v in options.items() if v}))
+    # Only those that were given, since the program may have tensors of these names.
+    options: dict[str, Any] = {"strict": True} if strict else {}
+    if limit is not None:
+        options["memory_limit"] = limit
+    return as_list(_native.compute(program, arguments, **options))
 
 
 def as_list(results: Any) -> list[Any]:

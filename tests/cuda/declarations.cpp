@@ -58,7 +58,7 @@ static_assert(!kMatches<int(int), int(long long)> && !kMatches<int(int*), int(fl
 
 namespace einsmith::gpu::cuda {
 #define CHECK_FUNCTION(name, ...) static_assert(kMatches<__VA_ARGS__, decltype(::name)>);
-#define CHECK_CONSTANT(name, value) static_assert(name == static_cast<int>(::name));
+#define CHECK_CONSTANT(name, value) static_assert((name) == static_cast<int>(::name));
 EINSMITH_CUDA_CONSTANTS(CHECK_CONSTANT)
 EINSMITH_CUDA_FUNCTIONS(CHECK_FUNCTION)
 EINSMITH_NVRTC_FUNCTIONS(CHECK_FUNCTION)
@@ -93,7 +93,7 @@ CHECK_FIELD(height, Height)
 EINSMITH_CUBLAS_ROUTINES(CHECK_ROUTINE)
 
 namespace einsmith::gpu::opencl {
-#define CHECK_RENAMED(name, original, value) static_assert(name == (original));
+#define CHECK_RENAMED(name, original, value) static_assert((name) == (original));
 EINSMITH_OPENCL_CONSTANTS(CHECK_RENAMED)
 EINSMITH_OPENCL_FUNCTIONS(CHECK_FUNCTION)
 }  // namespace einsmith::gpu::opencl

@@ -75,7 +75,7 @@ CUresult enqueue(CUstream stream, std::function<void()> work) {
 
 template <class Value>
 CUresult give(Value* place, std::type_identity_t<Value> value) {
-  *place = value;
+  *place = std::move(value);
   return CUDA_SUCCESS;
 }
 

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import numpy as np
 import pytest
@@ -35,6 +36,17 @@ def check_forms(client):
         plan.run(*arrays_of(3), client=client)
 
 
+def check_nothing_stays_after_a_stop(client):
+    arrays = arrays_of(7)
+    with pytest.raises(ZeroDivisionError) as kept:  # which holds the call's frames
+        es.plan(NETWORK, *arrays, slices="ab").run(*arrays, client=client, progress=lambda _: 1 / 0)
+    deadline = time.monotonic() + 60
+    while client.cluster.scheduler.tasks:
+        assert time.monotonic() < deadline, (kept, client.cluster.scheduler.tasks)
+        time.sleep(0.05)
+    assert [text for level, text in client.get_scheduler_logs() if level == "ERROR"] == []
+
+
 def check_with_a_death(client):
     arrays = arrays_of(48)
     plan = es.plan(NETWORK, *arrays, slices="ab")
@@ -53,5 +65,6 @@ if __name__ == "__main__":
     options = {"host": "127.0.0.1", "dashboard_address": None}
     with Client(n_workers=2, threads_per_worker=1, **options) as cluster:
         check_forms(cluster)
+        check_nothing_stays_after_a_stop(cluster)
         check_with_a_death(cluster)
     print("right")

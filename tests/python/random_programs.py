@@ -1,6 +1,6 @@
 """Checks seeded random index programs against plain NumPy, on the target in use.
 
-    EINSMITH_TARGET=avx2 EINSMITH_FUSION=0 python tests/python/random_programs.py FIRST_SEED COUNT [DEVICE]
+    EINSMITH_TARGET=avx2 python tests/python/random_programs.py FIRST_SEED COUNT [DEVICE]
 
 Each seed is one case. A failure prints its seed, program and arguments.
 """

@@ -104,7 +104,11 @@ def test_programs(text, shapes):
 
 
 def test_real_and_complex_arguments_meet():
-    text = "y[i] = sum[j](exp(1j * x[i,j]) * z[j] / (2 + x[i,j] ** 2)) ** w[i]; n[] = sum[i](abs(y[i])); return y, n"
+    text = """
+        y[i] = sum[j](exp(1j * x[i,j]) * z[j] / (2 + x[i,j] ** 2)) ** w[i]
+        n[] = sum[i](abs(y[i]))
+        return y, n
+    """
     inputs = tensors((2, 3)) + tensors((3,), (2,), dtype=torch.complex128)
     check_both_orders(lambda x, z, w: es.compute(text, x=x, z=z, w=w), inputs)
 

@@ -51,3 +51,4 @@ def test_run_without_a_client_is_a_call():
 def test_a_cluster_gives_the_right_result_though_a_worker_dies():
     done = run_process(sys.executable, HERE / "on_a_cluster.py")
     assert (done.returncode, done.stdout) == (0, "right\n"), done.stderr[-3000:]
+    assert "Exception while handling" not in done.stderr

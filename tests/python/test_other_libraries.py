@@ -24,7 +24,8 @@ def test_jax_arrays_pass_in_and_out():
             (es.compute("y[j] = max[i](x[i,j])", x=x.astype("bfloat16")), x[1].astype("bfloat16")),
             (es.ops.sub(x, 1), x - 1),
         ]:
-            assert isinstance(got, jax.Array) and got.dtype == wanted.dtype and (got == wanted).all()
+            assert isinstance(got, jax.Array) and got.dtype == wanted.dtype
+            assert (got == wanted).all()
         with pytest.raises(ValueError, match="out is read-only"):
             es.einsum("ij->ij", x + 1, out=x)
         with pytest.raises(TypeError, match="operand 0 is traced by JAX"):
@@ -46,12 +47,13 @@ def calls(monkeypatch):
     return names
 
 
-def test_opt_einsum_takes_it_as_a_backend(calls):
+def test_opt_einsum_takes_it_as_a_backend():
     wanted = np.einsum(NETWORK, *ARRAYS)
     np.testing.assert_array_equal(oe.contract(NETWORK, *ARRAYS, backend="einsmith"), wanted)
     expression = oe.contract_expression(NETWORK, *(array.shape for array in ARRAYS))
     np.testing.assert_array_equal(expression(*ARRAYS, backend="einsmith"), wanted)
-    assert calls >= {"einsum", "tensordot"}
+    for name in "einsum", "tensordot", "transpose":
+        assert oe.backends.get_func(name, "einsmith") is getattr(es, name)
 
 
 def test_cotengra_takes_it_as_a_backend(calls):

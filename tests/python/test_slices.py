@@ -106,7 +106,7 @@ def test_random_slices(seed):
     rng = np.random.default_rng(seed)
     labels = sorted(set(filter(str.isalpha, case.subscripts)))
     case.options["slices"] = list(rng.permutation(labels)[: rng.integers(1, 4)])
-    random_cases.check(case)
+    random_cases.check(es, case)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -248,7 +248,7 @@ std::string prelude_for(const std::string& text, Dialect dialect) {
       const std::string name = instance_of(piece->name, is_double);
       if (is_double && name == piece->name) continue;
       if (text.find(name) == std::string::npos && pieces.find(name) == std::string::npos) continue;
-      pieces = instance_of(is_cuda ? piece->text : piece->in_opencl, is_double) + pieces;
+      pieces.insert(0, instance_of(is_cuda ? piece->text : piece->in_opencl, is_double));
     }
   }
   return std::string(is_cuda ? kCuda : kOpenCl).append(kShared).append(pieces);

@@ -32,9 +32,9 @@ struct Feed : Product::Side {
     const bool runs_along_terms = panel.runs_along_terms;
     const Loop& loop = runs_along_terms ? problem.reduced.front() : own.front();
     const int row = runs_along_terms ? product.depth : size();
-    const int share = std::max(size() * product.depth / kThreads, 1);
+    const int share = size() * product.depth / kThreads;
     run = {loop, loop.strides[read] == 1 ? run_for(problem, read, std::gcd(loop.extent, row)) : 1};
-    while (run.length > share) run.length /= 2;
+    while (run.length > 1 && run.length > share) run.length /= 2;
     runs_in_row = row / run.length;
     slots = size() * product.depth / run.length;
     together = product.core == Core::plain ? std::gcd(held, kVectorBytes / size_of(panel.dtype))

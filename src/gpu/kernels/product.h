@@ -11,7 +11,7 @@
 namespace einsmith::gpu {
 
 /// Nothing unless each of two reads has a kept loop to itself.
-std::optional<Design> design_product(const Problem& problem, const Freedom& freedom);
+std::optional<Design> design_product(const Problem& given, const Freedom& freedom);
 std::string describe(const Product& product);
 KernelText write_kernel(const Product& product, const Elements& elements, std::int64_t parts);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <mutex>
+#include <tuple>
 #include <utility>
 
 #include "core/message.h"
@@ -64,7 +65,7 @@ class OpenClDriver final : public Driver {
     if (is_lack_of_memory(status)) return nullptr;
     check(status, "clCreateBuffer");
     void* const start = addresses_.add(buffer.get(), bytes);
-    if (start != nullptr) static_cast<void>(buffer.release());
+    if (start != nullptr) std::ignore = buffer.release();
     return start;
   }
 

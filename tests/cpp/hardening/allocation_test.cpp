@@ -16,7 +16,8 @@ std::atomic<long> allocations_until_failure = -1;
 }  // namespace
 
 void* operator new(std::size_t bytes) {
-  const bool fails = allocations_until_failure >= 0 && allocations_until_failure-- == 0;
+  const bool is_counting = allocations_until_failure >= 0;
+  const bool fails = is_counting && allocations_until_failure-- == 0;
   if (void* block = fails ? nullptr : std::malloc(std::max<std::size_t>(bytes, 1))) return block;
   throw std::bad_alloc();
 }
