@@ -30,12 +30,6 @@ struct Recipe {
     const core::Expression identity = core::Expression::identity(combine.dtype());
     return {{{identity}}, identity, reduction, write, write_riders, is_in_place};
   }
-
-  /// Whether it can run in register tiles.
-  [[nodiscard]] bool has_two_sides() const {
-    return reads.size() == 2 && reads[0].expression.dtype() == combine.dtype() &&
-           reads[1].expression.dtype() == combine.dtype();
-  }
 };
 
 }  // namespace einsmith::planner

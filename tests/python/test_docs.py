@@ -61,6 +61,17 @@ def test_cpp_examples_are_among_the_compiled_tests(page, source):
     assert shown - lines((ROOT / source).read_text()) == set()
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*[](][^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+    for file, anchor in re.findall(r"\]\((?!https?:)([\w./-]*)#?([\w-]*)\)", prose):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
 def test_demo():
     done = run_process(sys.executable, ROOT / "examples/demo.py")
     assert done.returncode == 0, done.stdout + done.stderr

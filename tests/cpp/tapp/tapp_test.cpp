@@ -167,9 +167,11 @@ TEST_F(Vectors, ABatchIsCheckedWholeAndAZeroScalarReadsNothing) {
   std::array<const void*, 2> inputs = {x.data(), nullptr};
   std::array<void*, 2> outputs = {y.data(), &y[2]};
   TAPP_status status = 99;
+  TAPP_executor executor = 0;
+  ASSERT_EQ(TAPP_create_executor(&executor), 0);
   const auto run = [&](const double& alpha, const double& beta) {
-    return TAPP_execute_batched_product(plan, 0, &status, 2, &alpha, inputs.data(), inputs.data(),
-                                        &beta, nullptr, outputs.data());
+    return TAPP_execute_batched_product(plan, executor, &status, 2, &alpha, inputs.data(),
+                                        inputs.data(), &beta, nullptr, outputs.data());
   };
   EXPECT_EQ(explained(run(one, zero)), "A is a null pointer");
   EXPECT_TRUE(std::isnan(y[0]));
@@ -178,6 +180,7 @@ TEST_F(Vectors, ABatchIsCheckedWholeAndAZeroScalarReadsNothing) {
   EXPECT_EQ(run(one, one), 0);
   EXPECT_THAT(y, ::testing::ElementsAre(1, 4, 9, 16));
   EXPECT_EQ(TAPP_destroy_status(status), 0);
+  EXPECT_EQ(TAPP_destroy_executor(executor), 0);
 }
 
 TEST_F(Vectors, ErrorsHaveTheValues) {
