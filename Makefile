@@ -88,7 +88,7 @@ test-cuda: cuda-bundle
 
 cuda-bundle: debian-packages .venv/build.installed .venv/test.installed
 	cmake --preset release --log-level=WARNING
-	cmake --build --preset release --target test_gpu
+	cmake --build --preset release --target test_gpu test_ops
 	tests/cuda/bundle/make build/release build/cuda-bundle $(BIN)/python
 
 build/arm-sysroot:
