@@ -1,5 +1,7 @@
 // Level 3 products, alone and in batches.
 
+#include "blas/matrix_matrix.h"
+
 #include "blas/batch.h"
 #include "blas/product.h"
 #include "blas/vectors.h"

@@ -1,6 +1,6 @@
 #include "blas/device/on_device.h"
 #include "blas/interface/call.h"
-#include "blas/product.h"
+#include "blas/matrix_matrix.h"
 
 namespace einsmith::blas {
 namespace {
