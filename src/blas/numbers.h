@@ -52,9 +52,13 @@ template <class T>
 T quotient(T a, T b) {
   if constexpr (kIsComplex<T>) {
     constexpr Real<T> kLeast = std::numeric_limits<Real<T>>::min() * 0x1p60F;
-    if (const Real<T> square = b.real() * b.real() + b.imag() * b.imag();
-        square > kLeast && square < 1 / kLeast) {
+    const Real<T> square = b.real() * b.real() + b.imag() * b.imag();
+    if (square > kLeast && square < 1 / kLeast) {
       return times(a, T{b.real() / square, -b.imag() / square});
+    }
+    if (square > 1) {  // halved, so that no sum of two parts overflows
+      a *= Real<T>{0.5};
+      b *= Real<T>{0.5};
     }
     if (std::abs(b.real()) < std::abs(b.imag())) {
       a = {a.imag(), -a.real()};

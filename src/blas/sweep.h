@@ -23,7 +23,7 @@ class StoredColumns {
     const bool is_upper = form.fill == Fill::upper;
     const bool is_triangle = form.structure != Structure::general;
     if (form.storage == Storage::band) {
-      start_ = is_triangle && !is_upper ? 0 : form.above;
+      start_ = form.above;
       step_ = form.ld - 1;
       below_ = form.below;
       above_ = form.above;

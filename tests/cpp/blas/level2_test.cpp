@@ -115,6 +115,36 @@ TYPED_TEST(Level2, TriangularProductsAndSolvesUndoEachOther) {
   });
 }
 
+TYPED_TEST(Level2, EitherTriangleOfATwoSidedBand) {
+  using T = TypeParam;
+  this->for_each_case(60, [&](Draw& draw) {
+    const Index n = draw.size(100);
+    const Index kl = draw.size(30);
+    const Index ku = draw.size(30);
+    Plain a = draw.band(n, n, kl, ku);
+    const Plain x = draw.matrix(n, 1);
+    const auto as = this->store(a, draw.band_format(n, n, kl, ku));
+    const auto xs = this->store(x, {n, 1, [](Index i, Index /*j*/) { return i; }});
+    for (Index j = 0; j < n; ++j) {
+      for (Index i = 0; i < n; ++i) {
+        if (draw.uplo == Fill::upper ? i > j : i < j) a(i, j) = 0;
+      }
+    }
+    const auto band = band_view<const T>(as.data(), n, n, kl, ku, as.ld(), draw.handle.layout);
+    Views<T>::multiply_in_place(band.as(Structure::triangular, draw.uplo), {xs.data(), n});
+    EXPECT_TRUE(xs.holds(a * x));
+  });
+}
+
+TEST(Level2, SolvesByAComplexDiagonalNearTheLargestNumber) {
+  using T = std::complex<float>;
+  constexpr float kHuge = 0x1.8p127F;
+  const std::vector<T> a = {T(kHuge, kHuge), T(0), T(0), T(kHuge, kHuge)};
+  std::vector<T> x = {T(kHuge, kHuge), T(kHuge, 0)};
+  trsv({}, Fill::lower, Op::none, Diag::non_unit, 2, a.data(), 2, x.data(), 1);
+  EXPECT_EQ(x, (std::vector<T>{T(1), T(0.5F, -0.5F)}));
+}
+
 TEST(Level2, AnInfinityMeetsNothingOutsideTheBand) {
   constexpr Index kOrder = 48;
   constexpr Index kWidth = 13;
