@@ -41,6 +41,40 @@ Device present_device(const char* name) {
   return create(device_named(name)).device;
 }
 
+/// The streams that were created here and are not yet destroyed.
+class Streams {
+ public:
+  esblasStream_t add(const QueueOptions& options) {
+    const auto stream = std::make_shared<Queue>(options);
+    const std::lock_guard lock(mutex_);
+    live_.emplace(stream.get(), stream);
+    return stream.get();
+  }
+
+  /// Null for any other.
+  std::shared_ptr<Queue> find(esblasStream_t stream) {
+    const std::lock_guard lock(mutex_);
+    const auto found = live_.find(stream);
+    return found == live_.end() ? nullptr : found->second;
+  }
+
+  std::shared_ptr<Queue> take(esblasStream_t stream) {
+    const std::lock_guard lock(mutex_);
+    const auto taken = live_.extract(stream);
+    if (taken.empty()) refuse_value("the stream is not from esblasStreamCreate, or is destroyed");
+    return taken.mapped();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<esblasStream_t, std::shared_ptr<Queue>> live_;
+};
+
+Streams& streams() {
+  static auto& kept = *new Streams;  // never destroyed, since streams may still be busy at exit
+  return kept;
+}
+
 }  // namespace
 
 void refuse_value(const std::string& message) { throw Error(ErrorCode::invalid_argument, message); }
@@ -104,9 +138,11 @@ esblasStatus_t esblasFree(esblasHandle_t handle, void* memory) {
 }
 
 esblasStatus_t esblasDestroy(esblasHandle_t handle) {
-  if (handle == nullptr) return status_of_null_handle();
-  delete handle;
-  return ESBLAS_STATUS_SUCCESS;
+  const std::unique_ptr<esblasContext> owner(handle);
+  return with_handle(handle, [&](const Handle& /*own*/) {
+    // Calls that wait in the stream may use the memory that goes with the handle.
+    if (handle->kept_stream && !handle->blocks.empty()) handle->kept_stream->synchronize();
+  });
 }
 
 esblasStatus_t esblasGetVersion(esblasHandle_t /*handle*/, int* version) {
@@ -114,7 +150,11 @@ esblasStatus_t esblasGetVersion(esblasHandle_t /*handle*/, int* version) {
 }
 
 esblasStatus_t esblasSetStream(esblasHandle_t handle, esblasStream_t stream) {
-  return with_handle(handle, [&](Handle& own) { set_stream(own, stream); });
+  return with_handle(handle, [&](Handle& own) {
+    set_stream(own, stream);
+    // A destroyed stream that `esblasGetStream` gave back has no other owner.
+    if (stream != handle->kept_stream.get()) handle->kept_stream = streams().find(stream);
+  });
 }
 
 esblasStatus_t esblasGetStream(esblasHandle_t handle, esblasStream_t* stream) {
@@ -157,14 +197,14 @@ ESBLAS_V2(GetPointerMode, esblasPointerMode_t*, mode)
 esblasStatus_t esblasStreamCreate(esblasStream_t* stream) {
   return status_of([&] {
     esblasStream_t& result = not_null(stream);
-    result = new Queue;
+    result = streams().add({});
   });
 }
 
 esblasStatus_t esblasStreamCreateOnDevice(esblasStream_t* stream, const char* device) {
   return status_of([&] {
     esblasStream_t& result = not_null(stream);
-    result = new Queue({.device = present_device(device)});
+    result = streams().add({.device = present_device(device)});
   });
 }
 
@@ -175,8 +215,9 @@ esblasStatus_t esblasStreamSynchronize(esblasStream_t stream) {
 }
 
 esblasStatus_t esblasStreamDestroy(esblasStream_t stream) {
-  const std::unique_ptr<Queue> owner(stream);
-  return esblasStreamSynchronize(stream);
+  return status_of([&] {
+    if (stream != nullptr) streams().take(stream)->synchronize();
+  });
 }
 
 #define ESBLAS_COPIES(way)                                                                     \

@@ -9,6 +9,8 @@
 
 struct esblasContext {
   einsmith::blas::Handle handle;
+  /// The handle's stream, if `esblasStreamCreate` made it. The caller may destroy that first.
+  std::shared_ptr<einsmith::Queue> kept_stream;
   std::mutex mutex;
   std::map<void*, std::shared_ptr<void>> blocks;  // from `esblasMalloc`
 };

@@ -6,8 +6,10 @@
 #include <sys/mman.h>
 
 #include <array>
+#include <chrono>
 #include <functional>
 #include <future>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -195,6 +197,34 @@ TEST_F(Interface, ALateFailureIsReportedOnce) {
   EXPECT_EQ(esblasDcopy(handle, 4, nullptr, 1, c.data(), 1), kSuccess);
   EXPECT_EQ(esblasStreamSynchronize(stream), kInvalid);
   EXPECT_THAT(esblasGetLastError(), HasSubstr("x is a null pointer"));
+  EXPECT_EQ(esblasStreamDestroy(stream), kSuccess);
+}
+
+TEST_F(Interface, MemoryMayBeFreedAfterTheStreamIsDestroyed) {
+  esblasStream_t stream = nullptr;
+  void* memory = nullptr;
+  ASSERT_EQ(esblasStreamCreate(&stream), kSuccess);
+  ASSERT_EQ(esblasMalloc(handle, &memory, sizeof a), kSuccess);
+  esblasSetStream(handle, stream);
+  EXPECT_EQ(esblasStreamDestroy(stream), kSuccess);
+  EXPECT_EQ(esblasFree(handle, memory), kSuccess);
+  EXPECT_EQ(esblasStreamDestroy(stream), kInvalid);
+  EXPECT_EQ(esblasStreamDestroy(&queue), kInvalid);
+}
+
+TEST_F(Interface, AHandlesMemoryOutlastsTheCallsInItsStream) {
+  esblasHandle_t brief = nullptr;
+  esblasStream_t stream = nullptr;
+  void* memory = nullptr;
+  ASSERT_EQ(esblasCreate(&brief), kSuccess);
+  ASSERT_EQ(esblasStreamCreate(&stream), kSuccess);
+  ASSERT_EQ(esblasMalloc(brief, &memory, sizeof a), kSuccess);
+  esblasSetStream(brief, stream);
+  stream->post([] { std::this_thread::sleep_for(std::chrono::milliseconds(50)); });
+  EXPECT_EQ(esblasDcopy(brief, 4, a.data(), 1, static_cast<double*>(memory), 1), kSuccess);
+  EXPECT_EQ(esblasDcopy(brief, 4, static_cast<double*>(memory), 1, c.data(), 1), kSuccess);
+  EXPECT_EQ(esblasDestroy(brief), kSuccess);
+  EXPECT_THAT(c, ElementsAre(1, 2, 3, 4));
   EXPECT_EQ(esblasStreamDestroy(stream), kSuccess);
 }
 
