@@ -72,8 +72,10 @@ Tensor::Tensor(Tensor&& other) noexcept
       strides(std::move(other.strides)) {}
 
 Tensor& Tensor::operator=(Tensor other) noexcept {
-  // An owner that is assigned a view of its own buffer goes on owning it.
-  if (data != other.data) {
+  if (data == other.data) {
+    // Whichever of the two owned the buffer, it must outlive `other`.
+    ownsData |= std::exchange(other.ownsData, false);
+  } else {
     std::swap(ownsData, other.ownsData);
     std::swap(data, other.data);
   }

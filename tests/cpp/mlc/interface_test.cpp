@@ -35,6 +35,14 @@ TEST(Tensor, KeepsItsBufferWhenMovedOrReshaped) {
   EXPECT_EQ(values(second), values(sample({6})));
 }
 
+TEST(Tensor, AViewTakesOverFromItsOwner) {
+  Tensor owner = sample({6});
+  Tensor view(owner.data, {2, 3});
+  view = std::move(owner);
+  ASSERT_TRUE(view.ownsData);
+  EXPECT_EQ(values(view), values(sample({6})));
+}
+
 TEST(Tensor, TextForm) {
   Tensor tensor({2, 2, 1});
   fill_counting_up(tensor, 1, 1);
