@@ -134,7 +134,7 @@ void Product::check(const void* alpha, const void* beta, std::array<const void*,
   const Operand& d = operands_[kD];
   const bool are_alike = c.labels == d.labels && c.layout.dtype() == d.layout.dtype() &&
                          c.layout.strides() == d.layout.strides();
-  if ((terms & kAddend) != 0 && data[kC] == nullptr && !are_alike) {
+  if ((terms & kAddend) != 0 && data[kC] == nullptr && c.layout.size() > 0 && !are_alike) {
     refuse("C is TAPP_IN_PLACE, but does not have the type, labels and strides of D");
   }
 }

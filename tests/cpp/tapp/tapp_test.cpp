@@ -183,6 +183,19 @@ TEST_F(Vectors, ABatchIsCheckedWholeAndAZeroScalarReadsNothing) {
   EXPECT_EQ(TAPP_destroy_executor(executor), 0);
 }
 
+TEST_F(Vectors, EmptyTensorsMayBeNull) {
+  const std::int64_t label = 'i';
+  const TAPP_tensor_info c = vector(0, 2);
+  const TAPP_tensor_info d = vector(0, 1);
+  ASSERT_EQ(TAPP_create_tensor_product(&plan, 0, 0, d, &label, 0, d, &label, 0, c, &label, 0, d,
+                                       &label, TAPP_DEFAULT_PREC),
+            0);
+  const double one = 1;
+  EXPECT_EQ(explained(TAPP_execute_product(plan, 0, nullptr, &one, nullptr, nullptr, &one, nullptr,
+                                           nullptr)),
+            "success");
+}
+
 TEST_F(Vectors, ErrorsHaveTheValues) {
   EXPECT_EQ(explained(create(vector(2, 1), vector(3, 1))), "label 105 is 2 in A and 3 in C");
   EXPECT_THAT(explained(create(vector(2, 1), vector(2, 0))), HasSubstr("D overlaps itself"));
