@@ -1,6 +1,7 @@
 #pragma once
 
 #include <einsmith/argument.h>
+#include <einsmith/detail/never_emptied.h>
 #include <einsmith/export.h>
 #include <einsmith/options.h>
 #include <einsmith/sublists.h>
@@ -125,7 +126,7 @@ class EINSMITH_EXPORT Plan {
   [[nodiscard]] DType dtype() const;
 
  private:
-  std::shared_ptr<const api::PlanState> state_;
+  detail::NeverEmptied<const api::PlanState> state_;
 };
 
 /// Plans `einsum` for operands like these, which may be placeholders. Of `options.out` only the

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <einsmith/detail/never_emptied.h>
 #include <einsmith/export.h>
 #include <einsmith/symbolic.h>
 
@@ -44,7 +45,7 @@ class EINSMITH_EXPORT Program {
   [[nodiscard]] const language::Syntax& syntax() const { return *syntax_; }
 
  private:
-  std::shared_ptr<const language::Syntax> syntax_;
+  detail::NeverEmptied<const language::Syntax> syntax_;
 };
 
 }  // namespace einsmith

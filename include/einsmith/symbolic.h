@@ -7,6 +7,7 @@
 //   Program().assign(y(b, o), relu(sum({i}, x(b, i) * w(o, i)) + c(o)));
 
 #include <einsmith/argument.h>
+#include <einsmith/detail/never_emptied.h>
 #include <einsmith/dtype.h>
 #include <einsmith/export.h>
 
@@ -53,7 +54,7 @@ class EINSMITH_EXPORT Expression {
  private:
   static Expression literal(const Number& value);
 
-  std::shared_ptr<const language::Formula> formula_;
+  detail::NeverEmptied<const language::Formula> formula_;
 };
 
 /// `x[i,j]`, to read or to assign to.

@@ -18,6 +18,7 @@ namespace einsmith {
 /// A handle on a strided array of up to 64 axes. Copies share the elements, and a const handle
 /// does not make them read-only. Strides count elements and may be negative or zero. The data need
 /// not be aligned on the CPU; on a GPU, its address is a multiple of the size of an element.
+/// A move takes the owner along, so what was moved from may only be assigned to or destroyed.
 class EINSMITH_EXPORT Tensor {
  public:
   /// New row-major memory, uninitialised or zeroed.

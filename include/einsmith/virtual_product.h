@@ -3,6 +3,7 @@
 // A matrix product that reaches its operands only through a policy.
 
 #include <einsmith/argument.h>
+#include <einsmith/detail/never_emptied.h>
 #include <einsmith/error.h>
 #include <einsmith/export.h>
 #include <einsmith/plan.h>
@@ -153,7 +154,7 @@ class EINSMITH_EXPORT VirtualProduct {
 
  private:
   struct State;
-  std::shared_ptr<const State> state_;
+  detail::NeverEmptied<const State> state_;
 };
 
 /// Makes `Policy(Bindings(inputs, outputs), settings...)`, calls its `read_lhs`, `read_rhs` and

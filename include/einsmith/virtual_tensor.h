@@ -3,6 +3,7 @@
 // What a policy works with. All of it is symbolic: it records reads and writes, and moves no data.
 
 #include <einsmith/coordinate.h>
+#include <einsmith/detail/never_emptied.h>
 #include <einsmith/dims.h>
 #include <einsmith/dtype.h>
 #include <einsmith/export.h>
@@ -146,7 +147,7 @@ class EINSMITH_EXPORT Bindings {
   [[nodiscard]] symbolic::Expression read(int tensor, const Coordinate& coordinate) const;
   void write(int tensor, const Coordinate& coordinate, const symbolic::Expression& line) const;
 
-  std::shared_ptr<virtuals::Recording> recording_;
+  detail::NeverEmptied<virtuals::Recording> recording_;
 };
 
 /// One of those tensors. Its lines must be as wide as those of the operand that is being read or

@@ -1,12 +1,14 @@
 #include "api/parameter.h"
 
 #include <complex>
+#include <cstdint>
 #include <cstring>
 #include <optional>
 #include <utility>
 
 #include "api/call.h"
 #include "core/dtype_traits.h"
+#include "core/literals.h"
 #include "core/message.h"
 #include "language/constant.h"
 
@@ -32,6 +34,12 @@ Number load_as_one_of(const Tensor& scalar) {
 
 Number number_in(const Tensor& scalar) {
   if (scalar.dtype() == DType::boolean) return *static_cast<const char*>(scalar.data()) != 0;
+  if (core::is_half(scalar.dtype())) {
+    std::uint16_t bits = 0;
+    std::memcpy(&bits, scalar.data(), sizeof bits);
+    const float value = core::half_value(bits, scalar.dtype());
+    return scalar.negated() ? -value : value;
+  }
   return load_as_one_of<std::int8_t, std::int16_t, std::int32_t, std::int64_t, std::uint8_t,
                         std::uint16_t, std::uint32_t, std::uint64_t, float, double,
                         std::complex<float>, std::complex<double>>(scalar);

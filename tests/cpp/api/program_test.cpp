@@ -1,11 +1,13 @@
 // The C++ entry points of index programs. The Python tests cover the language itself.
 
 #include <einsmith/compute.h>
+#include <einsmith/half.h>
 #include <gtest/gtest.h>
 
 #include <array>
 #include <cmath>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "core/refusal.h"
@@ -105,6 +107,31 @@ TEST_F(Programs, APlanTakesArgumentsByNameOrInOrder) {
   EXPECT_EQ(scaled({matrix, half}, out).data(), out.data());
   EXPECT_EQ(out.at<float>({0}), -0.375);
 }
+
+TEST_F(Programs, AHalfMayStandForANumberOfAPlan) {
+  const Plan scaled = plan("y[i] = a * x[i]", {{"a", 0.0}, {"x", vector}});
+  const Float16 half(2.5);
+  const BFloat16 brain(2.5);
+  for (Tensor factor : {Tensor::borrow(&half, {}), Tensor::borrow(&brain, {})}) {
+    EXPECT_EQ(scaled(factor, vector).at<double>({1}), 1.25);
+    factor.set_negated(true);
+    EXPECT_EQ(scaled(factor, vector).at<double>({1}), -1.25);
+  }
+}
+
+// NOLINTBEGIN(bugprone-use-after-move,clang-analyzer-cplusplus.Move)
+TEST_F(Programs, HandlesThatWereMovedFromStillWork) {
+  Expression twice = 2 * x(i);
+  const Expression taken_value = std::move(twice);
+  Program program = Program().assign(y(i), twice + taken_value);
+  const Program taken_program = std::move(program);
+  Plan planned = plan(program.add_to(y(i), 1), {{"x", vector}});
+  const Plan taken_plan = std::move(planned);
+  EXPECT_EQ(planned(vector).at<double>({3}), 7);
+  EXPECT_EQ(taken_plan(vector).at<double>({3}), 7);
+  EXPECT_EQ(compute(taken_program, {{"x", vector}}).at<double>({3}), 6);
+}
+// NOLINTEND(bugprone-use-after-move,clang-analyzer-cplusplus.Move)
 
 TEST_F(Programs, Refusals) {
   const Program two("y[i] = x[i]; z[i] = -x[i]; return y, z");
