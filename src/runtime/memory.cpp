@@ -1,5 +1,7 @@
 #include "runtime/memory.h"
 
+#include <cxxabi.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
@@ -8,6 +10,7 @@
 #include <utility>
 
 #include "core/message.h"
+#include "core/rounding.h"
 #include "runtime/freed_blocks.h"
 #include "runtime/host.h"
 
@@ -23,7 +26,6 @@ constexpr std::size_t kMaxFreedBytes = std::size_t{512} << 20;
 constexpr std::size_t kUsablePerFreedByte = 16;
 
 constinit std::atomic<std::uint64_t> usable_when_last_read{0};
-thread_local Mapping scratch;
 
 // Never destroyed, since tensors may be freed at exit.
 constinit union Immortal {
@@ -32,17 +34,26 @@ constinit union Immortal {
   FreedBlocks blocks;
 } freed;
 
-std::size_t round_up(std::size_t value, std::size_t unit) {
-  return (value + unit - 1) & ~(unit - 1);
+/// Not a `thread_local Mapping`, since another object's destructor may make a call after that has
+/// gone. Such a call gets a new one, which is freed in its turn.
+Mapping& own_scratch() {
+  static constinit thread_local Mapping* scratch = nullptr;
+  if (scratch == nullptr) {
+    scratch = new Mapping;
+    // The last argument is any address in this library, which then stays loaded.
+    abi::__cxa_thread_atexit([](void* /*unused*/) { delete std::exchange(scratch, nullptr); },
+                             nullptr, &freed);
+  }
+  return *scratch;
 }
 
 std::byte* align_up(void* pointer, std::size_t unit) {
   const auto address = reinterpret_cast<std::uintptr_t>(pointer);
-  return static_cast<std::byte*>(pointer) + (round_up(address, unit) - address);
+  return static_cast<std::byte*>(pointer) + -address % unit;
 }
 
 /// Room for whole huge pages, wherever a mapping starts.
-std::size_t padded(std::size_t bytes) { return round_up(bytes, kHugePage) + kHugePage; }
+std::size_t padded(std::size_t bytes) { return core::round_up(bytes, kHugePage) + kHugePage; }
 
 [[noreturn]] void refuse(std::size_t bytes, std::string_view reason) {
   core::fail(ErrorCode::out_of_memory, "cannot allocate ", bytes, " bytes: ", reason);
@@ -113,6 +124,7 @@ std::shared_ptr<std::byte> allocate_temporary(std::size_t bytes) {
 
 std::byte* thread_scratch(std::size_t bytes) {
   require_memory(bytes);
+  Mapping& scratch = own_scratch();
   if (bytes_of(scratch) < padded(bytes)) {
     scratch.reset();
     scratch = map_or_refuse(bytes);
@@ -120,8 +132,8 @@ std::byte* thread_scratch(std::size_t bytes) {
   return align_up(scratch.get(), kHugePage);
 }
 
-ScratchSetAside::ScratchSetAside() : kept_(std::move(scratch)) {}
+ScratchSetAside::ScratchSetAside() : kept_(std::move(own_scratch())) {}
 
-ScratchSetAside::~ScratchSetAside() { scratch = std::move(kept_); }
+ScratchSetAside::~ScratchSetAside() { own_scratch() = std::move(kept_); }
 
 }  // namespace einsmith::runtime

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
+#include <thread>
 
 #include "core/refusal.h"
 #include "runtime/freed_blocks.h"
@@ -32,6 +33,24 @@ TEST(Allocate, GivesSeparateAlignedBlocks) {
 TEST(Allocate, RefusesMoreThanTheHostHas) {
   EXPECT_REFUSED(out_of_memory, "70368744177664 bytes: this process may use",
                  allocate(std::size_t{1} << 46));
+}
+
+TEST(ThreadScratch, ServesADestructorThatRunsAfterItsOwn) {
+  struct LastCall {
+    ~LastCall() {
+      std::byte* scratch = thread_scratch(kMegabyte);
+      std::memset(scratch, 7, kMegabyte);
+      *seen = scratch[kMegabyte - 1];
+    }
+    std::byte* seen = nullptr;
+  };
+  std::byte seen{};
+  std::thread([&seen] {
+    thread_local LastCall call;  // made first, so destroyed last
+    call.seen = &seen;
+    std::memset(thread_scratch(kMegabyte), 1, kMegabyte);
+  }).join();
+  EXPECT_EQ(seen, std::byte{7});
 }
 
 TEST(Workspace, IsKeptForTheNextCallButNotSharedWithANestedOne) {
