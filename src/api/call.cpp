@@ -7,6 +7,10 @@
 
 namespace einsmith::api {
 
+bool may_share_memory(const Tensor& a, const Tensor& b) {
+  return !lacks_memory(a) && !lacks_memory(b) && core::may_overlap(a, b);
+}
+
 bool is_scalar(const Tensor& tensor) {
   return std::ranges::all_of(tensor.strides(), [](std::int64_t stride) { return stride == 0; });
 }
@@ -41,10 +45,8 @@ Call::Call(std::span<const Tensor> inputs, const Tensor* destination)
     device = common.device();
   }
   if (out == nullptr) return;
-  out_overlaps =
-      !lacks_memory(*out) && std::ranges::any_of(operands, [this](const Tensor& operand) {
-        return !lacks_memory(operand) && core::may_overlap(operand, *out);
-      });
+  out_overlaps = std::ranges::any_of(
+      operands, [this](const Tensor& operand) { return may_share_memory(operand, *out); });
 }
 
 void Call::check_memory() const {

@@ -17,6 +17,9 @@ inline bool lacks_memory(const Tensor& tensor) {
   return tensor.data() == nullptr && tensor.size() > 0;
 }
 
+/// Placeholders share none.
+bool may_share_memory(const Tensor& a, const Tensor& b);
+
 inline bool is_on_cpu(const Tensor& tensor) { return tensor.device().is_cpu(); }
 
 /// For work that has no form on a GPU.

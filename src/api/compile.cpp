@@ -45,7 +45,7 @@ void check_out_shape(const core::Program& program, const Dims& given) {
   fail(ErrorCode::shape, "out has shape ", given, ", but the result has shape ", shape, detail);
 }
 
-void check_limit(std::optional<std::int64_t> memory_limit) {
+void check_memory_limit(std::optional<std::int64_t> memory_limit) {
   if (memory_limit && *memory_limit < 0) {
     fail(ErrorCode::invalid_argument, "memory_limit is ", *memory_limit, ", and must be 0 or more");
   }
@@ -119,7 +119,7 @@ Settings::Settings(const Call& call, const Options& options)
       memory_limit(options.memory_limit),
       sliced_labels(options.slices),
       strip_exponent(options.strip_exponent) {
-  check_limit(memory_limit);
+  check_memory_limit(memory_limit);
 }
 
 void check_casts(const Call& call, const Settings& settings) {
@@ -152,7 +152,7 @@ std::shared_ptr<const Executable> compile_program(const core::Program& program,
                                                   const ProgramCall& call,
                                                   std::optional<std::int64_t> memory_limit,
                                                   const Engine& engine) {
-  check_limit(memory_limit);
+  check_memory_limit(memory_limit);
   planner::Request request{.overlaps = call.overlaps,
                            .order = Order::C,
                            .memory_limit = memory_limit,

@@ -40,7 +40,7 @@ void api::check_unused(const TensorDispatch& request) {
 }
 
 void api::check_buffer(const Tensor& buffer, std::string_view name) {
-  if (buffer.data() == nullptr && buffer.size() > 0) {
+  if (lacks_memory(buffer)) {
     throw QueueError(GpuError::gpu_ref_stale, ErrorCode::invalid_argument,
                      core::concat(name, " has no memory"));
   }

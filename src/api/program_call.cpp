@@ -4,18 +4,10 @@
 
 #include "api/call.h"
 #include "core/message.h"
-#include "core/strides.h"
 
 namespace einsmith::api {
-namespace {
 
 using planner::Overlap;
-
-bool may_share_memory(const Tensor& a, const Tensor& b) {
-  return !lacks_memory(a) && !lacks_memory(b) && core::may_overlap(a, b);
-}
-
-}  // namespace
 
 ProgramCall::ProgramCall(std::span<const Tensor> inputs,
                          std::span<const std::optional<Tensor>> outputs)

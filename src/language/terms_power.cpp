@@ -11,6 +11,8 @@ namespace einsmith::language {
 using core::fail;
 using core::Op;
 
+/// The types are those of `numpy.power`. NumPy's operator differs for `bool ** 2`, which it takes
+/// for `square`.
 Value TermWriter::power(const Value& base, const Value& exponent) {
   const DType common = common_type(base, exponent);
   const DType dtype = common == DType::boolean ? DType::i8 : common;
