@@ -79,7 +79,7 @@ class Blocker {
     const Use x = operand(deviation, 0);
     const Use mean = operand(deviation, 1);
     const Use stored = values_[x.value].is(Op::convert) ? operand(x, 0) : x;
-    if (values_[stored.value].kind != Value::Kind::argument ||
+    if (values_[stored.value].kind != Value::Kind::argument || stored.indices.empty() ||
         stored.indices != distinct(stored.indices) ||
         (!values_[mean.value].is(Op::divide) && !values_[mean.value].is(Op::multiply)) ||
         !operand(mean, 1).indices.empty() || !is_too_long(stored, sum.reduced)) {
@@ -95,6 +95,7 @@ class Blocker {
     squares_.emplace(number, std::move(*blocks));
   }
 
+  /// Whether no tile could hold all terms of the argument `x`, which has at least one index.
   [[nodiscard]] bool is_too_long(const Use& x, const Indices& reduced) const {
     const std::vector<std::int64_t>& strides = values_[x.value].strides;
     const auto fastest =

@@ -129,6 +129,15 @@ TEST(Layers, AVarianceInBlocksIsRightFarFromZero) {
   }
 }
 
+TEST(Layers, SquaresAboutOneNumberAreNoVariance) {
+  for (const auto& [text, shape] : std::vector<std::pair<std::string_view, Dims>>{
+           {"y[] = sum[i]((c[] - x[i] / 3) ** 2)", Dims{}},
+           {"y[k] = sum[i]((c[k] - x[i] * 2) ** 2)", Dims{1}}}) {
+    SCOPED_TRACE(text);
+    static_cast<void>(Case(text, {{"c", shape}, {"x", {50}}}, DType::f64).check(1e-12));
+  }
+}
+
 TEST(Layers, LazyConjugatesAreReadAsTheirValues) {
   Case drawn("t[i,j] = sum[k](a[i,k] * conj(b[k,j])); y[j] = sum[i](exp(t[i,j]) * a[i,j])",
              {{"a", {300, 4}}, {"b", {4, 4}}}, DType::c128);
