@@ -88,6 +88,7 @@ class Fitter {
       nesting = std::move(hoisted);
       break;
     }
+    if (!request_.fuses) return nesting;
     Nesting tiled = nesting;
     choose_tiles(graph_, request_.machine, tiled);
     return tiled.groups.empty() || workspace(tiled) > limit_ ? nesting : tiled;

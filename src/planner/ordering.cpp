@@ -44,10 +44,10 @@ constexpr std::array<Preset, 13> kPresets = {{
 const Preset& preset_for(const Optimize& optimize) {
   const auto* name = std::get_if<std::string>(&optimize);
   if (name == nullptr) return kPresets.front();
-  std::string known;
   for (const Preset& preset : kPresets) {
     if (preset.name == *name) return preset;
   }
+  std::string known;
   for (const Preset& preset : kPresets) known.append(known.empty() ? "" : ", ").append(preset.name);
   core::fail(ErrorCode::invalid_argument, "optimize has no search named '", name->substr(0, 80),
              "'; there are ", known);

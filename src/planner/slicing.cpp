@@ -172,7 +172,7 @@ std::vector<bool> choose_hoisted(const Graph& graph, std::span<const Cut> slices
 
   const auto bytes = [&](int node) {
     constexpr double kCacheLine = 64;
-    return volume_of(graph.nodes[node].kept, extents) * size_of(graph.compute) + kCacheLine;
+    return graph.bytes_of(node, extents) + kCacheLine;
   };
   std::vector<int> tops;
   for (int node = graph.first_step(); node < graph.root(); ++node) {

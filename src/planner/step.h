@@ -50,8 +50,8 @@ struct Access {
 /// Strides may have any sign, and inputs may overlap themselves and each other. The output
 /// overlaps nothing, itself included, and its stride is 0 in reduced loops. Extents may be 0 or 1.
 /// An empty reduction reads no input and gives the reduction's neutral value; any other has at
-/// least one input. A reduction over
-/// exactly two inputs, each read as the compute type, can run in register tiles.
+/// least one input. A reduction over exactly two inputs, each read as the compute type, can run in
+/// register tiles.
 struct Step {
   std::vector<std::int64_t> extents;
   int kept = 0;  // the first `kept` loops are the output's

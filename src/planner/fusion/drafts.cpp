@@ -170,8 +170,8 @@ class Drafter {
            });
   }
 
-  /// Whether both are long reductions of one large array. Then they
-  /// can be summed tile by tile together, unless one is the other's rider.
+  /// Whether both are long reductions of one large array. Then they can be summed tile by tile
+  /// together, unless one is the other's rider.
   [[nodiscard]] bool could_share_pass(int reduction, int other) const {
     const auto sibling = drafts_.find(other);
     const std::vector<Use>& inputs = drafts_.at(reduction).inputs;

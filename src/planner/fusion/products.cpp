@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <utility>
 
 #include "planner/graph.h"
@@ -36,22 +37,16 @@ IndexSet set_of(Indices indices) {
   return indices;
 }
 
-bool covers(const Use& use, const Use& other) {
-  return std::ranges::all_of(other.indices,
-                             [&](IndexId index) { return lists(use.indices, index); });
-}
-
 class Rewriter {
  public:
-  explicit Rewriter(Values& values)
-      : values_(values), is_needed_(values.size()), new_(values.size()) {}
+  explicit Rewriter(Values& values) : values_(values), needs_(values.size()) {}
 
   void run(std::vector<Definition>& results) {
     const int count = values_.size();
     uses_ = count_uses(values_, results);
-    for (const Definition& result : results) is_needed_[result.use.value] = true;
+    for (const Definition& result : results) ++needs_[result.use.value];
     for (int value = count; value-- > 0;) {
-      if (!is_needed_[value]) continue;
+      if (needs_[value] == 0) continue;
       if (!values_[value].is_sum()) {
         need(values_[value].operands);
         continue;
@@ -60,21 +55,17 @@ class Rewriter {
       need(sum.factors);
       need(sum.divisors);
     }
-    for (int value = 0; value < count; ++value) {
-      if (!is_needed_[value]) continue;
-      new_[value] = rewrite(value);
-      values_.set_name(new_[value].value, values_[value].name);
-    }
-    for (Definition& result : results) result.use = updated(result.use);
+    replace_values(values_, needs_, results,
+                   [this](int value, const Updated& updated) -> std::optional<Use> {
+                     const auto sum = sums_.find(value);
+                     if (sum == sums_.end()) return std::nullopt;
+                     return rewrite(std::move(sum->second), values_[value].node.dtype, updated);
+                   });
   }
 
  private:
   void need(const std::vector<Use>& uses) {
-    for (const Use& use : uses) is_needed_[use.value] = true;
-  }
-
-  [[nodiscard]] Use updated(const Use& use) const {
-    return values_.seen_through(use, new_[use.value]);
+    for (const Use& use : uses) ++needs_[use.value];
   }
 
   /// Whether a contraction is divided by something that one of its two sides can take instead.
@@ -130,12 +121,7 @@ class Rewriter {
     return renamed(value.operands[0], from, to);
   }
 
-  Use rewrite(int value) {
-    if (values_[value].is_sum()) return rewrite(std::move(sums_[value]), values_[value].node.dtype);
-    return values_.remake(value, [this](const Use& operand) { return updated(operand); });
-  }
-
-  Use rewrite(Sum sum, DType dtype) {
+  Use rewrite(Sum sum, DType dtype, const Updated& updated) {
     std::vector<Use> outside;
     std::vector<Use> inside;
     std::map<IndexSet, std::size_t> with_indices;
@@ -225,8 +211,7 @@ class Rewriter {
   Values& values_;
   // For each of the values that there were at first.
   std::vector<int> uses_;
-  std::vector<bool> is_needed_;
-  std::vector<Use> new_;
+  std::vector<int> needs_;  // the uses that are left once the sums are opened
   std::map<int, Sum> sums_;
 };
 

@@ -271,9 +271,4 @@ Storing choose_stored(const Values& values, std::span<const int> results, const 
   return Chooser(values, results, cost, fuses).run();
 }
 
-bool covers(const Use& array, const Use& use) {
-  return std::ranges::all_of(use.indices,
-                             [&](core::IndexId index) { return lists(array.indices, index); });
-}
-
 }  // namespace einsmith::planner::fusion

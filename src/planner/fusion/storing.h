@@ -27,7 +27,4 @@ using StoreCost = std::function<double(int value)>;
 Storing choose_stored(const Values& values, std::span<const int> results, const StoreCost& cost,
                       bool fuses);
 
-/// Whether `array` has all the indices of `use`, so that others can ride on it.
-bool covers(const Use& array, const Use& use);
-
 }  // namespace einsmith::planner::fusion

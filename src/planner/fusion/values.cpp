@@ -2,12 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <limits>
-#include <optional>
 #include <utility>
 
 #include "core/dtype_traits.h"
+#include "core/literals.h"
 
 namespace einsmith::planner::fusion {
 namespace {
@@ -18,24 +17,8 @@ using core::Op;
 constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 constexpr double kNarrowBound = std::numeric_limits<std::int32_t>::max();
 
-template <class Number>
-Number number_in(const core::Node& literal) {
-  Number number;
-  std::memcpy(&number, literal.bytes.data(), sizeof number);
-  return number;
-}
-
-/// Of a literal power of two, by which multiplying is the same as dividing, and quicker.
-std::optional<double> exact_reciprocal(const Value& value) {
-  if (!value.is(Op::literal) || !core::is_float(value.node.dtype)) return std::nullopt;
-  const double number =
-      value.node.dtype == DType::f32 ? number_in<float>(value.node) : number_in<double>(value.node);
-  constexpr int kSafeExponent = 100;
-  int exponent = 0;
-  if (std::abs(std::frexp(number, &exponent)) != 0.5 || std::abs(exponent) > kSafeExponent) {
-    return std::nullopt;
-  }
-  return 1 / number;
+std::int64_t i64_in(const core::Node& literal) {
+  return static_cast<std::int64_t>(literal.bytes[0]);
 }
 
 /// On the magnitude of an integer, from those of its operands.
@@ -122,7 +105,7 @@ Use Values::apply(Op op, DType dtype, std::vector<Use> operands) {
     return std::move(operands.front());
   }
   if (op == Op::divide) {
-    if (const std::optional<double> factor = exact_reciprocal(values_[operands[1].value])) {
+    if (const auto factor = core::exact_reciprocal(values_[operands[1].value].node)) {
       core::Expression expression;
       operands[1] = literal(expression.nodes[expression.add_number(*factor, 0, dtype)]);
       op = Op::multiply;
@@ -156,7 +139,7 @@ Use Values::apply_narrowly(Op op, DType dtype, std::vector<Use> operands) {
 double Values::narrow_bound(const Use& use) const {
   const Value& value = values_[use.value];
   if (value.is(Op::literal)) {
-    const double size = std::abs(static_cast<double>(number_in<std::int64_t>(value.node)));
+    const double size = std::abs(static_cast<double>(i64_in(value.node)));
     return size <= kNarrowBound ? size : kUnbounded;
   }
   if (!value.is(Op::convert) || dtype(value.operands[0]) != DType::i32) return kUnbounded;
@@ -166,7 +149,7 @@ double Values::narrow_bound(const Use& use) const {
 
 Use Values::narrowed(const Use& use) {
   const Value& value = values_[use.value];
-  if (value.is(Op::literal)) return integer(number_in<std::int64_t>(value.node), DType::i32);
+  if (value.is(Op::literal)) return integer(i64_in(value.node), DType::i32);
   return seen_through(use, value.operands[0]);
 }
 
@@ -253,6 +236,11 @@ Use renamed(Use use, const Indices& from, const Indices& to) {
 
 bool lists(const Indices& indices, IndexId index) {
   return std::ranges::find(indices, index) != indices.end();
+}
+
+bool covers(const Use& array, const Use& use) {
+  return std::ranges::all_of(use.indices,
+                             [&](IndexId index) { return lists(array.indices, index); });
 }
 
 Indices distinct(const Indices& indices) {

@@ -97,6 +97,9 @@ Use renamed(Use use, const Indices& from, const Indices& to);
 
 bool lists(const Indices& indices, core::IndexId index);
 
+/// Whether `array` has all the indices of `use`.
+bool covers(const Use& array, const Use& use);
+
 /// Without repeats, in the order of their first appearance.
 Indices distinct(const Indices& indices);
 
