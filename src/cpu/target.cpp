@@ -56,7 +56,6 @@ std::vector<Entry> make_entries() {
                   .language = language,
                   .vector_bytes = vector_bytes,
                   .vector_registers = vector_bytes == 32 ? 16 : 32,
-                  .scalar_registers = 14,
                   .tile_vectors = vector_bytes == 32 ? 3 : 4,
                   .l1_bytes = caches.l1,
                   .l2_bytes = caches.l2,

@@ -79,8 +79,8 @@ class Assembler : private CodeRoom, public vixl::aarch64::Assembler {
   /// From the next instruction to the bytes, which lie before the code.
   std::int64_t distance_to(std::span<const std::uint8_t> bytes);
 
-  std::map<std::vector<std::uint8_t>, std::size_t>
-      data_;  // and how far before the code each starts
+  /// Each constant or table, and how far before the code it starts.
+  std::map<std::vector<std::uint8_t>, std::size_t> data_;
   std::size_t data_bytes_ = 0;
   std::uint32_t spare_ = 0;
   std::uint32_t named_ = 0;

@@ -9,7 +9,7 @@
 
 namespace einsmith::cpu::arm {
 
-/// Whether it is an AArch64 CPU, and the process may make memory executable.
+/// Whether it is an AArch64 CPU.
 bool host_runs_neon();
 
 /// NEON code, for vectors of 16 bytes. Empty if it would be over the megabyte that branches reach.

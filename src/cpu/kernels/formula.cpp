@@ -62,6 +62,10 @@ bool Formula::is_multiply_add() const {
          core::is_float(core::real_part(compute_type())) && is_pairwise();
 }
 
+int Formula::registers_per_sum() const {
+  return core::is_complex(compute_type()) && is_multiply_add() ? 2 : 1;
+}
+
 bool Formula::sums_real_products() const {
   return reduction == Op::add && combine.nodes.back().op == Op::multiply &&
          core::is_float(compute_type());
@@ -128,6 +132,12 @@ void Formula::stage(int operand) {
   }
   const DType dtype = inputs[operand].read.dtype();
   inputs[operand] = {dtype, Expression::identity(dtype)};
+}
+
+void Formula::drop_terms() {
+  for (Input& input : inputs) {
+    if (input.host != kOutput) input = {.host = Input::kIdle};
+  }
 }
 
 }  // namespace einsmith::cpu

@@ -82,6 +82,9 @@ struct Formula {
   /// Whether it sums products of floats or complex numbers, as multiply-add instructions do.
   [[nodiscard]] bool is_multiply_add() const;
 
+  /// A sum of complex products takes two: one by each part of input 0.
+  [[nodiscard]] int registers_per_sum() const;
+
   [[nodiscard]] bool multiplies_pairs() const {
     return combine.nodes.back().op == core::Op::pair_product;
   }
@@ -105,6 +108,9 @@ struct Formula {
 
   /// Leaves an operand's expression and riders to `copy_of`.
   void stage(int operand);
+
+  /// Makes every input idle, but for the output's riders. The caller must replace `combine`.
+  void drop_terms();
 };
 
 }  // namespace einsmith::cpu

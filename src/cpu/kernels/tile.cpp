@@ -20,6 +20,7 @@ TileEmitter::TileEmitter(ir::Builder& builder, const Nest& nest, const Frame& fr
       vector_registers_(vector_registers),
       lanes_(formula_.lanes(builder.vector_bytes())),
       is_multiply_add_(formula_.is_multiply_add()),
+      registers_per_sum_(formula_.registers_per_sum()),
       lanes_are_reduced_(nest.lane_loops > 0 && nest.loops.front().reduced),
       overlaps_(!lanes_are_reduced_ && !formula_.is_in_place &&
                 !tuning::has_mask_registers(builder.vector_bytes())),
@@ -50,10 +51,6 @@ std::vector<TileEmitter::Chunk> TileEmitter::chunks(const std::vector<Offsets>& 
     result.push_back(Chunk(run).subspan(start, std::min(lanes_, size - start)));
   }
   return result;
-}
-
-int TileEmitter::registers_per_sum() const {
-  return is_multiply_add_ && core::is_complex(formula_.compute_type()) ? 2 : 1;
 }
 
 LaneOffsets TileEmitter::lane_offsets(int operand, std::int64_t base, Chunk chunk) {
@@ -142,7 +139,7 @@ TileEmitter::Sum TileEmitter::empty_sum() {
   const DType dtype = formula_.compute_type();
   if (formula_.reduction == core::Op::add) {
     const Value value = arithmetic_.zero(dtype);
-    return {value, registers_per_sum() == 2 ? arithmetic_.zero(dtype) : Value{}};
+    return {value, registers_per_sum_ == 2 ? arithmetic_.zero(dtype) : Value{}};
   }
   // A sum is updated in its register, which must be no constant's.
   const Value neutral =
@@ -183,7 +180,7 @@ void TileEmitter::add_term(Sum& sum, const Offsets& base, Chunk chunk) {
   }
 
   const ir::Vector y = read(1, base, chunk).value.vector;
-  if (registers_per_sum() == 1) {
+  if (registers_per_sum_ == 1) {
     add_product(sum.value, read(0, base, chunk).value.vector, y);
     return;
   }
@@ -213,7 +210,7 @@ void TileEmitter::emit_whole() {
   const std::vector<Offsets> reduced = points(false, true);
   const auto vectors = std::ssize(kept_) * std::ssize(chunks(run_, false));
   if (lanes_are_reduced_ ||
-      (reduced.size() > 2 && vectors * registers_per_sum() < vector_registers_)) {
+      (reduced.size() > 2 && vectors * registers_per_sum_ < vector_registers_)) {
     begin();
     add_terms();
     end();
@@ -243,7 +240,7 @@ void TileEmitter::begin() {
     int terms = 1;
     for (const Loop& loop : nest_.loops) terms *= loop.reduced ? loop.tile : 1;
     const int wanted =
-        tuning::kSumsInFlight / (static_cast<int>(kept_.size()) * registers_per_sum());
+        tuning::kSumsInFlight / (static_cast<int>(kept_.size()) * registers_per_sum_);
     per_point = copies_ = std::max(1, std::min(wanted, terms / lanes_));
   }
   if (nest_.prefetches_output && nest_.output_lines_per_body == 0) prefetch_output();

@@ -59,7 +59,6 @@ class TileEmitter {
 
   [[nodiscard]] std::vector<Offsets> points(bool in_lanes, bool reduced) const;
   [[nodiscard]] std::vector<Chunk> chunks(const std::vector<Offsets>& run, bool overlap) const;
-  [[nodiscard]] int registers_per_sum() const;
   LaneOffsets lane_offsets(int operand, std::int64_t base, Chunk chunk);
 
   void open(int input, bool with_terms);
@@ -88,6 +87,7 @@ class TileEmitter {
   int vector_registers_;
   int lanes_;
   bool is_multiply_add_;
+  int registers_per_sum_;
   bool lanes_are_reduced_;
   bool overlaps_;   // whether a short last vector steps back over its neighbour
   int copies_ = 1;  // of each sum, where lanes are reduced

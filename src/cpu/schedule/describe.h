@@ -7,7 +7,7 @@
 
 namespace einsmith::cpu {
 
-/// One line for people, such as "packed: tile 16x6x4, box 256x510x256 of 2048x2048x2048, ...".
+/// One line for people, such as "packed: tile 16x6/4, box 64x1026/512 of 2048x2048/2048, ...".
 std::string describe_schedule(const Schedule& schedule, const Nest& compute);
 
 }  // namespace einsmith::cpu

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "cpu/schedule/problem.h"
+#include "cpu/schedule/loop_list.h"
 #include "cpu/tuning.h"
 
 #ifdef __SSE2__

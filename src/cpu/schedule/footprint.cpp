@@ -11,7 +11,7 @@ Footprints::Footprints(const Formula& formula, const Layout& layout) : loops_(la
   for (const int operand : formula.operands()) {
     orders_[operand] = memory_order(loops_, operand);
     element_bytes_[operand] = formula.element_bytes(operand);
-    total_bytes_[operand] = elements_of(loops_, operand) * element_bytes_[operand];
+    total_bytes_[operand] = bytes_of(loops_, operand, formula);
     // Results are allocated on a line. Inputs mostly come from malloc.
     alignment_[operand] = operand == kOutput ? tuning::kLineBytes : 16;
   }

@@ -6,9 +6,8 @@
 #include <optional>
 #include <utility>
 
-#include "cpu/schedule/loop_tile.h"
-
 #include "cpu/costs.h"
+#include "cpu/schedule/loop_tile.h"
 #include "cpu/tuning.h"
 
 namespace einsmith::cpu {
@@ -171,7 +170,7 @@ std::vector<Writing> list_writings(const Problem& problem, const Target& target)
   const std::vector<int> order = memory_order(problem.loops, kOutput);
   // An output that the last cache can hold is better left there for whoever reads it next.
   const double size =
-      std::max(elements_of(problem.loops, kOutput) * bytes, problem.cold_bytes[kOutput]);
+      std::max(problem.cold_bytes[kOutput], bytes_of(problem.loops, kOutput, problem.formula));
   if (size <= target.costs->streamed_l3_share * static_cast<double>(target.l3_bytes) ||
       problem.formula.is_in_place || order.empty() ||
       problem.loops[order[0]].strides[kOutput] != bytes) {

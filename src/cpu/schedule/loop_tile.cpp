@@ -8,7 +8,7 @@
 
 #include "core/dtype_traits.h"
 #include "cpu/costs.h"
-#include "cpu/schedule/problem.h"
+#include "cpu/schedule/loop_list.h"
 #include "cpu/tuning.h"
 
 namespace einsmith::cpu {

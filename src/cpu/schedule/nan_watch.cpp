@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "core/dtype_traits.h"
-#include "cpu/schedule/problem.h"
+#include "cpu/schedule/loop_list.h"
 #include "cpu/tuning.h"
 
 namespace einsmith::cpu {

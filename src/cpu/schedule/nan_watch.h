@@ -12,7 +12,8 @@ namespace einsmith::cpu {
 /// Whether the nest is long enough to gain, and its target is seen to raise the flag.
 bool may_skip_nan_tests(const Nest& nest, const Target& target);
 
-/// Runs a nest that skips the tests. False if its results may be wrong.
+/// Runs a nest that skips the tests. False if its results may be wrong. It first clears this
+/// thread's invalid flag, and does not restore it.
 [[nodiscard]] bool run_and_see_no_nan(const BoundNest& nest, NestArguments& arguments);
 
 }  // namespace einsmith::cpu

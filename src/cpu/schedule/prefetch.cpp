@@ -130,7 +130,7 @@ void fetch_riders_ahead(Nest& compute, const Layout& layout, const Target& targe
   for (const int rider : compute.formula.hosted_by(kOutput)) {
     const int bytes = compute.formula.element_bytes(rider);
     const double size =
-        std::max(layout.cold_bytes[rider], elements_of(layout.loops, rider) * bytes);
+        std::max(layout.cold_bytes[rider], bytes_of(layout.loops, rider, compute.formula));
     if (size > static_cast<double>(target.l2_bytes) && compute.prefetching.entries[rider] == 0 &&
         compute.lane_loops > 0 && compute.loops[0].strides[rider] == bytes) {
       compute.formula.inputs[rider].ahead_bytes = tuning::kRiderAheadBytes;
@@ -146,7 +146,7 @@ void fetch_terms_ahead(Nest& compute, const Target& target) {
     int uses = 1;
     for (const Loop& loop : compute.loops) uses *= loop.strides[input] == 0 ? loop.tile : 1;
     if (compute.loops[0].strides[input] != bytes || uses < tuning::kLeastUsesAhead ||
-        elements_of(compute.loops, input) * bytes < static_cast<double>(target.l1_bytes)) {
+        bytes_of(compute.loops, input, compute.formula) < static_cast<double>(target.l1_bytes)) {
       continue;
     }
     const Loop& loop = compute.loops[summed.front()];
@@ -155,7 +155,7 @@ void fetch_terms_ahead(Nest& compute, const Target& target) {
 }
 
 void announce_stores(Nest& nest, const Target& target) {
-  const double bytes = elements_of(nest.loops, kOutput) * nest.formula.element_bytes(kOutput);
+  const double bytes = bytes_of(nest.loops, kOutput, nest.formula);
   nest.announces_stores = target.costs->stores_miss_in_turn && !nest.prefetches_output &&
                           2 * bytes > static_cast<double>(target.l1_bytes);
 }

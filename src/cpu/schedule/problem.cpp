@@ -1,26 +1,13 @@
 #include "cpu/schedule/problem.h"
 
 #include <algorithm>
-#include <cstdlib>
+#include <cstdint>
 #include <numeric>
-#include <utility>
 
 #include "core/message.h"
 
 namespace einsmith::cpu {
 namespace {
-
-bool continues(const Loop& inner, const Loop& outer) {
-  std::int64_t product = 0;
-  if (inner.reduced != outer.reduced ||
-      __builtin_mul_overflow(inner.extent, outer.extent, &product)) {
-    return false;
-  }
-  for (int operand = 0; operand < kOperands; ++operand) {
-    if (outer.strides[operand] != inner.strides[operand] * inner.extent) return false;
-  }
-  return true;
-}
 
 bool runs_backwards(const Loop& loop) {
   if (!loop.reduced) return loop.strides[kOutput] < 0;
@@ -102,9 +89,7 @@ Problem simplify(const planner::Step& step) {
   const Accesses accesses = list_operands(step, formula);
   if (has_no_terms) {
     formula.combine = core::Expression::neutral(step.reduction, formula.compute_type());
-    for (Input& input : formula.inputs) {
-      if (input.host != kOutput) input = {.host = Input::kIdle};
-    }
+    formula.drop_terms();
   }
 
   const OperandList operands = formula.operands();
@@ -140,75 +125,6 @@ Problem simplify(const planner::Step& step) {
   const bool has_riders = formula.inputs.size() > step.inputs.size();
   if (has_riders && (!formula.reduction || !riders_fit_hosts(problem))) flatten(formula);
   return problem;
-}
-
-std::vector<int> merge_loops(std::vector<Loop>& loops, bool keeps_order) {
-  for (Loop& inner : loops) {
-    while (inner.extent > 1) {
-      const auto outer = std::ranges::find_if(loops, [&](const Loop& other) {
-        return &other != &inner && other.extent > 1 && continues(inner, other);
-      });
-      if (outer == loops.end()) break;
-      const auto is_summed = [](const Loop& loop) { return loop.reduced && loop.extent > 1; };
-      if (keeps_order && inner.reduced &&
-          &*outer != std::find_if(&inner + 1, loops.data() + loops.size(), is_summed))
-        break;
-      inner.extent *= outer->extent;
-      outer->extent = 1;
-    }
-  }
-  std::vector<int> kept;
-  for (int n = 0; n < std::ssize(loops); ++n) {
-    if (loops[n].extent > 1) kept.push_back(n);
-  }
-  std::erase_if(loops, [](const Loop& loop) { return loop.extent == 1; });
-  return kept;
-}
-
-std::vector<int> memory_order(const std::vector<Loop>& loops, int operand) {
-  std::vector<int> order;
-  order.reserve(loops.size());
-  for (int n = 0; n < std::ssize(loops); ++n) {
-    if (loops[n].strides[operand] != 0) order.push_back(n);
-  }
-  std::ranges::sort(order, {},
-                    [&](int n) { return std::pair(std::abs(loops[n].strides[operand]), n); });
-  return order;
-}
-
-std::vector<int> traversal_order(const std::vector<Loop>& loops) {
-  const auto rank = [&](int n) {
-    const Loop& loop = loops[n];
-    return loop.reduced ? 0 : loop.strides[1] == 0 ? 1 : loop.strides[0] == 0 ? 0 : 2;
-  };
-  std::vector<int> order(loops.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](int n) { return std::pair(rank(n), n); });
-  return order;
-}
-
-double elements_of(const std::vector<Loop>& loops, int operand) {
-  return std::accumulate(loops.begin(), loops.end(), 1.0, [&](double count, const Loop& loop) {
-    return loop.strides[operand] == 0 ? count : count * static_cast<double>(loop.extent);
-  });
-}
-
-int largest_input_of(const std::vector<Loop>& loops) {
-  std::array<double, kOutput> counts;
-  for (int input = 0; input < kOutput; ++input) counts[input] = elements_of(loops, input);
-  return static_cast<int>(std::ranges::max_element(counts) - counts.begin());
-}
-
-double terms_of(const std::vector<Loop>& loops) {
-  double terms = 1;
-  for (const Loop& loop : loops) terms *= loop.reduced ? static_cast<double>(loop.extent) : 1;
-  return terms;
-}
-
-double points_of(const std::vector<Loop>& loops) {
-  double points = 1;
-  for (const Loop& loop : loops) points *= static_cast<double>(loop.extent);
-  return points;
 }
 
 }  // namespace einsmith::cpu

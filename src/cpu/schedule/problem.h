@@ -1,11 +1,10 @@
 #pragma once
 
 #include <array>
-#include <cstdint>
 #include <vector>
 
-#include "core/rounding.h"
 #include "cpu/kernels/nest.h"
+#include "cpu/schedule/loop_list.h"
 #include "planner/step.h"
 
 namespace einsmith::cpu {
@@ -23,30 +22,5 @@ struct Problem {
 };
 
 Problem simplify(const planner::Step& step);
-
-/// Drops loops of extent 1 and joins those that continue each other. Each loop that is left keeps
-/// the place of its innermost part. With `keeps_order`, reduced loops join only if they are
-/// neighbours. Returns, for each, the index that this part had.
-std::vector<int> merge_loops(std::vector<Loop>& loops, bool keeps_order = false);
-
-/// The indices of the loops in which an operand varies, from the smallest stride up.
-std::vector<int> memory_order(const std::vector<Loop>& loops, int operand);
-
-/// The indices of the loops in the order that boxes take them, the fastest first. Those along which
-/// an input is reused come first, so that it is still in cache.
-std::vector<int> traversal_order(const std::vector<Loop>& loops);
-
-/// How many distinct indices an operand has.
-double elements_of(const std::vector<Loop>& loops, int operand);
-
-/// The input with the most distinct indices; the first of several.
-int largest_input_of(const std::vector<Loop>& loops);
-
-/// How many terms each sum has, and how many all have together.
-double terms_of(const std::vector<Loop>& loops);
-double points_of(const std::vector<Loop>& loops);
-
-using core::divide_up;
-using core::round_up;
 
 }  // namespace einsmith::cpu

@@ -6,7 +6,7 @@
 
 #include "core/dtype_traits.h"
 #include "cpu/costs.h"
-#include "cpu/schedule/problem.h"
+#include "cpu/schedule/loop_list.h"
 #include "cpu/tuning.h"
 
 namespace einsmith::cpu {
@@ -43,7 +43,7 @@ RegisterTiler::RegisterTiler(const Formula& formula, const Target& target, bool 
       narrowest_(whole_lines ? tuning::kLineBytes / target.vector_bytes : 1),
       most_rows_(rows_alias ? tuning::kCacheWays : kMostRows),
       registers_(target.vector_registers - 1),
-      parts_(formula.is_multiply_add() && core::is_complex(formula.compute_type()) ? 2 : 1),
+      parts_(formula.registers_per_sum()),
       sum_cycles_(parts_ * tuning::kMultiplyAddCycles),
       load_cycles_(formula.is_multiply_add() ? 0 : costs_.instruction_cycles),
       both_in_lanes_(both_in_lanes) {

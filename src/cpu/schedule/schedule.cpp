@@ -34,8 +34,7 @@ int useful_threads(const Problem& problem, const Target& target, int most) {
                    formula.write.instructions() * elements_of(problem.loops, kOutput)) *
                   tuning::kMultiplyAddCycles / formula.lanes(target.vector_bytes);
   for (const int operand : formula.operands()) {
-    cycles += elements_of(problem.loops, operand) * formula.element_bytes(operand) /
-              target.costs->from_l3.bytes_per_cycle;
+    cycles += bytes_of(problem.loops, operand, formula) / target.costs->from_l3.bytes_per_cycle;
   }
   return static_cast<int>(std::clamp(cycles / tuning::kCyclesPerThread, 1.0, 1.0 * most));
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 
 #include "cpu/schedule/problem.h"
 #include "cpu/target.h"

@@ -56,9 +56,7 @@ std::unique_ptr<const planner::CompiledStep> compile_schedule(const Problem& pro
   const DType wide = core::in_double_precision(compute);
   const OperandList riders = problem.formula.hosted_by(kOutput);
   Problem total = {.formula = problem.formula, .origin = problem.origin};
-  for (Input& input : total.formula.inputs) {
-    if (input.host != kOutput) input = {.host = Input::kIdle};
-  }
+  total.formula.drop_terms();
   total.formula.inputs[0] = {compute, Expression::identity(compute).as(wide)};
   total.formula.combine = Expression::identity(wide);
   total.formula.write = Expression::identity(wide).as(compute).then(problem.formula.write);

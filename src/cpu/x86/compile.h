@@ -7,8 +7,7 @@
 
 namespace einsmith::cpu::x86 {
 
-/// Whether the CPU has the instructions, the operating system saves their registers, and the
-/// process may make memory executable.
+/// Whether the CPU has the instructions, and the operating system saves their registers.
 bool host_runs_avx2();
 bool host_runs_avx512();
 

@@ -185,8 +185,8 @@ class Conversion {
     }
     constexpr int kDown = 0b1001;
     constexpr int kTowardsZero = 0b1011;
-    constexpr double kToLowBits =
-        0x1.8p52;  // a small whole number plus this has it in its low bits
+    // The sum of this and a small whole number has that number in its low bits.
+    constexpr double kToLowBits = 0x1.8p52;
     if (single) f32_to_f64();
     as_.vroundpd(d_, take(), kTowardsZero);
     as_.vmulpd(high, d_, as_.repeated(0x1p-32));

@@ -187,7 +187,7 @@ TEST_P(X86Code, AnInnerLoopDoesNotSpillForValuesThatItDoesNotUse) {
   std::vector<ir::Vector> values(50);
   for (ir::Address& pointer : pointers) pointer = {b.load_word(at)};
   for (ir::Vector& value : values) value = b.load(at, size());
-  const int used_pointers = GetParam()->scalar_registers - 1;  // and a counter
+  const int used_pointers = 13;  // the other three hold a counter, the stack and large offsets
   const int used_values = GetParam()->vector_registers;
   b.loop(b.load_word(at), [&] {
     for (const int first : {0, 15}) {
