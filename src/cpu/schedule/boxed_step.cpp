@@ -97,7 +97,8 @@ class BoxedStep::Worker {
                          (reinterpret_cast<std::uintptr_t>(output) & step_.unaligned_bits_) == 0;
     if (streams && !step_.staged_[kOutput]) {
       variant.streaming.run(arguments);
-    } else if (variant.hasty.kernel() == nullptr || !run_and_see_no_nan(variant.hasty, arguments)) {
+    } else if (variant.hasty.kernel() == nullptr ||
+               !watch_.run_and_see_no_nan(variant.hasty, arguments)) {
       variant.compute.run(arguments);
     }
     if (!visit.ends_sum) return;
@@ -155,6 +156,7 @@ class BoxedStep::Worker {
   std::byte* buffers_ = nullptr;
   double share_done_ = 0;
   unsigned filled_ = 0;
+  NanWatch watch_;
   std::array<Source, kOutput> in_buffers_;  // left unset: clearing it would slow small calls
 };
 

@@ -26,7 +26,13 @@ bool raises_flag(core::Op reduction, DType dtype, const Target& target) {
   NestArguments arguments = {{nan.data()}};
   arguments.operands[kOutput] = result.data();
   const BoundNest bound(std::move(probe), target);
-  return !bound.kernel()->machine_code().empty() && !run_and_see_no_nan(bound, arguments);
+  if (bound.kernel()->machine_code().empty()) return false;
+  // This NaN is not the caller's, so it must neither trap nor leave its flag behind.
+  std::fenv_t callers;
+  std::feholdexcept(&callers);
+  const bool is_raised = !NanWatch().run_and_see_no_nan(bound, arguments);
+  std::fesetenv(&callers);
+  return is_raised;
 }
 
 }  // namespace
@@ -39,9 +45,12 @@ bool may_skip_nan_tests(const Nest& nest, const Target& target) {
          raises_flag(op, formula.compute_type(), target);
 }
 
-bool run_and_see_no_nan(const BoundNest& nest, NestArguments& arguments) {
+bool NanWatch::run_and_see_no_nan(const BoundNest& nest, NestArguments& arguments) {
   // Clearing takes many times longer than testing.
-  if (std::fetestexcept(FE_INVALID) != 0) std::feclearexcept(FE_INVALID);
+  if (std::fetestexcept(FE_INVALID) != 0) {
+    std::feclearexcept(FE_INVALID);
+    has_cleared_ = true;
+  }
   nest.run(arguments);
   return std::fetestexcept(FE_INVALID) == 0;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cfenv>
+
 #include "cpu/kernels/bound_nest.h"
 
 // A maximum that passes on every NaN takes three instructions on x86, where the bare one takes one
@@ -12,8 +14,21 @@ namespace einsmith::cpu {
 /// Whether the nest is long enough to gain, and its target is seen to raise the flag.
 bool may_skip_nan_tests(const Nest& nest, const Target& target);
 
-/// Runs a nest that skips the tests. False if its results may be wrong. It first clears this
-/// thread's invalid flag, and does not restore it.
-[[nodiscard]] bool run_and_see_no_nan(const BoundNest& nest, NestArguments& arguments);
+/// Borrows one thread's invalid flag. If it has to clear the flag, it raises it again at its end.
+class NanWatch {
+ public:
+  NanWatch() = default;
+  NanWatch(const NanWatch&) = delete;
+  NanWatch& operator=(const NanWatch&) = delete;
+  ~NanWatch() {
+    if (has_cleared_) std::feraiseexcept(FE_INVALID);
+  }
+
+  /// Runs a nest that skips the tests. False if its results may be wrong.
+  [[nodiscard]] bool run_and_see_no_nan(const BoundNest& nest, NestArguments& arguments);
+
+ private:
+  bool has_cleared_ = false;
+};
 
 }  // namespace einsmith::cpu
