@@ -1,7 +1,8 @@
 #include "gpu/kernels/arithmetic.h"
 
 #include <array>
-#include <charconv>
+#include <cinttypes>
+#include <cstdio>
 
 #include "core/dtype_traits.h"
 #include "gpu/kernels/source.h"
@@ -17,10 +18,11 @@ using std::string;
   core::fail(ErrorCode::internal, "a GPU has no operator '", name_of(op), "' for ", dtype);
 }
 
+/// In capitals, since a kernel whose text has "f64" in it is taken to need that type.
 string hexadecimal(std::uint64_t bits) {
-  std::array<char, 16> digits{};
-  const char* end = std::to_chars(digits.begin(), digits.end(), bits, 16).ptr;
-  return concat("0x", std::string_view(digits.data(), end - digits.data()), "u");
+  std::array<char, sizeof "0x0123456789ABCDEFu"> text{};
+  std::snprintf(text.data(), text.size(), "0x%" PRIX64 "u", bits);
+  return text.data();
 }
 
 string cast(DType dtype, const string& value) {

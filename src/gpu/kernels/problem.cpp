@@ -168,6 +168,7 @@ Problem joining_parts(Problem problem, std::int64_t parts, bool has_f64) {
   const DType wide = has_f64 && problem.adds_singles() ? core::in_double_precision(own) : own;
   pack_like_output(0, problem.kept);
   sort_by(kOutput, problem.kept);
+  merge_neighbours(problem.kept);
   problem.reduced = {{parts, {volume_of(problem.kept)}}};
   problem.arrays[0] = {own};
   problem.reads = {{Expression::identity(own).as(wide), {0}}};

@@ -74,7 +74,8 @@ std::optional<Problem> simplify(const planner::Step& step);
 /// The first half of a split reduction. Each part writes its bare totals to a dense array.
 Problem summing_parts(Problem problem);
 
-/// The second half, whose array 0 is those totals.
+/// The second half, whose array 0 is those totals. Both halves must be given the same kept loops,
+/// since cutting one in two may change where the totals lie.
 Problem joining_parts(Problem problem, std::int64_t parts, bool has_f64);
 
 }  // namespace einsmith::gpu

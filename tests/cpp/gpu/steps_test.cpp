@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 
+#include "core/refusal.h"
 #include "cpu/steps/step_cases.h"
 #include "gpu/backend.h"
 #include "gpu/devices.h"
@@ -19,6 +20,7 @@ using core::Op;
 using planner::Access;
 using planner::Step;
 using ::testing::HasSubstr;
+using ::testing::Not;
 
 /// Runs a device's step on copies of the host's arrays, which are aligned as those are.
 class OnHost final : public planner::CompiledStep {
@@ -120,6 +122,28 @@ TEST(GpuSteps, ProductsOfEachFloatTypeEqualPlainLoops) {
       }
     }
   });
+}
+
+// The tiles cut loop a in two, and the stride of b then lies between those of its halves.
+TEST(GpuSteps, AProductInPartsMayHaveAnOutputWithInterleavedAxes) {
+  on_each_device([](Device device) {
+    Step step =
+        dense_step("ika,kb->iab", {{'i', 2}, {'a', 16}, {'b', 17}, {'k', 1024}}, DType::f32);
+    step.output.strides = {1, 2 * 17, 2 * 18, 0};
+    const OnHost compiled(device, step, freedom_on(device, 2));
+    EXPECT_THAT(compiled.describe(), ::testing::ContainsRegex("tiles.*parts"));
+    EXPECT_EQ(find_difference(step, compiled), "");
+  });
+}
+
+TEST(GpuSteps, ALiteralsDigitsAreNotTakenForAType) {
+  Step step = dense_step("i->i", {{'i', 8}}, DType::f32);
+  const int literal = step.combine.add_number(std::bit_cast<float>(0x3f640000), 0, DType::f32);
+  step.combine.add(Op::multiply, DType::f32, {0, literal});
+  const gpu::Backend backend(nullptr, {{.dialect = gpu::Dialect::opencl, .has_f64 = false}});
+  EXPECT_THAT(backend.compile(step)->code().front(), Not(HasSubstr("cl_khr_fp64")));
+  EXPECT_REFUSED(unsupported, "needs float64",
+                 backend.compile(dense_step("i->i", {{'i', 8}}, DType::f64)));
 }
 
 TEST(GpuSteps, PermutesEqualPlainLoops) {
