@@ -59,7 +59,7 @@ class Driver {
   virtual void release(void* block) noexcept = 0;
   /// Whether it is an address in this device's own memory.
   [[nodiscard]] virtual bool owns(const void* address) = 0;
-  /// Whether kernels may use it, as they may some of the host's memory.
+  /// Whether kernels may use it, as they may some of the host's memory, or of a peer's.
   [[nodiscard]] virtual bool reaches(const void* address) { return owns(address); }
 
   /// Returns once the copy is made.

@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -17,6 +18,8 @@
 #include "support/guarded_buffer.h"
 
 namespace {
+
+constexpr int kDevices = 2;
 
 struct Work {
   std::deque<std::function<void()>> waiting;
@@ -34,6 +37,7 @@ struct Work {
 };
 
 struct Block {
+  CUdevice device;
   std::size_t bytes;
   std::unique_ptr<einsmith::testing::GuardedBuffer> memory;
 };
@@ -45,6 +49,7 @@ struct State {
 };
 
 constexpr std::size_t kMemoryBytes = std::size_t{1} << 30;
+thread_local std::array<CUdevice, 8> entered;  // the stack of contexts
 thread_local int context_depth = 0;
 
 State& state() {
@@ -54,9 +59,13 @@ State& state() {
 
 void* pointer_to(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
 
-bool is_on_device(CUdeviceptr address) {
+CUdevice present_device() { return entered.at(context_depth - 1); }
+
+/// Null for the host's memory.
+const Block* block_at(CUdeviceptr address) {
   const auto below = state().blocks.lower_bound(address);
-  return below != state().blocks.end() && address < below->first + below->second.bytes;
+  if (below == state().blocks.end()) return nullptr;
+  return address < below->first + below->second.bytes ? &below->second : nullptr;
 }
 
 template <class Body>
@@ -80,6 +89,10 @@ CUresult give(Value* place, std::type_identity_t<Value> value) {
 }
 
 }  // namespace
+
+struct CUctx_st {
+  CUdevice device;
+};
 
 struct CUevent_st {
   std::shared_ptr<Work> work;
@@ -109,7 +122,7 @@ bool einsmith::simulator::has_context() { return context_depth > 0; }
 CUresult cuInit(unsigned /*flags*/) { return CUDA_SUCCESS; }
 CUresult cuDriverGetVersion(int* version) { return give(version, 12080); }
 CUresult cuGetErrorString(CUresult /*error*/, const char** text) { return give(text, "simulated"); }
-CUresult cuDeviceGetCount(int* count) { return give(count, 1); }
+CUresult cuDeviceGetCount(int* count) { return give(count, kDevices); }
 CUresult cuDeviceGet(CUdevice* device, int ordinal) { return give(device, ordinal); }
 CUresult cuDeviceTotalMem(std::size_t* bytes, CUdevice /*device*/) {
   return give(bytes, kMemoryBytes);
@@ -125,11 +138,14 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice /*d
   return give(value, which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : 0);
 }
 
-CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice /*device*/) {
-  return give(context, reinterpret_cast<CUcontext>(&state()));
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  static std::array<CUctx_st, kDevices> primary = {{{0}, {1}}};
+  return give(context, &primary.at(device));
 }
 
-CUresult cuCtxPushCurrent(CUcontext /*context*/) { return give(&context_depth, context_depth + 1); }
+CUresult cuCtxPushCurrent(CUcontext context) {
+  return give(&entered.at(context_depth++), context->device);
+}
 CUresult cuCtxPopCurrent(CUcontext* /*context*/) { return give(&context_depth, context_depth - 1); }
 
 CUresult cuCtxSynchronize() {
@@ -147,7 +163,7 @@ CUresult cuMemAlloc(CUdeviceptr* address, std::size_t bytes) {
     auto memory = std::make_unique<einsmith::testing::GuardedBuffer>((bytes + 15) / 16 * 16, true);
     std::memset(memory->data(), 0xff, std::min<std::size_t>(bytes, 16 << 20));
     *address = reinterpret_cast<CUdeviceptr>(memory->data());
-    state().blocks[*address] = {bytes, std::move(memory)};
+    state().blocks[*address] = {present_device(), bytes, std::move(memory)};
     return give(&state().used_bytes, state().used_bytes + bytes);
   });
 }
@@ -162,9 +178,16 @@ CUresult cuMemFree(CUdeviceptr address) {
 
 CUresult cuPointerGetAttribute(void* value, CUpointer_attribute which, CUdeviceptr address) {
   const std::lock_guard guard(einsmith::simulator::lock());
-  if (!is_on_device(address)) return CUDA_ERROR_INVALID_VALUE;
+  const Block* const block = block_at(address);
+  if (block == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  if (which == CU_POINTER_ATTRIBUTE_DEVICE_POINTER) {
+    return in_context([&] {
+      if (block->device != present_device()) return CUDA_ERROR_INVALID_VALUE;
+      return give(static_cast<CUdeviceptr*>(value), address);
+    });
+  }
   return give(static_cast<int*>(value),
-              which == CU_POINTER_ATTRIBUTE_MEMORY_TYPE ? CU_MEMORYTYPE_DEVICE : 0);
+              which == CU_POINTER_ATTRIBUTE_MEMORY_TYPE ? CU_MEMORYTYPE_DEVICE : block->device);
 }
 
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, std::size_t bytes, CUstream stream) {

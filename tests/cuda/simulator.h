@@ -1,8 +1,9 @@
 #pragma once
 
-// A CUDA device, its NVRTC and its cuBLAS, in one library that runs on the CPU. It is compiled
-// against the toolkit's headers. It shows that kernels and calls are right in their logic, and
-// nothing of how a GPU runs them.
+// Two CUDA devices, NVRTC and cuBLAS, in one library that runs on the CPU. The devices share their
+// streams and their room, and neither is the other's peer. It is compiled against the toolkit's
+// headers. It shows that kernels and calls are right in their logic, and nothing of how a GPU runs
+// them.
 
 #include <cuda.h>
 

@@ -16,6 +16,7 @@ using Handle = void*;
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)     \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)     \
   X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                  \
+  X(CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)               \
   X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)               \
   X(CU_MEMORYTYPE_HOST, 1)                                \
   X(CU_MEMORYTYPE_DEVICE, 2)                              \

@@ -108,8 +108,10 @@ class CudaDriver final : public Driver {
            ask(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address) == ordinal_;
   }
 
+  // The answer is for the thread's context, which may not reach another device's memory.
   bool reaches(const void* address) override {
-    return ask(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address).has_value();
+    const Entered entered(context_);
+    return ask<Address>(CU_POINTER_ATTRIBUTE_DEVICE_POINTER, address) == address_of(address);
   }
 
   void copy(const Copy& copy, Stream stream) override {
@@ -192,8 +194,9 @@ class CudaDriver final : public Driver {
   }
 
   /// Nothing for an address that CUDA does not know.
-  [[nodiscard]] std::optional<int> ask(int which, const void* address) const {
-    int value = 0;
+  template <class Value = int>
+  [[nodiscard]] std::optional<Value> ask(int which, const void* address) const {
+    Value value = 0;
     if (api_.cuPointerGetAttribute(&value, which, address_of(address)) != 0) return std::nullopt;
     return value;
   }

@@ -139,6 +139,19 @@ TEST(GpuBlas, BadArgumentsAreRefusedBeforeTheDeviceSeesThem) {
   });
 }
 
+TEST(GpuBlas, AnotherDevicesMemoryIsRefused) {
+  on_each_device([](Device device) {
+    const Tensor here = Tensor::zeros({1}, DType::c128, device);
+    const T* const own = static_cast<const T*>(here.data());
+    for (const DeviceList::Entry& other : list_devices().present) {
+      if (other.device == device) continue;
+      const Tensor there = here.to(other.device);
+      EXPECT_REFUSED(invalid_argument, "argument 4 is not in the memory of " + name_of(device),
+                     dotu<T>(create(device), 1, own, 1, static_cast<const T*>(there.data()), 1));
+    }
+  });
+}
+
 TEST(GpuBlas, TheCInterfaceTakesScalarsListsAndResultsOnTheDevice) {
   on_each_device([](Device device) {
     esblasHandle_t handle = nullptr;
