@@ -122,6 +122,20 @@ def test_nuclear_norm_of_hard_matrices(dtype):
             es.ops.nuclear_norm(np.array([[[1.0]], [[bad]]], dtype), (1, 2))
 
 
+@pytest.mark.parametrize("factor", [1.0, 1 + 0j, 1 + 1j])
+def test_nuclear_norm_of_repeated_singular_values(factor):
+    rng = np.random.default_rng(0)
+    for rows, columns in rng.integers(8, 70, (40, 2)):
+        for pattern in [
+            np.ones((rows, columns)),
+            rng.random((rows, columns)) < 0.05,
+            np.kron(np.eye(2 + rows % 7), np.ones((2 + columns % 7, 3))),
+            np.diag(rng.integers(0, 3, rows)) + np.diag(rng.integers(0, 2, rows - 1), 1),
+        ]:
+            x = pattern * factor
+            np.testing.assert_allclose(es.ops.nuclear_norm(x), np.linalg.norm(x, "nuc"), rtol=1e-12)
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_weight_norm(dtype):
     backward = torch.ops.aten._weight_norm_interface_backward

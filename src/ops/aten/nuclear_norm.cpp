@@ -1,6 +1,6 @@
-// The singular values of A are the roots of the eigenvalues of A A^H. That product, and its
-// reduction to a tridiagonal matrix, run on einsmith's kernels. Eigen finds the eigenvalues, and
-// takes over where squaring would lose digits.
+// The singular values of A are the roots of the eigenvalues of A A^H. Where squaring would lose
+// digits, they come from A itself. Either way, einsmith's kernels reduce the problem to a
+// tridiagonal matrix, and Eigen finds its eigenvalues.
 
 #include <einsmith/blas/views.h>
 #include <einsmith/ops.h>
@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cmath>
 #include <complex>
+#include <utility>
 #include <vector>
 
 #include "api/call.h"
@@ -34,6 +35,17 @@ blas::MatrixView<T> hermitian_view(T* data, std::int64_t order, std::int64_t ld)
   return blas::dense_view(data, order, order, ld).as(kKind, blas::Fill::lower);
 }
 
+/// Turns a column of that length into the v of Householder's reflection I - tau v v^H, which maps
+/// it onto the first axis. Returns tau, or 0 if the column needs no reflection.
+template <class T>
+double make_reflection(const blas::VectorView<T>& v, double length) {
+  // The matrix is scaled, so such a column is as good as zero.
+  if (v.size == 1 || length < 0x1p-300) return 0;
+  const double first = std::abs(v.data[0]);
+  v.data[0] += first < 0x1p-400 ? T{length} : v.data[0] * (length / first);
+  return 1 / (length * (length + first));
+}
+
 /// Householder's reduction of the lower triangle of a column-major Hermitian matrix. Only the sizes
 /// of the elements beside the diagonal matter.
 template <class T>
@@ -46,12 +58,9 @@ void tridiagonalise(T* matrix, std::int64_t order, double* diagonal, double* bes
     const std::int64_t rest = order - k - 1;
     if (rest == 0) return;
     const blas::VectorView<T> v{corner + 1, rest};
-    const double length = beside[k] = Blas::norm(v);
-    // The matrix is scaled, so such a column is as good as zero.
-    if (rest == 1 || length < 0x1p-300) continue;
-    const double first = std::abs(v.data[0]);
-    v.data[0] += first < 0x1p-400 ? T{length} : v.data[0] * (length / first);
-    const double tau = 1 / (length * (length + first));
+    beside[k] = Blas::norm(v);
+    const double tau = make_reflection(v, beside[k]);
+    if (tau == 0) continue;
     const blas::MatrixView<T> trailing = hermitian_view(corner + order + 1, rest, order);
     const blas::VectorView<T> w{product.data(), rest};
     Blas::multiply(tau, trailing, v, 0, w);
@@ -61,26 +70,55 @@ void tridiagonalise(T* matrix, std::int64_t order, double* diagonal, double* bes
   }
 }
 
-double by_svd(const double* matrix, std::int64_t rows, std::int64_t columns) {
-  return sum_of_singular_values(matrix, rows, columns);
+/// Reduces a row-major matrix that is no taller than wide to a bidiagonal one. Returns the sizes of
+/// the elements on the diagonal and beside it, in turn.
+template <class T>
+std::vector<double> bidiagonalise(T* matrix, std::int64_t rows, std::int64_t columns) {
+  using Blas = blas::Views<T>;
+  const Buffer<T> product(columns);
+  std::vector<double> sizes(2 * rows - 1);
+  // Each step clears the first column of what is left, drops it, and transposes the rest.
+  T* corner = matrix;
+  std::int64_t height = columns;
+  std::int64_t width = rows;
+  for (std::size_t n = 0; n < sizes.size(); ++n, std::swap(height, width)) {
+    const bool is_even = n % 2 == 0;
+    const blas::VectorView<T> v{corner, height, is_even ? 1 : columns};
+    sizes[n] = Blas::norm(v);
+    if (--width == 0) break;
+    corner += is_even ? columns : 1;
+    const double tau = make_reflection(v, sizes[n]);
+    if (tau == 0) continue;
+    const blas::MatrixView<T> rest =
+        blas::dense_view(corner, height, width, columns,
+                         is_even ? blas::Layout::column_major : blas::Layout::row_major);
+    const blas::VectorView<T> w{product.data(), width};
+    Blas::multiply(tau, rest.with(blas::Op::adjoint), v, 0, w);
+    Blas::update(-1, v, w.conjugated(), rest);
+    runtime::check_interrupt();
+  }
+  return sizes;
 }
 
-/// The real matrix that acts as a complex one has each of its singular values twice.
-double by_svd(const std::complex<double>* matrix, std::int64_t rows, std::int64_t columns) {
-  const Buffer<std::complex<double>> doubled(2 * rows * columns);
-  std::transform(matrix, matrix + rows * columns,
-                 std::copy_n(matrix, rows * columns, doubled.data()),
-                 [](std::complex<double> z) { return std::complex(-z.imag(), z.real()); });
-  return sum_of_singular_values(reinterpret_cast<double*>(doubled.data()), 2 * rows, 2 * columns) /
-         2;
+/// Golub and Kahan's way: with those sizes beside a diagonal of zeros, a matrix has each singular
+/// value as an eigenvalue of either sign. Eigen 3.4.0's BDCSVD is no choice, since it gives wrong
+/// values, or NaN, for many matrices whose singular values repeat.
+template <class T>
+double sum_without_squaring(T* matrix, std::int64_t rows, std::int64_t columns) {
+  const std::vector<double> beside = bidiagonalise(matrix, rows, columns);
+  std::vector<double> values(2 * rows);
+  tridiagonal_eigenvalues(values, beside);
+  double sum = 0;
+  for (std::int64_t n = rows; n-- > 0;) sum += values[2 * rows - 1 - n] - values[n];
+  return sum / 2;
 }
 
 /// Of a row-major matrix that is no taller than wide, and whose greatest element is about 1 or 0.
+/// It may be used up.
 template <class T>
-double nuclear_norm_of(const T* matrix, std::int64_t rows, std::int64_t columns,
-                       bool needs_all_digits) {
+double nuclear_norm_of(T* matrix, std::int64_t rows, std::int64_t columns, bool needs_all_digits) {
   const Buffer<T> gram(rows * rows);
-  const auto a = blas::dense_view(matrix, rows, columns, columns, blas::Layout::row_major);
+  const auto a = blas::dense_view<const T>(matrix, rows, columns, columns, blas::Layout::row_major);
   blas::Views<T>::multiply(1, a, a.with(blas::Op::adjoint), 0,
                            hermitian_view(gram.data(), rows, rows));
   std::vector<double> values(rows);
@@ -98,7 +136,7 @@ double nuclear_norm_of(const T* matrix, std::int64_t rows, std::int64_t columns,
   }
   constexpr double kMostMeanLoss = 32;
   const bool is_exact = greatest == 0 || loss <= kMostMeanLoss * static_cast<double>(rows);
-  return is_exact || !needs_all_digits ? sum : by_svd(matrix, rows, columns);
+  return is_exact || !needs_all_digits ? sum : sum_without_squaring(matrix, rows, columns);
 }
 
 /// Of each matrix in the last two axes, in double precision.
@@ -126,7 +164,7 @@ Tensor nuclear_norms(const Tensor& x) {
       std::max<std::int64_t>(kWorkOfChunk / (rows * (rows * columns + 1000)), 1);
   runtime::share_chunks(norms.size(), chunk, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t n = begin; n < end; ++n) {
-      const auto of = [&](const auto* matrices) {
+      const auto of = [&](auto* matrices) {
         return nuclear_norm_of(matrices + n * rows * columns, rows, columns, needs_all_digits);
       };
       norm[n] = (core::is_complex(wide) ? of(elements<std::complex<double>>(scaled[0]))
