@@ -83,7 +83,7 @@ void gather_terms(const RowProduct<T, Index>& p, std::int64_t begin, std::int64_
   const T* const values = p.values + begin;
   const T* const vector = p.dense;
   std::int64_t n = 0;
-  if constexpr (sizeof(Index) <= sizeof(T) && kLanes < T, 64 >> 1) {
+  if constexpr (sizeof(Index) <= sizeof(T) && (kLanes<T, 64>) > 1) {
     const hn::CappedTag<T, 64> tag;
     const hn::Rebind<Index, decltype(tag)> stored;
     for (; n + kLanes<T, 64> <= count; n += kLanes<T, 64>) {
@@ -181,8 +181,8 @@ void dot_quads(const RowDots<T>& dots, std::int64_t begin, std::int64_t end) {
     hn::Vec<decltype(tag)> sums[4];
     HWY_UNROLL(4)
     for (int k = 0; k < 4; ++k) {
-      left[k] = p.left + p.left_rows[std::min(n + k, end - 1)] * p.width;
-      right[k] = p.right + p.right_rows[std::min(n + k, end - 1)] * p.width;
+      left[k] = p.left + p.left_rows[std::min(n + k, end - 1)] * p.pitch;
+      right[k] = p.right + p.right_rows[std::min(n + k, end - 1)] * p.pitch;
       sums[k] = hn::Zero(tag);
     }
     for (std::int64_t at = 0; at < whole; at += kStep) {

@@ -31,8 +31,9 @@ bool multiply_rows(const RowProduct<T, Index>& product, std::int64_t first, std:
 /// another
 template <class T>
 struct RowDots {
-  const T* left;  // row-major
+  const T* left;
   const T* right;
+  std::int64_t pitch;  // from one row to the next
   std::int64_t width;
   const std::int64_t* left_rows;
   const std::int64_t* right_rows;

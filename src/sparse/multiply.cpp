@@ -186,6 +186,26 @@ Tensor transposed_csr_times_vector(const SparseTensor& tensor, const Tensor& vec
   });
 }
 
+/// Long rows are multiplied in pieces, which are added in double precision.
+template <class T>
+void dot_in_pieces(const RowDots<T>& whole, std::int64_t begin, std::int64_t end) {
+  constexpr std::int64_t kLongestPiece = 1 << 14;
+  if (whole.width <= kLongestPiece) return dot_rows(whole, begin, end);
+  std::vector<double> sums(end - begin);
+  for (std::int64_t at = 0; at < whole.width; at += kLongestPiece) {
+    RowDots<T> piece = whole;
+    piece.left += at;
+    piece.right += at;
+    piece.width = std::min(kLongestPiece, whole.width - at);
+    dot_rows(piece, begin, end);
+    for (std::int64_t n = begin; n < end; ++n) {
+      T& out = whole.out[n * whole.out_stride];
+      sums[n - begin] += out;
+      out = static_cast<T>(sums[n - begin]);
+    }
+  }
+}
+
 }  // namespace
 
 Tensor multiply(const SparseTensor& tensor, const Dims& row_axes, const Dims& column_axes,
@@ -240,18 +260,14 @@ Tensor sampled_dots(const Tensor& left, Positions left_rows, const Tensor& right
   }
   const Tensor second = ops::plain(right);
   const std::int64_t parts = core::is_complex(left.dtype()) ? 2 : 1;
+  const std::int64_t width = left.shape()[1] * parts;
   const auto write = [&](const Tensor& first, int part) {
     const auto run = [&]<class T>(T* to) {
-      const RowDots<T> dots{elements<T>(first),
-                            elements<T>(second),
-                            left.shape()[1] * parts,
-                            left_rows.data(),
-                            right_rows.data(),
-                            to + part,
-                            parts};
+      const RowDots<T> dots{elements<T>(first), elements<T>(second), width,     width,
+                            left_rows.data(),   right_rows.data(),   to + part, parts};
       runtime::share_chunks(
-          out.size(), core::round_up(1 + (1 << 13) / cost_of_entry(dots.width), 4),
-          [&](std::int64_t begin, std::int64_t end) { dot_rows(dots, begin, end); });
+          out.size(), core::round_up(1 + (1 << 13) / cost_of_entry(width), 4),
+          [&](std::int64_t begin, std::int64_t end) { dot_in_pieces(dots, begin, end); });
     };
     core::real_part(left.dtype()) == DType::f32 ? run(elements<float>(out))
                                                 : run(elements<double>(out));

@@ -4,6 +4,7 @@
 #include <einsmith/sparse.h>
 
 #include "api/call.h"
+#include "core/dtype_traits.h"
 #include "core/message.h"
 #include "ops/aten/promotion.h"
 #include "sparse/groups.h"
@@ -81,10 +82,13 @@ Tensor native_norm(const SparseTensor& input, const ops::NormOptions& options) {
 AnyTensor sum(const SparseTensor& input, const std::optional<Axes>& dim,
               std::optional<DType> dtype) {
   return api::named("sum", [&] {
-    return sum_over(input,
-                    dim ? ops::positions_of(*dim, input.rank(), input.axis_names())
-                        : ops::axes_between(0, input.rank()),
-                    dtype);
+    if (dim) {
+      return sum_over(input, ops::positions_of(*dim, input.rank(), input.axis_names()), dtype);
+    }
+    // As in PyTorch, duplicates first add in their own type, where that is not the sum's.
+    const DType own = input.dtype();
+    const bool converts = dtype.value_or(core::is_inexact(own) ? own : DType::i64) != own;
+    return sum_over(converts ? coalesce(input) : input, ops::axes_between(0, input.rank()), dtype);
   });
 }
 

@@ -409,6 +409,27 @@ def test_long_sums_are_blocked():
     assert es.sparse.sum(x) == x.coalesce().values() == x.to_dense() == count
 
 
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+def test_long_sampled_products_are_blocked(dtype):
+    terms = 2**20 + 3
+    a = np.full((2, terms), 0.1, dtype) * np.float32([[1], [3]])
+    b = np.full((terms, 3), 1 + 2j if dtype == "complex64" else 1, dtype) * np.float32([1, 2, 7])
+    pattern = es.sparse.sparse_csr_tensor([0, 3, 5], [0, 1, 2, 0, 2], np.ones(5, dtype))
+    wanted = (a.astype(complex) @ b)[[0, 0, 0, 1, 1], [0, 1, 2, 0, 2]]
+    for got in (
+        es.sparse.sampled_addmm(pattern, a, b, beta=0),
+        es.einsum("ij,ik,kj->ij", pattern, a, b),
+    ):
+        np.testing.assert_allclose(got.values(), wanted, rtol=3e-4)
+
+
+def test_duplicates_add_in_their_own_type_before_a_whole_sum():
+    for stored in np.int8([100, 100]), [True, True], [0.5, 0.5]:
+        x = torch.sparse_coo_tensor([[0, 0]], torch.tensor(stored), (2,), check_invariants=True)
+        for dtype in None, torch.int32:
+            assert_close(es.sparse.sum(x, dtype=dtype), torch.sparse.sum(x, dtype=dtype))
+
+
 def test_shapes_beyond_64_bits():
     indices = np.array([[5, 2**50, 5, 5], [2**60, 1, 2**60, 0], [3, 2**40, 3, 9]])
     x = es.sparse.sparse_coo_tensor(indices, [1.0, 2, 4, 8])
