@@ -18,6 +18,7 @@
 #include "api/call.h"
 #include "core/message.h"
 #include "core/strides.h"
+#include "ops/aten/tensors.h"
 #include "ops/virtual/product_axes.h"
 #include "ops/virtual/recording.h"
 
@@ -166,15 +167,7 @@ class ProgramWriter {
 Tensor tensor_of(const View& view, const std::vector<const TensorArg*>& tensors) {
   static constexpr bool kValue = true;
   if (view.tensor == kTrue) return Tensor::borrow(&kValue, view.shape, view.strides);
-  const Tensor& buffer = tensors[view.tensor]->buffer;
-  auto* data = static_cast<std::byte*>(buffer.data());
-  if (data != nullptr) data += view.offset * size_of(buffer.dtype());
-  Tensor tensor = Tensor::borrow(data, buffer.dtype(), view.shape, view.strides, buffer.owner(),
-                                 buffer.device());
-  tensor.set_read_only(buffer.read_only());
-  tensor.set_conjugated(buffer.conjugated());
-  tensor.set_negated(buffer.negated());
-  return tensor;
+  return ops::view_at(tensors[view.tensor]->buffer, view.offset, view.shape, view.strides);
 }
 
 std::vector<Argument> arguments_of(const std::vector<View>& views,
