@@ -5,6 +5,7 @@ import os
 import queue
 import threading
 import traceback
+import weakref
 from collections.abc import Callable, Generator
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
@@ -106,6 +107,7 @@ class Reply(Future[Any]):
         self.set_running_or_notify_cancel()
         self._unused = threading.Lock()
         self._courier: Courier | None = None
+        self._sender: weakref.ref[Sender] | None = None
 
     def result(self, timeout: float | None = None) -> Any:
         self._check_it_can_come()
@@ -129,6 +131,16 @@ class Reply(Future[Any]):
             raise QueueError(GpuError.CONTEXT_POISONED, message)
         if self._courier.is_caller():
             raise RuntimeError("a callback cannot wait for a later reply of its own queue")
+
+    def _shared_sender(self) -> "Sender":
+        sender = (self._sender() if self._sender else None) or Sender(self)
+        self._sender = weakref.ref(sender)
+        return sender
+
+    def _drop(self) -> None:
+        if self._unused.acquire(blocking=False):
+            message = "the request was dropped before it ran"
+            self.set_exception(QueueError(GpuError.UNRECOVERABLE, message))
 
     def _use(self, courier: Courier | None = None) -> None:
         if not self._unused.acquire(blocking=False):
@@ -165,3 +177,13 @@ class Reply(Future[Any]):
             self.set_result(value)
         else:
             self._fail(GpuError(kind), value)
+
+
+class Sender:
+    """A request and its copies hold one. If they all go unused, it gives their reply."""
+
+    def __init__(self, reply: Reply) -> None:
+        self._reply = reply
+
+    def __del__(self) -> None:
+        self._reply._drop()

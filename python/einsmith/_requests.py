@@ -43,6 +43,7 @@ class TensorDispatch(abc.ABC):
     `compute` starts as MIN_F64 if an operand is float64 or complex128, and else as MIN_F32.
     """
 
+    __slots__ = ("__dict__", "_sender")  # so that `vars` gives only the fields
     _OP_TAG: ClassVar[str]
 
     a: Operand
@@ -55,6 +56,7 @@ class TensorDispatch(abc.ABC):
     def __post_init__(self) -> None:
         if not isinstance(self.reply, Reply):
             raise TypeError(f"reply must be an einsmith.Reply, not {type(self.reply).__name__}")
+        self._sender = self.reply._shared_sender()
         if self.compute is None:
             is_double = any(_tag(getattr(self, name, None)) in ("f64", "c128") for name in "abcd")
             self.compute = ComputeDesc.MIN_F64 if is_double else ComputeDesc.MIN_F32

@@ -2,6 +2,8 @@
 
 import asyncio
 import concurrent.futures
+import copy
+import dataclasses
 import threading
 import weakref
 
@@ -66,6 +68,17 @@ def test_requests_have_their_fields_tags_and_defaults():
         assert request.reply.exception(0) is None
         with pytest.raises(ValueError, match="used already"):
             es.Queue().submit(request)
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, dataclasses.replace])
+def test_a_request_that_is_dropped_replies_once_its_copies_are_gone(duplicate):
+    request = addition(np.ones(2), np.zeros(2))
+    reply, other = request.reply, duplicate(request)
+    del request
+    assert not reply.done()
+    del other
+    assert reply.exception(0).kind == GpuError.UNRECOVERABLE
+    assert "dropped" in str(reply.exception(0))
 
 
 @pytest.mark.parametrize("dtype", ["float64", ">f8"])
