@@ -1,4 +1,4 @@
-"""Finds the operands that the native `einsum` and `compute` cannot take as they are.
+"""Finds the operands that the native `einsum` and its kin cannot take as they are.
 
 Such a call goes to the adapter's function of the same name, which may return NotImplemented.
 """
@@ -36,6 +36,12 @@ def with_operands(arguments: Sequence[Any], operands: Sequence[Any]) -> list[Any
     replaced = list(arguments)
     replaced[0 : 2 * len(operands) : 2] = operands
     return replaced
+
+
+def record_of(arguments: Sequence[Any], shapes: Sequence[Any]) -> list[Any]:
+    """What a plan keeps. The sublists are copied, as the caller may go on to change them."""
+    kept = with_operands(arguments, shapes)
+    return [one if isinstance(one, str | bytes) else tuple(one) for one in kept]
 
 
 def network_of(arguments: Sequence[Any], shape_of: Callable[[Any], Sequence[int]]) -> Network:

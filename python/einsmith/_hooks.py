@@ -38,7 +38,8 @@ class _Finder:
         if name not in OURS_FOR:
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
-            if (spec := finder.find_spec(name, path, target)) is not None:
+            # Python 3.11 still allows finders that have only `find_module`.
+            if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
                 if spec.loader is not None:
                     spec.loader = _Loader(spec)  # type: ignore[assignment]
                 return spec

@@ -22,6 +22,7 @@ _NUMPY_DTYPES: dict[torch.dtype, np.dtype[Any] | None] = {torch.bfloat16: None} 
 
 _PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
 _is_functorch_wrapped = torch._C._functorch.is_functorch_wrapped_tensor
+_count_modes = torch._C._len_torch_dispatch_stack
 _SPARSE_LAYOUTS = torch.sparse_coo, torch.sparse_csr
 
 # None for the CPU; else a CUDA device's index, and the present stream.
@@ -48,11 +49,18 @@ def is_sparse(tensor: torch.Tensor) -> bool:
     return tensor.layout in _SPARSE_LAYOUTS
 
 
+def _is_recording() -> bool:
+    """`make_fx` traces with real tensors, and would take a native call's result for a constant."""
+    if not _count_modes():
+        return False
+    return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None
+
+
 def is_wrapped(tensor: torch.Tensor) -> bool:
     """Whether it stands for a tensor, as under `torch.compile` and `torch.vmap`."""
     kind = type(tensor)
     is_subclass = kind is not torch.Tensor and kind.__torch_dispatch__ is not _PLAIN_DISPATCH
-    return bool(is_subclass or tensor.is_meta or _is_functorch_wrapped(tensor))
+    return bool(is_subclass or tensor.is_meta or _is_functorch_wrapped(tensor) or _is_recording())
 
 
 def adapter_for(tensor: torch.Tensor) -> ModuleType | None:
@@ -65,8 +73,9 @@ def adapter_for(tensor: torch.Tensor) -> ModuleType | None:
 def check_usable(tensor: torch.Tensor, name: str) -> None:
     if tensor.requires_grad and torch.is_grad_enabled():
         raise ValueError(
-            f"{name} requires a gradient, which only einsum and compute give, on dense tensors "
-            "and without a destination; detach it, or make the call under torch.no_grad()"
+            f"{name} requires a gradient, which only einsum, compute, matmul, tensordot, transpose "
+            "and a direct call of a plan give, on dense tensors and without a destination; "
+            "detach it, or make the call under torch.no_grad()"
         )
     # Outside a dual level there are no tangents, and asking for one takes a microsecond.
     is_dual_level = getattr(forward_ad, "_current_level", 0) >= 0
@@ -89,7 +98,7 @@ def describe(tensor: torch.Tensor, name: str) -> Layout:
         address = tensor.data_ptr()
     except RuntimeError:
         address = 0
-    if not address and tensor.numel():
+    if (not address and tensor.numel()) or _is_recording():
         raise ValueError(
             f"{name} has no memory of its own, as under torch.vmap or in tracing; "
             "only einsum and compute take that, and compute only without a destination"

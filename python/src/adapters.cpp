@@ -11,7 +11,8 @@ namespace {
 /// None or null if it needs none.
 nb::object adapter_for(PyObject* object) {
   if (PyArray_Check(object) || PyUnicode_CheckExact(object) || PyFloat_CheckExact(object) ||
-      PyLong_Check(object) || PyList_CheckExact(object) || object == Py_None) {
+      PyLong_Check(object) || PyList_CheckExact(object) || PyTuple_CheckExact(object) ||
+      object == Py_None) {
     return {};
   }
   if (is_torch(object)) return helper<"_torch.adapter_for">()(nb::handle(object));
@@ -27,13 +28,15 @@ nb::object adapter_for(PyObject* object) {
 }  // namespace
 
 nb::object call_adapter(const char* function, std::span<PyObject* const> positionals,
-                        PyObject* names) {
+                        PyObject* names, nb::handle self) {
   const std::size_t keywords = names == nullptr ? 0 : PyTuple_GET_SIZE(names);
   for (PyObject* object : std::span(positionals.data(), positionals.size() + keywords)) {
     const nb::object adapter = adapter_for(object);
     if (!adapter.is_valid() || adapter.is_none() || !nb::hasattr(adapter, function)) continue;
-    nb::object result = checked(PyObject_Vectorcall(adapter.attr(function).ptr(),
-                                                    positionals.data(), positionals.size(), names));
+    nb::object callee = adapter.attr(function);
+    if (self.is_valid()) callee = checked(PyMethod_New(callee.ptr(), self.ptr()));
+    nb::object result =
+        checked(PyObject_Vectorcall(callee.ptr(), positionals.data(), positionals.size(), names));
     return result.is(Py_NotImplemented) ? nb::object() : result;
   }
   return {};

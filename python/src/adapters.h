@@ -7,8 +7,8 @@
 namespace einsmith::python {
 
 /// Lets einsmith/_adapters.py run a vectorcall of `function` that has another library's lazy or
-/// traced arrays. Null if it is to run natively.
+/// traced arrays. Null if it is to run natively. A method's adapter gets `self` first.
 nb::object call_adapter(const char* function, std::span<PyObject* const> positionals,
-                        PyObject* names);
+                        PyObject* names = nullptr, nb::handle self = {});
 
 }  // namespace einsmith::python

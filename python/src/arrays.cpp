@@ -125,6 +125,10 @@ Tensor borrow_array(PyArrayObject* array, DType dtype) {
   return tensor;
 }
 
+Tensor borrow_array(nb::handle array) {
+  return borrow_array(as_array(array), dtype_from_numpy(PyArray_DESCR(as_array(array))).value());
+}
+
 nb::object wrap_tensor(const Tensor& tensor, nb::handle source) {
   if (!tensor.device().is_cpu()) {
     fail(PyExc_TypeError, "Tensor",

@@ -36,6 +36,8 @@ void copy_array(nb::handle from, nb::handle to);
 
 /// The tensor does not keep the array alive.
 Tensor borrow_array(PyArrayObject* array, DType dtype);
+/// The same, for an array whose type is known to be one of einsmith's.
+Tensor borrow_array(nb::handle array);
 
 /// An array on the tensor's memory, which the tensor's owner, or else `source`, keeps alive.
 nb::object wrap_tensor(const Tensor& tensor, nb::handle source = {});

@@ -166,7 +166,7 @@ PlannedProgram plan_program(std::span<PyObject* const> positionals, PyObject* na
          "a program's dtype is that of the shapes among its arguments, and there is none");
   }
 
-  Signature signature{call.program()};
+  Signature signature{call.program(), std::string(read_text(positionals[0]))};
   for (const auto& [name, value] : given) {
     if (is_shape(value)) {
       call.add_placeholder(name, read_dims("plan", "a shape", value), dtype.value_or(DType::f64));

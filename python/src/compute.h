@@ -20,6 +20,7 @@ void bind_compute(nb::module_& module);
 /// What a plan needs to read the arguments of a call.
 struct Signature {
   Program program;
+  std::string text;                   // from which its gradient is written
   std::vector<std::string> names;     // in the order that it was planned with, but for `out`
   std::vector<std::string> operands;  // as `StepInfo::inputs` numbers them
 };

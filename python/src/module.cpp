@@ -5,6 +5,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <array>
+
 #include "adapters.h"
 #include "arguments.h"
 #include "arrays.h"
@@ -76,6 +78,9 @@ PyObject* call_einsum(PyObject* /*module*/, PyObject* const* arguments, Py_ssize
 }
 
 nb::object call_tensordot(nb::handle a, nb::handle b, nb::handle axes) {
+  if (nb::object result = call_adapter("tensordot", std::array{a.ptr(), b.ptr(), axes.ptr()})) {
+    return result;
+  }
   Call call("tensordot", 2);
   call.add_operand(a);
   call.add_operand(b);
@@ -96,6 +101,8 @@ nb::object call_tensordot(nb::handle a, nb::handle b, nb::handle axes) {
 
 nb::object call_matmul(nb::handle a, nb::handle b, nb::handle out, nb::handle dtype,
                        nb::handle order, nb::handle casting) {
+  const std::array arguments{a.ptr(), b.ptr(), out.ptr(), dtype.ptr(), order.ptr(), casting.ptr()};
+  if (nb::object result = call_adapter("matmul", arguments)) return result;
   Options options = read_options("matmul", {.dtype = dtype, .order = order, .casting = casting});
   Call call("matmul", 2, options.casting);
   call.add_operand(a);
@@ -105,6 +112,7 @@ nb::object call_matmul(nb::handle a, nb::handle b, nb::handle out, nb::handle dt
 }
 
 nb::object call_transpose(nb::handle a, nb::handle axes) {
+  if (nb::object result = call_adapter("transpose", std::array{a.ptr(), axes.ptr()})) return result;
   Call call("transpose", 1);
   call.add_operand(a);
   const Tensor& x = call.operands()[0];

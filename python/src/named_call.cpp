@@ -50,20 +50,11 @@ void NamedCall::add(std::string_view name, nb::handle object) {
 
 /// The last of `kept_` then holds its memory.
 Tensor NamedCall::borrow(std::string_view name, nb::handle object) {
-  const bool is_array = PyArray_Check(object.ptr());
-  if (const Kind kind = is_array ? Kind::numpy : kind_of(object); kind != Kind::numpy) {
+  if (const Kind kind = kind_of(object); kind != Kind::numpy) {
     kind_ = std::max(kind_, kind);
     return borrow_as(kind, kept_.emplace_back(nb::borrow(object)), call_, in_quotes(name));
   }
-  nb::object array = is_array ? nb::borrow(object) : checked(PyArray_FROM_O(object.ptr()));
-  const std::optional<DType> dtype = dtype_from_numpy(PyArray_DESCR(as_array(array)));
-  if (!dtype) refuse_dtype(call_, in_quotes(name), array);
-  if (!is_borrowable(as_array(array))) {
-    nb::object copy = borrowable_like(as_array(array), *dtype);
-    copy_array(array, copy);
-    array = std::move(copy);
-  }
-  return borrow_array(as_array(kept_.emplace_back(std::move(array))), *dtype);
+  return borrow_array(kept_.emplace_back(to_borrowable(call_, in_quotes(name), object)));
 }
 
 void NamedCall::add_placeholder(std::string_view name, const Dims& shape, DType dtype) {

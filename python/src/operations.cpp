@@ -14,6 +14,7 @@
 #include "gil.h"
 #include "job.h"
 #include "tensor_type.h"
+#include "torch.h"
 #include "vectorcall.h"
 
 namespace einsmith::python {
@@ -74,6 +75,7 @@ Modes read_modes(std::string_view call, nb::handle object) {
 }
 
 Scalar read_scalar(std::string_view call, std::string_view name, nb::handle object) {
+  refuse_gradient(call, name, object);
   const Py_complex value = PyComplex_AsCComplex(object.ptr());
   if (PyErr_Occurred() == nullptr) return {value.real, value.imag};
   if (PyErr_ExceptionMatches(PyExc_TypeError) == 0) throw nb::python_error();
@@ -119,14 +121,10 @@ class Operand {
       if (is_destination) refuse_destination(call, name, given_);
       given_ = checked(PyArray_FROM_O(given_.ptr()));
     }
-    PyArrayObject* const array = as_array(given_);
-    const std::optional<DType> dtype = dtype_from_numpy(PyArray_DESCR(array));
-    if (!dtype) refuse_dtype(call, name, given_);
-    if (is_borrowable(array)) return borrow_array(array, *dtype);
-    copy_ = borrowable_like(array, *dtype);
-    copy_array(given_, copy_);
-    Tensor tensor = borrow_array(as_array(copy_), *dtype);
-    tensor.set_read_only(!PyArray_ISWRITEABLE(array));
+    const nb::object array = to_borrowable(call, name, given_);
+    if (!array.is(given_)) copy_ = array;
+    Tensor tensor = borrow_array(array);
+    tensor.set_read_only(!PyArray_ISWRITEABLE(as_array(given_)));
     return tensor;
   }
 

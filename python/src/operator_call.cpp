@@ -71,10 +71,7 @@ Tensor OperatorCall::tensor(std::string_view what, nb::handle object) {
     nb::object array = to_borrowable(name_, what, object);
     if (!array.is(object)) object = kept_.emplace_back(std::move(array));
   }
-  Tensor read = kind != Kind::numpy
-                    ? borrow_as(kind, object, name_, what)
-                    : borrow_array(as_array(object),
-                                   dtype_from_numpy(PyArray_DESCR(as_array(object))).value());
+  Tensor read = kind != Kind::numpy ? borrow_as(kind, object, name_, what) : borrow_array(object);
   if (!read.device().is_cpu()) elements_ += kMostElementsWithGil;  // it may wait for a compiler
   elements_ += static_cast<double>(read.size());
   if (!first_.is_valid()) {
@@ -113,6 +110,7 @@ sparse::AnyTensor OperatorCall::any_tensor(std::string_view what, nb::handle obj
 Number OperatorCall::number(std::string_view what, nb::handle object) const {
   if (const std::optional<Number> weak = read_number(object.ptr())) return *weak;
   if (nb::getattr(object, "ndim", nb::int_(1)).equal(nb::int_(0))) {
+    refuse_gradient(name_, what, object);
     const nb::object scalar =
         is_tensor(object) ? object.attr("to")("cpu").attr("numpy")() : nb::borrow(object);
     if (const std::optional<Number> weak = read_number(scalar.attr("item")().ptr())) return *weak;

@@ -8,7 +8,9 @@
 
 #include <variant>
 
+#include "adapters.h"
 #include "dims.h"
+#include "helper.h"
 #include "plan.h"
 #include "vectorcall.h"
 
@@ -29,6 +31,9 @@ PyObject* call_einsum_path(PyObject* /*module*/, PyObject* const* arguments, Py_
   return guarded([&]() -> nb::object {
     constexpr std::string_view kName = "einsum_path";
     const Positionals given(kName, std::span(arguments, count));
+    if (nb::object found = call_adapter("einsum_path", std::span(arguments, count), names)) {
+      return found;
+    }
     Keywords keywords;
     for (Py_ssize_t n = 0; names != nullptr && n < PyTuple_GET_SIZE(names); ++n) {
       PyObject* name = PyTuple_GET_ITEM(names, n);
@@ -106,8 +111,7 @@ bool is_optimizer(nb::handle optimize) {
 void consult_optimizer(std::string_view name, nb::handle optimizer, const Positionals& given,
                        const Call& call, Options& options) {
   const nb::tuple network = network_in(name, given, call);
-  const nb::object answer =
-      nb::module_::import_("einsmith._path").attr("consult")(name, optimizer, *network);
+  const nb::object answer = helper<"_path.consult">()(name, optimizer, *network);
   const nb::object path = answer[0];
   options.optimize = read_options(name, {.optimize = path}).optimize;
   for (const nb::handle label : answer[1]) options.slices.push_back(nb::cast<std::string>(label));

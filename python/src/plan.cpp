@@ -12,6 +12,7 @@
 #include <functional>
 #include <memory>
 
+#include "adapters.h"
 #include "arguments.h"
 #include "arrays.h"
 #include "call.h"
@@ -77,7 +78,10 @@ nb::object run_plan(const Planned& planned, std::span<PyObject* const> operands,
 PyObject* call_plan(PyObject* self, PyObject* const* arguments, std::size_t flagged_count,
                     PyObject* names) {
   const std::span operands(arguments, PyVectorcall_NARGS(flagged_count));
-  return guarded([&] { return run_plan(planned_of(self), operands, names, std::nullopt); });
+  return guarded([&] {
+    if (nb::object result = call_adapter("call_plan", operands, names, self)) return result;
+    return run_plan(planned_of(self), operands, names, std::nullopt);
+  });
 }
 
 PyObject* run_slice(PyObject* self, PyObject* const* arguments, Py_ssize_t count, PyObject* names) {
@@ -143,7 +147,7 @@ Planned plan_einsum(std::span<PyObject* const> arguments, PyObject* names) {
           options.casting,
           options.strip_exponent,
           std::nullopt,
-          helper<"_adapters.with_operands">()(all, shapes),
+          helper<"_adapters.record_of">()(all, shapes),
           options.memory_limit};
 }
 
@@ -156,6 +160,7 @@ Planned plan_either(std::span<PyObject* const> arguments, PyObject* names) {
 PyObject* make_plan(PyObject* module, PyObject* const* arguments, Py_ssize_t count,
                     PyObject* names) {
   return guarded([&] {
+    if (nb::object made = call_adapter("plan", std::span(arguments, count), names)) return made;
     auto planned = std::make_unique<Planned>(plan_either(std::span(arguments, count), names));
     const nb::object type = nb::handle(module).attr("Plan");
     nb::object self = checked(PyType_GenericAlloc(reinterpret_cast<PyTypeObject*>(type.ptr()), 0));
@@ -211,14 +216,21 @@ PyObject* expose(PyObject* self, Unused... /*unused*/) {
 }
 
 PyObject* draw(PyObject* self, PyObject* /*unused*/) {
-  return guarded(
-      [&] { return nb::module_::import_("einsmith._picture").attr("draw")(nb::handle(self)); });
+  return guarded([&] { return helper<"_picture.draw">()(nb::handle(self)); });
 }
 
 PyObject* get_operand_names(PyObject* self, void* /*unused*/) {
   return guarded([&]() -> nb::object {
     const std::optional<Signature>& signature = planned_of(self).signature;
     return signature ? nb::object(to_tuple(signature->operands)) : nb::none();
+  });
+}
+
+PyObject* get_program(PyObject* self, void* /*unused*/) {
+  return guarded([&]() -> nb::object {
+    const std::optional<Signature>& signature = planned_of(self).signature;
+    if (!signature) return nb::none();
+    return nb::make_tuple(signature->text, to_tuple(signature->names));
   });
 }
 
@@ -269,8 +281,9 @@ tune: times a few ways to run each step, and keeps the fastest. That takes some 
 and shapes and `dtype` in the same way.)";
 
 nb::object make_type() {
-  static std::array<PyGetSetDef, 10> properties{{
-      {"_recipe", get_recipe, nullptr, "What a cluster needs of an einsum; None for a program."},
+  static std::array<PyGetSetDef, 11> properties{{
+      {"_program", get_program, nullptr, "Its text and its arguments' names; None for an einsum."},
+      {"_recipe", get_recipe, nullptr, "How an einsum was planned; None for a program."},
       {"_operand_names", get_operand_names, nullptr, "Those of a program; None for an einsum."},
       {"path", expose<path_of, void*>, nullptr, "The order of contraction, in opt_einsum's form."},
       {"flops", expose<&Plan::flops, void*>, nullptr,

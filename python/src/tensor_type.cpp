@@ -52,11 +52,7 @@ bool is_instance(nb::handle object, const char* module_name, const char* class_n
          nb::isinstance(object, module.attr(class_name));
 }
 
-Tensor hold_array(const nb::object& array) {
-  return owned_by(
-      borrow_array(as_array(array), dtype_from_numpy(PyArray_DESCR(as_array(array))).value()),
-      array);
-}
+Tensor hold_array(const nb::object& array) { return owned_by(borrow_array(array), array); }
 
 Tensor moved(const Tensor& tensor, Device device) {
   std::optional<Tensor> copy;

@@ -52,6 +52,11 @@ DType dtype_from_torch(nb::handle dtype, const std::string& name) {
   return dtype_of_stand_in(helper<"_torch.numpy_dtype">()(dtype, name));
 }
 
+void refuse_gradient(std::string_view call, std::string_view what, nb::handle object) {
+  if (PyFloat_Check(object.ptr()) || PyLong_Check(object.ptr()) || !is_torch(object)) return;
+  helper<"_torch.check_usable">()(object, std::string(call).append(": ").append(what));
+}
+
 Tensor borrow_torch(nb::handle tensor, const std::string& name) {
   const nb::tuple layout(helper<"_torch.describe">()(tensor, name));
   const auto [device, stream] = read_place(layout[6]);

@@ -6,6 +6,7 @@
 #include <einsmith/tensor.h>
 
 #include <string>
+#include <string_view>
 
 #include "errors.h"
 
@@ -19,6 +20,9 @@ bool is_torch_sparse(nb::handle tensor);
 
 /// `name` begins the message if einsmith has no such type.
 DType dtype_from_torch(nb::handle dtype, const std::string& name);
+
+/// For an object that is about to be read as a number, which would lose its gradient.
+void refuse_gradient(std::string_view call, std::string_view what, nb::handle object);
 
 /// The result does not keep `tensor` alive. `name` begins the message if it is refused. On a
 /// GPU, our later work waits for PyTorch's present stream.

@@ -2,10 +2,12 @@
 
 import warnings
 
+import ml_dtypes
 import numpy as np
 import pytest
 import torch
 from torch.autograd import gradcheck, gradgradcheck
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import einsmith as es
 import random_programs
@@ -58,6 +60,78 @@ def test_einsum_with_sublists_constants_and_mixed_types():
     torch.testing.assert_close(
         torch.autograd.grad(result.abs(), (x, z)), torch.autograd.grad(wanted.abs(), (x, z))
     )
+
+
+def check_beside(ours, theirs, inputs):
+    torch.testing.assert_close(ours(*inputs), theirs(*inputs))
+    check_both_orders(ours, inputs)
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [[3, 3], [3, (3, 2)], [(2, 3), 3], [(2, 1, 3), 3], [3, (2, 3, 1)], [(2, 1, 2, 3), (2, 3, 2)]],
+)
+def test_matmul(shapes):
+    check_beside(es.matmul, torch.matmul, tensors(*shapes, dtype=torch.complex128))
+
+
+@pytest.mark.parametrize(
+    ("shapes", "axes", "pairs"),
+    [
+        ([(4, 2, 3), (2, 3)], 2, 2),
+        ([(2, 1), (3,)], np.int64(0), 0),
+        ([(2, 2, 3), (3, 4, 2)], ([-1, 0], [0, 2]), ([2, 0], [0, 2])),
+        ([(2, 2), (2, 2)], (0, -1), ([0], [1])),
+        ([(2,), (3,)], ((), ()), 0),
+    ],
+)
+def test_tensordot(shapes, axes, pairs):
+    check_beside(
+        lambda a, b: es.tensordot(a, b, axes),
+        lambda a, b: torch.tensordot(a, b, pairs),
+        tensors(*shapes),
+    )
+
+
+@pytest.mark.parametrize(("axes", "order"), [(None, (2, 1, 0)), ([1, -1, 0], (1, 2, 0))])
+def test_transpose(axes, order):
+    check_beside(lambda a: es.transpose(a, axes), lambda a: a.permute(order), tensors((2, 3, 4)))
+
+
+def test_plans():
+    x, w, c = inputs = tensors((2, 3), (4, 3), (4,))
+    assert es.einsum_path("bi,oi", x, w)[0] == ["einsum_path", (0, 1)]
+    labels = [0, 1]
+    plans = es.plan("bi,oi,o->b", x, w, c), es.plan(x, labels, w, [2, 1], c, [2])
+    labels.reverse()  # which the plan must not see
+    for plan in plans:
+        check_beside(plan, lambda x, w, c: x @ w.T @ c, inputs)
+    layer = es.plan(LAYER, x=x, gain=1.0, w=w, c=c)
+    check_beside(
+        lambda x, w, c: layer(x, 0.5, c=c, w=w),
+        lambda x, w, c: torch.tanh(0.5 * x @ w.T + c),
+        inputs,
+    )
+
+
+def test_a_gradient_changes_no_error():
+    x, w = tensors((2, 1), (3, 2))
+    for call, error, message in [
+        (lambda: es.matmul(x, w), ValueError, "matmul: axis 1 of operand 0 is 1"),
+        (lambda: es.tensordot(x, w, 1), ValueError, "tensordot: axis 1 of operand 0 is 1"),
+        (lambda: es.transpose(x, (0, 0)), ValueError, "transpose: axis 0 .* twice"),
+        (lambda: es.plan("ij->", x)(w), ValueError, "plan: operand 0"),
+        (lambda: es.compute("y[] = sum[i,j](x[i,j])", x), TypeError, "by name"),
+    ]:
+        with pytest.raises(error, match=message):
+            call()
+
+
+@pytest.mark.parametrize("dtype", [">f4", ml_dtypes.bfloat16])
+def test_a_constant_of_a_type_that_pytorch_cannot_share(dtype):
+    [x] = tensors((2,))
+    [slope] = torch.autograd.grad(es.einsum("i,i", x, np.array([3, -2]).astype(dtype)), x)
+    assert slope.tolist() == [3, -2]
 
 
 UNARY = [name for name, rules in RULES.items() if len(rules) == 1 and not name[-1].isdigit()]
@@ -202,6 +276,24 @@ def test_vmap_and_the_other_transforms():
         lambda f: torch.func.grad(lambda w: torch.vmap(f, (0, None, None))(x, w, c[:, 0]).sum())(w),
     ):
         torch.testing.assert_close(transform(ours), transform(theirs))
+
+
+def test_options_hold_under_vmap():
+    def mapped(other, **options):
+        return torch.vmap(lambda row: es.einsum("i,i", row, other, **options))(torch.ones(2, 3))
+
+    assert mapped(torch.ones(3), strict=True).tolist() == [3, 3]
+    assert mapped(torch.ones(3), dtype="bfloat16", casting="unsafe").dtype == torch.bfloat16
+    with pytest.raises(ValueError, match=r"\bi\b.*\b3\b"):
+        mapped(torch.ones(1), strict=True)
+
+
+def test_a_trace_with_real_tensors_holds_for_other_values():
+    x, y = torch.ones(3), torch.tensor([1.0, 2, 3])
+    graph = make_fx(lambda x: es.einsum("i,i", x, es.compute("y[i] = x[i] ** 2", x=x)))(x)
+    assert graph(y) == (y**3).sum()
+    with pytest.raises(ValueError, match="in tracing"):
+        make_fx(lambda x: es.ops.var(x))(x)
 
 
 @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.sparse
 import torch
 from torch.autograd import forward_ad
 
@@ -91,14 +92,43 @@ def test_a_gradient_that_cannot_be_given_is_refused():
     weight = torch.nn.Parameter(torch.ones(3))
     with pytest.raises(ValueError, match="einsum: operand 1 requires a gradient"):
         es.einsum("i,i", torch.ones(3), weight, out=torch.empty(()))
-    with pytest.raises(ValueError, match="plan: operand 0 requires a gradient"):
-        es.plan("i->", (3,), dtype="float32")(weight)
     with pytest.raises(ValueError, match="einsum: out requires a gradient"):
         es.einsum("i->i", torch.zeros(3), out=weight)
     with torch.no_grad():
         assert es.einsum("i,i", weight, weight) == 3
     with torch.inference_mode():
         assert es.einsum("i,i", weight, weight, out=torch.empty(())) == 3
+
+
+def submitted(*arguments):
+    with es.Queue() as queue:
+        raise queue.submit(*arguments).exception().__cause__
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda w: es.matmul(w, w, torch.empty(())),
+        lambda w: es.matmul(torch.eye(3), torch.ones(3), w),
+        lambda w: es.tensordot(torch.eye(3).to_sparse().requires_grad_(), w, 1),
+        lambda w: es.einsum("ij,j", es.sparse.from_torch(torch.eye(3).to_sparse()), w),
+        lambda w: es.einsum("ij,j", scipy.sparse.eye_array(3, format="csr"), w),
+        lambda w: es.einsum("i,i", w, w, strip_exponent=True),
+        lambda w: es.plan("i->", w)(w, out=torch.empty(())),
+        lambda w: es.plan("i->", w).run_slice(0, w),
+        lambda w: es.plan("i->", w, strip_exponent=True)(w),
+        lambda w: es.plan("y[i] = x[i]", x=w)(x=w, y=torch.empty(3)),
+        lambda w: submitted(es.plan("i->", w), w),
+        lambda w: es.Tensor(w),
+        lambda w: es.permute((w, "i"), (torch.empty(3), "i")),
+        lambda w: es.permute((torch.ones(3), "i"), (torch.empty(3), "i"), alpha=w[0]),
+        lambda w: es.ops.sub(torch.ones(3), 1, alpha=w[0]),
+        lambda w: es.ops.norm(torch.ones(3), p=w[0]),
+    ],
+)
+def test_no_gradient_is_lost_in_silence(call):
+    with pytest.raises(ValueError, match="requires a gradient"):
+        call(torch.ones(3, requires_grad=True))
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")  # PyTorch's own use of it
