@@ -3,14 +3,15 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "runtime/made_once.h"
+
 namespace einsmith::api {
 
 bool fuses_by_default() {
-  static const bool fuses = [] {
+  return runtime::made_once([] {
     const char* value = std::getenv("EINSMITH_FUSION");
     return value == nullptr || std::string_view(value) != "0";
-  }();
-  return fuses;
+  });
 }
 
 }  // namespace einsmith::api

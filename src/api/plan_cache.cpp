@@ -11,39 +11,30 @@
 #include "language/parser.h"
 #include "language/subscripts.h"
 #include "runtime/lru_cache.h"
+#include "runtime/made_once.h"
 
 namespace einsmith::api {
 namespace {
 
-// Never destroyed, since other threads may still be calling at exit.
 runtime::LruCache<Executable>& cache() {
-  static auto& plans = *new runtime::LruCache<Executable>(kPlanCacheCapacity);
-  return plans;
+  return runtime::made_once([] { return runtime::LruCache<Executable>(kPlanCacheCapacity); });
 }
 
 /// Text that has been parsed, for when it comes again with other shapes.
 runtime::LruCache<language::Subscripts>& parsed_texts() {
-  constexpr std::size_t kTextBytesKept = 4096;
-  static auto& texts = *new runtime::LruCache<language::Subscripts>(kTextBytesKept);
-  return texts;
+  static constexpr std::size_t kTextBytesKept = 4096;
+  return runtime::made_once([] { return runtime::LruCache<language::Subscripts>(kTextBytesKept); });
 }
 
 runtime::LruCache<language::Syntax>& parsed_programs() {
-  static auto& programs = *new runtime::LruCache<language::Syntax>(kPlanCacheCapacity);
-  return programs;
+  return runtime::made_once([] { return runtime::LruCache<language::Syntax>(kPlanCacheCapacity); });
 }
 
 /// Programs with their shapes and dtypes, which tell the destinations among a call's arguments.
 runtime::LruCache<language::CheckedProgram>& checked_programs() {
-  static auto& programs = *new runtime::LruCache<language::CheckedProgram>(kPlanCacheCapacity);
-  return programs;
+  return runtime::made_once(
+      [] { return runtime::LruCache<language::CheckedProgram>(kPlanCacheCapacity); });
 }
-
-// Made at load time, so that no child is forked while another thread is making them.
-[[maybe_unused]] const auto& cache_made_early = cache();
-[[maybe_unused]] const auto& texts_made_early = parsed_texts();
-[[maybe_unused]] const auto& programs_made_early = parsed_programs();
-[[maybe_unused]] const auto& checked_made_early = checked_programs();
 
 std::shared_ptr<const language::Subscripts> parse(std::string_view text) {
   if (auto found = parsed_texts().find(text)) return found;

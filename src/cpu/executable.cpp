@@ -2,7 +2,10 @@
 
 #include <sys/mman.h>
 
+#include <cerrno>
 #include <cstring>
+
+#include "core/message.h"
 
 namespace einsmith::cpu {
 namespace {
@@ -43,6 +46,11 @@ std::shared_ptr<const Kernel> make_executable(const CodeImage& image) {
   return kernel->load(image) ? kernel : nullptr;
 }
 
-bool host_allows_generated_code() { return make_executable({.bytes = {0}}) != nullptr; }
+bool host_allows_generated_code() {
+  if (make_executable({.bytes = {0}}) != nullptr) return true;
+  // The answer is kept for good, and a want of memory may pass.
+  if (errno == ENOMEM) core::fail(ErrorCode::out_of_memory, "cannot allocate a page for code");
+  return false;
+}
 
 }  // namespace einsmith::cpu

@@ -1,6 +1,5 @@
 #include "cpu/target.h"
 
-#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <string>
@@ -11,6 +10,7 @@
 #include "cpu/executable.h"
 #include "cpu/portable/interpreter.h"
 #include "cpu/self_check.h"
+#include "runtime/made_once.h"
 #ifdef EINSMITH_NEON
 #include "cpu/arm/compile.h"
 #endif
@@ -21,17 +21,7 @@
 namespace einsmith::cpu {
 namespace {
 
-/// The value that `make` gave first, which is kept for ever. Unlike a local static it takes no
-/// lock, which a child could inherit if another thread forks meanwhile.
-template <class Make>
-const auto& made_once(Make make) {
-  using Value = decltype(make());
-  static constinit std::atomic<const Value*> slot = nullptr;
-  const Value* value = slot.load(std::memory_order_acquire);
-  if (value != nullptr) return *value;
-  auto fresh = std::make_unique<const Value>(make());
-  return slot.compare_exchange_strong(value, fresh.get()) ? *fresh.release() : *value;
-}
+using runtime::made_once;
 
 struct Entry {
   Target target;

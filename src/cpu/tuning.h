@@ -78,6 +78,8 @@ inline constexpr double kMostBufferBytes = 3 << 20;
 inline constexpr double kMostPartialBytes = 1 << 20;
 /// Bounds the time between checks for an interrupt.
 inline constexpr double kMostBoxCycles = 3e7;
+/// A step on one thread that takes less than this is run with no such checks.
+inline constexpr double kBriefStepCycles = 1e5;
 /// Each loop whose last block is shorter doubles the kernels to prepare.
 inline constexpr int kMostRaggedLoops = 4;
 inline constexpr double kEdgeKernelShare = 0.0015;

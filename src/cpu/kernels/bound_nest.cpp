@@ -9,6 +9,7 @@
 #include "cpu/kernels/emit_nest.h"
 #include "cpu/tuning.h"
 #include "runtime/lru_cache.h"
+#include "runtime/made_once.h"
 
 namespace einsmith::cpu {
 namespace {
@@ -113,8 +114,8 @@ class Key {
 }  // namespace
 
 BoundNest::BoundNest(Nest nest, const Target& target) : levels_(levels_of(nest)) {
-  // Never destroyed: other threads may still compile while the process exits.
-  static auto& cache = *new runtime::LruCache<Kernel>(tuning::kCachedInstructions);
+  auto& cache =
+      runtime::made_once([] { return runtime::LruCache<Kernel>(tuning::kCachedInstructions); });
 
   output_lines_ = spread_output_lines(nest);
   generalise(nest);

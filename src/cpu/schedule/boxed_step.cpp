@@ -171,7 +171,8 @@ BoxedStep::BoxedStep(const Formula& formula, const Offsets& origin, const Schedu
       tasks_(schedule, grid_),
       part_bytes_(part_bytes),
       has_one_box_(grid_.outer.size() == 1 && grid_.reduced.size() == 1 && grid_.inner.size() == 1),
-      is_brief_(has_one_box_ || (tasks_.threads() == 1 && schedule.traversal.cycles < 1e5)) {
+      is_brief_(has_one_box_ ||
+                (tasks_.threads() == 1 && schedule.traversal.cycles < tuning::kBriefStepCycles)) {
   const Layout& layout = schedule.layout;
   const Formula ordered = swapped_ ? formula.swapped() : formula;
   for (const int input : inputs_) {

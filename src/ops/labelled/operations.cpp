@@ -18,20 +18,16 @@
 #include "ops/labelled/program.h"
 #include "ops/labelled/types.h"
 #include "runtime/lru_cache.h"
+#include "runtime/made_once.h"
 
 namespace einsmith {
 namespace labelled {
 namespace {
 
-// Never destroyed, since other threads may still be calling at exit.
 runtime::LruCache<api::Executable>& cache() {
-  constexpr std::size_t kPlansKept = 256;
-  static auto& plans = *new runtime::LruCache<api::Executable>(kPlansKept);
-  return plans;
+  static constexpr std::size_t kPlansKept = 256;
+  return runtime::made_once([] { return runtime::LruCache<api::Executable>(kPlansKept); });
 }
-
-// Made at load time, so that no child is forked while another thread is making it.
-[[maybe_unused]] const auto& cache_made_early = cache();
 
 template <class Value>
 std::string_view bytes_of(const Value* values, std::size_t count) {
