@@ -47,7 +47,7 @@ struct EINSMITH_EXPORT TensorLayout {
   [[nodiscard]] std::int64_t stride(int axis) const;
 
   [[nodiscard]] std::int64_t len() const;
-  [[nodiscard]] std::int64_t buffer_len() const { return stored / line_size; }
+  [[nodiscard]] std::int64_t buffer_len() const;
 };
 
 /// A tensor for a policy, with the width of its lines. No stride may be negative.

@@ -24,8 +24,10 @@ struct Handle {
   AtomicsMode atomics_mode = AtomicsMode::not_allowed;
   /// Of every matrix, as in CBLAS.
   Layout layout = Layout::column_major;
-  /// Routines then check their arguments, and do nothing else.
+
+  /// For the library's use: routines then check their sizes and options, and do nothing else.
   bool only_checks = false;
+
   /// Where vectors and matrices lie. Scalars, lists and results stay on the host.
   Device device = {};
 };

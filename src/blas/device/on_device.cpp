@@ -27,15 +27,29 @@ void check_lists(const DeviceCall& call) {
   }
 }
 
-/// A kernel that met a pointer to the host would make the device unusable.
+/// A size or a scalar of 0 may leave an operand unused, and pivots may be null.
+bool needs_every_pointer(const DeviceCall& call) {
+  return !call.routine.starts_with("getr") &&
+         std::ranges::none_of(call.arguments, [](const Given& given) {
+           return (given.kind == Kind::size && given.number <= 0) ||
+                  (given.kind == Kind::list && given.list.empty()) ||
+                  (given.kind == Kind::scalar && given.scalar == Given().scalar);
+         });
+}
+
+/// A kernel that met a null pointer, or one to the host, would make the device unusable.
 void check_pointers(const DeviceCall& call, gpu::Driver& driver) {
   const std::size_t count = call.arguments.size() - count_rotation_values(call.routine);
+  const bool needs_all = needs_every_pointer(call);
   for (std::size_t n = 0; n < count; ++n) {
     const Given& given = call.arguments[n];
+    if (given.kind != Kind::pointer && given.kind != Kind::list) continue;
     const auto is_astray = [&](const void* pointer) {
-      return pointer != nullptr && !driver.reaches(pointer);
+      return pointer == nullptr ? needs_all : !driver.reaches(pointer);
     };
-    if (!is_astray(given.pointer) && std::ranges::none_of(given.list, is_astray)) continue;
+    if (given.kind == Kind::list ? std::ranges::none_of(given.list, is_astray)
+                                 : !is_astray(given.pointer))
+      continue;
     throw ArgumentError(static_cast<int>(n) + 1,
                         core::concat(call.routine, ": argument ", n + 1,
                                      " is not in the memory of ", name_of(call.handle.device)));

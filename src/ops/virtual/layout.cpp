@@ -28,6 +28,11 @@ void check_axis(const TensorLayout& layout, int axis) {
   fail(ErrorCode::invalid_argument, "a tensor of shape ", layout.shape, " has no axis ", axis);
 }
 
+std::int64_t count_lines(std::int64_t elements, std::int64_t line_size) {
+  if (line_size < 1) fail(ErrorCode::shape, "line_size is ", line_size, ", and must be 1 or more");
+  return elements / line_size;
+}
+
 }  // namespace
 
 std::int64_t virtuals::span_of(const Tensor& tensor) {
@@ -68,8 +73,10 @@ std::int64_t TensorLayout::stride(int axis) const {
 }
 
 std::int64_t TensorLayout::len() const {
-  return Tensor::placeholder(shape, DType::u8).size() / line_size;
+  return count_lines(Tensor::placeholder(shape, DType::u8).size(), line_size);
 }
+
+std::int64_t TensorLayout::buffer_len() const { return count_lines(stored, line_size); }
 
 TensorArg::TensorArg(const Tensor& tensor, std::int64_t line_size)
     : TensorArg(tensor, tensor.shape(), tensor.strides(), line_size) {}

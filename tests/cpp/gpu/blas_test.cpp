@@ -133,6 +133,8 @@ TEST(GpuBlas, BadArgumentsAreRefusedBeforeTheDeviceSeesThem) {
     T here = 1;
     EXPECT_REFUSED(invalid_argument, "argument 4 is not in the memory of " + name_of(device),
                    outcome(USE(return dotu<T>(h, 1, a, 1, &here, 1)), create(device)));
+    EXPECT_REFUSED(invalid_argument, "argument 4 is not in the memory of " + name_of(device),
+                   outcome(USE(return dotu<T>(h, 1, a, 1, nullptr, 1)), create(device)));
     EXPECT_REFUSED(invalid_argument, "gemv: lda is 2",
                    outcome(USE(gemv<T>(h, Op::none, kM, kN, 1, a, 2, b, 1, 0, c, 1); return 0),
                            create(device)));

@@ -108,6 +108,8 @@ TEST(VirtualTensor, CountsInTheDocumentedUnits) {
   EXPECT_REFUSED(invalid_argument, "cannot be read", output.read_window(0, 1));
   EXPECT_REFUSED(shape, "needs 65 elements, and has 64", TensorArg(padded.buffer, {2, 2}, {63, 1}));
   EXPECT_REFUSED(shape, "lines of 4", TensorArg(padded.buffer, {2, 4}, {6, 1}, 4));
+  EXPECT_REFUSED(shape, "line_size is 0",
+                 static_cast<void>(TensorLayout{.line_size = 0}.buffer_len()));
   EXPECT_REFUSED(invalid_argument, "negative", TensorArg(padded.buffer, {2}, {-1}));
 }
 
