@@ -7,13 +7,14 @@ import enum
 import inspect
 import re
 import subprocess
+import tempfile
+from pathlib import Path
 
 import einsmith as es
 from einsmith._cli.main import make_parser
 from support import ROOT
 
-PRIVATE_SCOPES = re.compile(r"\b(api|detail|language|runtime)::")
-NOT_NAMES = "__anon", "ESBLAS_DECLARE", "ESBLAS_FOR", "EINSMITH_"
+PRIVATE_SCOPES = re.compile(r"\b(api|detail|language|runtime|virtuals)::")
 
 
 def parameters_of(function):
@@ -62,29 +63,52 @@ def reserved_lines(header):
             yield number
 
 
+def preprocessed(headers):
+    """Their own text, with its macros expanded and `#line` directives that say whence it came."""
+    folders = [ROOT / "include", *ROOT.glob("compat/*/include")]
+    text = subprocess.run(
+        ["c++", "-std=c++20", "-E", "-xc++", "-D__attribute__(x)=", "-"]
+        + [f"-I{folder}" for folder in folders],
+        input="".join(f'#include "{header}"\n' for header in headers),
+        capture_output=True,
+        text=True,
+        check=True,
+    ).stdout
+    pieces = re.finditer(r'^# (\d+) "(.*)".*\n((?:(?!# \d).*\n)*)', text, re.MULTILINE)
+    return "".join(
+        f'#line {piece[1]} "{piece[2]}"\n{piece[3]}'
+        for piece in pieces
+        if Path(piece[2]) in headers
+    )
+
+
+def tags_in(text):
+    """Place, access, kind of scope, scope, name, parameters and type, for each declaration."""
+    # ctags misreads an enum with a type but no name, and a braced default after a member's name.
+    text = re.sub(r"= \w+\{\};", ";", text.replace("enum : int", "enum"))
+    with tempfile.NamedTemporaryFile("w", suffix=".cpp") as file:
+        print(text, file=file, flush=True)
+        command = [
+            *("ctags-universal", "-x", "--kinds-C++=cefgmpstv", "--sort=no", "--line-directives"),
+            *("--_xformat=%F:%n\t%a\t%p\t%s\t%N\t%S\t%t", file.name),
+        ]
+        listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    rows = (re.sub(r"__anon\w+", "(unnamed)", line).split("\t") for line in listing.splitlines())
+    return [["" if field == "-" else field for field in row] for row in rows]
+
+
 def c_names():
-    """Macros make the names of BLAS's routines, so tests/blas/check-exports lists those."""
     headers = [*ROOT.glob("include/**/*.h"), *ROOT.glob("compat/*/include/**/*.h")]
     reserved = {f"{header}:{number}" for header in headers for number in reserved_lines(header)}
-    command = [
-        *("ctags-universal", "-x", "--language-force=C++", "--kinds-C++=cefgmpstv", "--sort=no"),
-        *("-D", "EINSMITH_EXPORT=", "-D", "ESBLAS_ENUM=enum", "--_xformat=%F:%n|%a|%p|%s|%N%S"),
-    ]
-    listing = subprocess.run([*command, *headers], capture_output=True, text=True, check=True)
-    rows = [line.split("|", 4) for line in listing.stdout.splitlines()]
-    hidden = tuple(
-        f"{scope}::{name.removesuffix('-')}::"
-        for _, access, _, scope, name in rows
-        if access == "private"
-    )
-    for place, access, scope_kind, scope, name in rows:
-        unnamed = "(unnamed struct)::" if scope_kind == "struct" else ""
-        scope = "" if scope in ("", "-") else re.sub(r"__anon\w+::", unnamed, scope + "::")
+    tags = tags_in(preprocessed(sorted(headers)))
+    hidden = tuple(f"{tag[3]}::{tag[4]}::" for tag in tags if tag[1] == "private")
+    for place, access, scope_kind, scope, name, parameters, result in tags:
+        scope = "" if not scope or (scope_kind, scope) == ("enum", "(unnamed)") else scope + "::"
         if place in reserved or access == "private" or scope_kind == "function":
             continue
-        if scope.startswith(hidden) or PRIVATE_SCOPES.search(scope) or name.startswith(NOT_NAMES):
+        if scope.startswith(hidden) or PRIVATE_SCOPES.search(scope) or name == "(unnamed)":
             continue
-        yield scope + name.removesuffix("-")
+        yield scope + name + parameters + re.sub(r"^\w+:", " -> ", result)
 
 
 def public_api():
