@@ -103,18 +103,18 @@ esblasStatus_t forward(esblasHandle_t handle, Given... given) {
   });
 }
 
-/// `info` is on the host, and only repeats the status.
+/// `info` is on the host. It gets minus the position of a bad argument, and else 0.
 template <class T>
 esblasStatus_t solve_with_info(esblasHandle_t handle, esblasOperation_t op, int n, int nrhs,
                                const auto* a, int lda, const int* pivots, const auto* b, int ldb,
                                int* info, int count) {
   return with_handle(handle, [&](const Handle& own) {
-    not_null(info);
+    // The conversion refuses these three, and knows no positions.
+    not_null(info) = count < 0 ? -10 : count == 0 ? 0 : a == nullptr ? -4 : b == nullptr ? -7 : 0;
     try {
       convert_and_call<getrs_batched<T>>(own,
                                          std::tuple(op, n, nrhs, a, lda, pivots, b, ldb, count),
                                          kPlacesAfterHandle<getrs_batched<T>>);
-      *info = 0;
     } catch (const ArgumentError& error) {
       *info = -error.position();
       throw;

@@ -160,7 +160,7 @@ HWY_INLINE Real gamma_slope(Real a, Real x, double tolerance) {
 HWY_INLINE Real beta_slope(Real x, Real a, Real total, double tolerance) {
   const Mask has_parameters = a > 0 && total > a && total < kInfinity;
   const Mask is_valid = has_parameters && x > 0 && x <= 1;
-  const Real at_edge = select(has_parameters && x >= 0 && x <= 0, 0, kNan);
+  const Real at_edge = select(has_parameters && x <= 0, 0, kNan);
   a = select(is_valid, a, 1);
   total = select(is_valid, total, 2);
   x = select(is_valid, x, 0.5);

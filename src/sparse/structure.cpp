@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <vector>
 
 #include "api/call.h"
 #include "core/dtype_traits.h"
@@ -57,15 +58,36 @@ SparseTensor grown(const SparseTensor& input, const Dims& shape) {
   return Assembler::coo(shape, input.indices(), values, input.is_coalesced());
 }
 
+/// Whether some key seems to come thousands of times. One in each block is looked at, at a
+/// place that follows no period of theirs.
+bool has_frequent_key(Positions keys) {
+  constexpr int kBlockBits = 9;
+  constexpr std::size_t kRepeats = 7;
+  std::vector<std::int64_t> sample(keys.size() >> kBlockBits);
+  for (std::uint64_t block = 0; block < sample.size(); ++block) {
+    sample[block] = keys[(block << kBlockBits) + (block * 0x9e3779b97f4a7c15 >> (64 - kBlockBits))];
+  }
+  std::ranges::sort(sample);
+  for (std::size_t n = kRepeats; n < sample.size(); ++n) {
+    if (sample[n] == sample[n - kRepeats]) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Tensor SparseTensor::to_dense() const {
   return api::named("to_dense", [&] {
-    // Where there are many duplicates, their sums are long.
+    // Many duplicates make long sums, which need double precision: in the result if that is the
+    // smaller, and else in `coalesce`.
     const bool is_crowded = values_.size() > Tensor::placeholder(shape_, dtype()).size();
+    const Tensor keys = linear_keys(coordinates(*this), shape_, sparse_axes(*this));
+    if (!is_crowded && !is_coalesced() && core::real_part(dtype()) == DType::f32 &&
+        has_frequent_key(positions_in(keys))) {
+      return coalesce(*this).to_dense();
+    }
     const Tensor dense =
         Tensor::empty(shape_, is_crowded ? core::in_double_precision(dtype()) : dtype());
-    const Tensor keys = linear_keys(coordinates(*this), shape_, sparse_axes(*this));
     ops::fill_with_zeros(dense);
     add_rows(dense, positions_in(keys), values_);
     return ops::with_names(ops::plain(dense, dtype()), axis_names_);

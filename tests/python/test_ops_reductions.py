@@ -36,7 +36,25 @@ def test_variance(name, dtype):
 
 
 def test_variance_of_special_values():
-    agree(es.ops.var, torch.var, values((40, 3), special=True), 1)
+    for dtype in FLOATS:
+        agree(es.ops.var, torch.var, values((40, 3), dtype, special=True), 1)
+
+
+@pytest.mark.parametrize("factor", [1, 1 - 0.5j])
+@pytest.mark.parametrize("count", [4, 5001])
+def test_variance_is_finite_whenever_its_value_is(count, factor):
+    # The last row is not affected by the others.
+    scales = np.array([1e308, -1e300 / 3, 2e154, 1e-150])
+    rows = np.ones((4, count)) * factor
+    rows[2:, 1:] = 0
+    x = rows * scales[:, None]
+    wanted = [0, 0, *(rows[2:].var(1, ddof=1) * scales[2:] * scales[2:])]
+    variance, mean = es.ops.var_mean(x, 1)
+    np.testing.assert_allclose(variance, wanted, rtol=1e-12)
+    np.testing.assert_allclose(mean, rows.mean(1) * scales, rtol=1e-12)
+    np.testing.assert_allclose(es.ops.var(x, 1, out=x[:, 0]), wanted, rtol=1e-12)
+    assert es.ops.var_mean(np.array([1e308, -1e308, 1e308])) == (np.inf, pytest.approx(1e308 / 3))
+    assert es.ops.var_mean(np.array([np.inf, 1]))[1] == np.inf
 
 
 @pytest.mark.parametrize(
@@ -160,6 +178,18 @@ def test_weight_norm(dtype):
     np.testing.assert_allclose(es.ops.weight_norm(huge, np.full(2, 64, dtype)), 32, rtol=1e-6)
     with pytest.raises(ValueError, match="dim is 1, but must be the first or last axis"):
         es.ops.weight_norm_interface(np.ones((2, 2, 2)), np.ones((1, 2, 1)), 1)
+
+
+@pytest.mark.parametrize("dim", [0, 1, 2, -1])
+@pytest.mark.parametrize("dtype", INEXACT_DTYPES)
+def test_weight_norm_does_not_depend_on_the_scale(dtype, dim):
+    info = np.finfo(dtype)
+    v = np.arange(-11, 13).reshape(2, 3, 4) * (1 + 1j if np.dtype(dtype).kind == "c" else 1)
+    norms = np.sqrt(np.sum(abs(v) ** 2, tuple({0, 1, 2} - {dim}), keepdims=True))
+    g = (np.arange(norms.size).reshape(norms.shape) + 2).astype(dtype)
+    for scale in float(info.smallest_subnormal), 2.0 ** (info.maxexp - 5):
+        got = es.ops.weight_norm((v * scale).astype(dtype), g, dim)
+        np.testing.assert_allclose(got, v * g / norms, rtol=16 * info.eps)
 
 
 @pytest.mark.parametrize("dim", [0, 2])

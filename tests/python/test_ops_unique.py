@@ -55,6 +55,16 @@ def test_nan_is_distinct_and_zeros_are_equal(dtype):
     assert np.isnan(es.ops.unique(np.full(50_000, np.nan, dtype))).sum() == 50_000
 
 
+@pytest.mark.parametrize("dim", [None, 0])
+def test_any_byte_but_zero_is_true(dim):
+    stored = np.uint8([0, 2, 1, 255, 0, 255])
+    x, truths = stored.view(bool), torch.tensor(stored != 0)
+    for name in "unique", "unique_consecutive":
+        got = getattr(es.ops, name)(x, dim=dim, **BOTH)
+        wanted = getattr(torch, name)(truths, dim=dim, **BOTH)
+        assert [part.tolist() for part in got] == [part.tolist() for part in wanted]
+
+
 # Few, some and many distinct values of a narrow or a wide range take different algorithms.
 @pytest.mark.parametrize("distinct", [3, 900, 20_000, 10**6])
 @pytest.mark.parametrize("dtype", DTYPES[:-2])

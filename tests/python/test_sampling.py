@@ -9,7 +9,7 @@ import torch
 from scipy import special, stats
 
 import einsmith as es
-from beside_torch import FLOATS, agree, views
+from beside_torch import FLOATS, agree
 from support import assert_same
 
 DRAWS = 200_000
@@ -135,11 +135,6 @@ def test_edges(dtype):
         es.random.sample_dirichlet(array(info.max, info.max, 0)), [0.5, 0.5, 0], atol=1e-7
     )
     assert es.random.binomial(np.ones((3, 1), dtype), np.ones(4, dtype)).shape == (3, 4)
-    for shape in [(), (0,), (2, 0), (0, 2), (3, 5)]:
-        for x in views(shape, dtype):
-            for sampler in es.random.standard_gamma, es.random.sample_dirichlet, es.random.poisson:
-                got = sampler(x.abs())
-                assert (got.shape, got.dtype) == (x.shape, x.dtype)
 
 
 def test_refusals_draw_nothing():
@@ -187,6 +182,17 @@ def test_a_seed_gives_the_same_draws_at_any_thread_count(sampler):
     parts = [sampler(part, generator) for part in (x[:777], x[777:])]
     np.testing.assert_allclose(np.concatenate(parts), results[0], rtol=1e-15)
     assert (sampler(x, es.random.Generator(6)) != results[0]).mean() > 0.5
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("sampler", SAMPLERS[:3])
+def test_draws_do_not_depend_on_the_layout(sampler, dtype):
+    x = np.arange(1, 31, dtype=dtype).reshape(5, 6)
+    repeated = np.broadcast_to(x[0], (3, 6))
+    for view in x[0, 0, ...], x[0, :0], x[:0], x[:, :0], x.T, x[::-1, 1::2], repeated:
+        got = sampler(view, es.random.Generator(5))
+        assert (got.shape, got.dtype) == (view.shape, dtype)
+        assert_same(got, sampler(view.copy(), es.random.Generator(5)))
 
 
 def test_generators():
@@ -302,4 +308,5 @@ def test_gradients_beside_pytorch():
     agree(es.random.standard_gamma_grad, torch._standard_gamma_grad, *edges)
     agree(es.random.standard_gamma_grad, torch._standard_gamma_grad, alpha, x.float())
     agree(es.random.dirichlet_grad, torch._dirichlet_grad, x[:0], x[:0], x[:0])
-    assert es.random.dirichlet_grad(0.0, 1.0, 2.0) == 0
+    outside, ones = torch.tensor([0, -0.5, -np.inf]), torch.ones(3)
+    agree(es.random.dirichlet_grad, torch._dirichlet_grad, outside, 2 * ones, 5 * ones)

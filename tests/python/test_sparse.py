@@ -410,6 +410,16 @@ def test_long_sums_are_blocked():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex64"])
+@pytest.mark.parametrize("period", [1, 2, 64])
+def test_long_sums_of_one_cell_among_many(period, dtype):
+    count = 2**20
+    places = np.arange(count)
+    places[period - 1 :: period] = 0
+    x = es.sparse.sparse_coo_tensor(places[None], np.full(count, 0.1, dtype), (count + 1,))
+    np.testing.assert_allclose(x.to_dense(), 0.1 * np.bincount(places, minlength=count + 1), 1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
 def test_long_sampled_products_are_blocked(dtype):
     terms = 2**20 + 3
     a = np.full((2, terms), 0.1, dtype) * np.float32([[1], [3]])

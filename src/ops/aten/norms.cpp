@@ -18,6 +18,8 @@ namespace {
 using core::concat;
 using core::fail;
 
+constexpr std::string_view kWeights = "w[...] = v[...] * (g[...] / n[...])";
+
 /// Writes the program for the norms `n[...]` of `x[...,r]`, and knows when they need more care.
 class NormProgram {
  public:
@@ -43,12 +45,15 @@ class NormProgram {
   }
 
   /// Runs it, and then `rest`, which may read `n`. `norms` has no reduced axes, and is new.
-  void run(const Tensor& norms, std::string_view rest = "",
+  /// Returns whether a sum overflowed or underflowed, so that it had to be scaled.
+  bool run(const Tensor& norms, std::string_view rest = "",
            std::vector<Argument> arguments = {}) const {
     arguments.insert(arguments.end(), {{"x", x_}, {"n", norms}});
     if (has_power() && !is_small_whole()) arguments.push_back({"p", p_});
     run_all(concat(direct(), rest), arguments);
-    if (!is_in_range(norms)) run_all(concat(careful(), rest), arguments);
+    if (is_in_range(norms)) return false;
+    run_all(concat(careful(), rest), arguments);
+    return true;
   }
 
  private:
@@ -173,6 +178,18 @@ Tensor per_slice(const Tensor& tensor, std::string_view name, const Tensor& v, i
                   {std::ranges::find(tensor.shape(), tensor.size()) - tensor.shape().begin()});
 }
 
+/// For slices whose norms, or gains over them, may be beyond their type. `g` broadcasts with `v`.
+void write_extreme_weights(const Tensor& v, const Tensor& g, const Reduction& reduction,
+                           const Tensor& w) {
+  const DType dtype = core::widened(v.dtype());
+  const Tensor greatest =
+      vector_norm(v, reduction, std::numeric_limits<double>::infinity(), dtype, nullptr);
+  const Tensor scaled =
+      run("y[...] = v[...] / where(s[...] < inf, s[...], 1)", {{"v", v}, {"s", greatest}});
+  const Tensor norms = vector_norm(scaled, reduction, 2, dtype, nullptr);
+  run(kWeights, {{"v", scaled}, {"g", g}, {"n", norms}, {"w", w}});
+}
+
 /// Each slice is scaled while it is in the cache.
 TensorPair fused_weight_norm(const Tensor& v, const Tensor& g, int axis) {
   check_floating(v.dtype(), "v", false);
@@ -182,10 +199,15 @@ TensorPair fused_weight_norm(const Tensor& v, const Tensor& g, int axis) {
       empty_strided(v.shape(), strides_in(MemoryFormat::preserve, v), v.dtype(), v.device());
   const Tensor norms = Tensor::empty(g.shape(), core::widened(v.dtype()), v.device());
   const std::string r = reduction.indices();
-  NormProgram(v, reduction, 2, norms.dtype())
-      .run(reshaped(norms, {norms.size()}),
-           concat("; w[...,", r, "] = x[...,", r, "] * (g[...] / n[...]); return w, n"),
-           {{"g", gains}, {"w", reduction.arranged(w)}});
+  const bool is_extreme =
+      NormProgram(v, reduction, 2, norms.dtype())
+          .run(reshaped(norms, {norms.size()}),
+               concat("; w[...,", r, "] = x[...,", r, "] * (g[...] / n[...]); return w, n"),
+               {{"g", gains}, {"w", reduction.arranged(w)}});
+  if (is_extreme) {
+    write_extreme_weights(v, reshaped(copy_as(gains, g.dtype()), reduction.result_shape()),
+                          reduction, w);
+  }
   return {with_names(w, v.axis_names()), norms};
 }
 
@@ -224,11 +246,19 @@ Tensor weight_norm(const Tensor& v, const Tensor& g, std::int64_t dim) {
         is_per_slice(g, v, static_cast<int>(dim))) {
       return fused_weight_norm(v, g, static_cast<int>(dim)).first;
     }
-    const Tensor norms = vector_norm(v, all_except(v, dim), 2, core::widened(v.dtype()), nullptr);
+    const Reduction reduction = all_except(v, dim);
+    const DType dtype = core::widened(v.dtype());
+    const Tensor norms =
+        Tensor::empty(reduction.result_shape(), core::real_part(dtype), v.device());
+    const bool is_extreme = NormProgram(v, reduction, 2, dtype).run(reduction.squeezed(norms));
     const Dims shape = broadcast_shapes(v.shape(), "v", g.shape(), "g");
     const Tensor w =
         empty_strided(shape, strides_following(shape, {&v}), v.dtype(), device_of({&v, &g}));
-    run("w[...] = v[...] * (g[...] / n[...])", {{"v", v}, {"g", g}, {"n", norms}, {"w", w}});
+    if (is_extreme) {
+      write_extreme_weights(v, g, reduction, w);
+    } else {
+      run(kWeights, {{"v", v}, {"g", g}, {"n", norms}, {"w", w}});
+    }
     return with_names(w, unified(v.axis_names(), g.axis_names(), w.rank()));
   });
 }

@@ -60,6 +60,12 @@ template <class Key>
 runtime::Buffer<Key> SortKeys<Key>::of(const Tensor& tensor) {
   const Tensor flat = plain(tensor);
   runtime::Buffer<Key> keys(flat.size());
+  if (flat.dtype() == DType::boolean) {
+    // Any byte but 0 is true.
+    cpu::simd::for_each_below(flat.size(), [from = elements<std::uint8_t>(flat), to = keys.data()](
+                                               std::int64_t n) { to[n] = from[n] != 0 ? 1 : 0; });
+    return keys;
+  }
   with_element_type<Key>(flat.dtype(), [&]<class T>(T /*zero*/) {
     cpu::simd::for_each_below(flat.size(), [from = elements<T>(flat), to = keys.data()](
                                                std::int64_t n) { to[n] = key_of<Key>(from[n]); });

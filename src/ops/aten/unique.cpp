@@ -153,15 +153,17 @@ Unique unique_slices(const Tensor& input, const Axis& dim, bool sorts,
   return result;
 }
 
-template <class T>
+template <class T, class Compared = T>
 Selection runs_of(const Tensor& flat) {
-  return Selection::of_runs(flat.size(),
-                            [x = elements<T>(flat)](std::int64_t n) { return x[n] != x[n - 1]; });
+  return Selection::of_runs(flat.size(), [x = elements<T>(flat)](std::int64_t n) {
+    return static_cast<Compared>(x[n]) != static_cast<Compared>(x[n - 1]);
+  });
 }
 
 Selection runs_of_elements(const Tensor& flat) {
   if (flat.dtype() == DType::f32) return runs_of<float>(flat);
   if (flat.dtype() == DType::f64) return runs_of<double>(flat);
+  if (flat.dtype() == DType::boolean) return runs_of<std::uint8_t, bool>(flat);
   if (size_of(flat.dtype()) == 1) return runs_of<std::uint8_t>(flat);
   if (size_of(flat.dtype()) == 2) return runs_of<std::uint16_t>(flat);
   return size_of(flat.dtype()) == 4 ? runs_of<std::uint32_t>(flat) : runs_of<std::uint64_t>(flat);

@@ -124,6 +124,15 @@ TEST_F(Interface, BadBatchesChangeNothing) {
       esblasDgetrsBatched(handle, kN, 2, 2, inputs.data(), 1, nullptr, outputs.data(), 2, &info, 1),
       kInvalid);
   EXPECT_EQ(info, -5);
+  const auto refused_info = [&](const double* const* factors, double* const* sides, int count) {
+    EXPECT_EQ(esblasDgetrsBatched(handle, kN, 2, 2, factors, 2, nullptr, sides, 2, &info, count),
+              kInvalid);
+    return info;
+  };
+  EXPECT_EQ(refused_info(inputs.data(), outputs.data(), -1), -10);
+  EXPECT_EQ(refused_info(nullptr, outputs.data(), 1), -4);
+  EXPECT_EQ(refused_info(inputs.data(), nullptr, 1), -7);
+  EXPECT_EQ(refused_info(inputs.data(), outputs.data(), 2), 0);
   EXPECT_THAT(c, ElementsAre(7, 7, 7, 7));
 }
 
