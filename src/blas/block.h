@@ -43,6 +43,21 @@ inline bool is_upper(const MatrixForm& form) {
   return (form.fill == Fill::upper) != form.is_transposed;
 }
 
+template <class T>
+MatrixView<T> window(MatrixView<T> view, Range rows, Range columns) {
+  if (view.is_transposed) std::swap(rows, columns);
+  view.data += rows.begin + columns.begin * view.ld;
+  view.stored_rows = rows.size();
+  view.stored_columns = columns.size();
+  return view;
+}
+
+/// Those that a dense output stores in one of its stored columns.
+inline Range stored_rows_of(const MatrixForm& form, Index column) {
+  if (form.structure == Structure::general) return {0, form.stored_rows};
+  return form.fill == Fill::upper ? Range{0, column + 1} : Range{column, form.stored_rows};
+}
+
 /// Rows in panels of `rows`. Within a panel, a column's elements are adjacent.
 template <class T>
 struct Panels {

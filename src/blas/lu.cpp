@@ -9,15 +9,6 @@ namespace {
 
 using tuning::kMostLaneOrder;
 
-template <class T>
-MatrixView<T> window(MatrixView<T> view, Range rows, Range columns) {
-  if (view.is_transposed) std::swap(rows, columns);
-  view.data += rows.begin + columns.begin * view.ld;
-  view.stored_rows = rows.size();
-  view.stored_columns = columns.size();
-  return view;
-}
-
 /// Applies the exchanges of some steps, or undoes them.
 template <class T>
 void exchange_rows(const MatrixView<T>& a, const int* pivots, Range steps, bool undoes = false) {

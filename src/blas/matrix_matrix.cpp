@@ -3,6 +3,7 @@
 #include "blas/matrix_matrix.h"
 
 #include "blas/batch.h"
+#include "blas/long_sums.h"
 #include "blas/product.h"
 #include "blas/vectors.h"
 
@@ -28,10 +29,7 @@ void clear_imaginary_diagonal(const MatrixView<T>& c) {
 template <class T>
 void rescale_stored(T beta, const MatrixView<T>& c) {
   for (Index j = 0; j < c.stored_columns; ++j) {
-    Range rows = {0, c.stored_rows};
-    if (c.structure != Structure::general) {
-      rows = c.fill == Fill::upper ? Range{0, j + 1} : Range{j, c.stored_rows};
-    }
+    const Range rows = stored_rows_of(c, j);
     rescale(beta, VectorView<T>{c.data + j * c.ld + rows.begin, rows.size()});
   }
 }
@@ -67,6 +65,8 @@ void multiply_checked(T alpha, const MatrixView<const T>& a, const MatrixView<co
   if (beta != T{}) clear_imaginary_diagonal(c);
   if (!has_terms) {
     rescale_stored(beta, c);
+  } else if (has_long_sums(a) && b.structure == Structure::general) {
+    multiply_in_pieces(alpha, a, b, beta, c);
   } else if (is_whole && c.columns() == 1 && b.structure == Structure::general) {
     Views<T>::multiply(alpha, a, first_column(b), beta, first_column(c));
   } else if (is_whole && c.rows() == 1 && a.structure == Structure::general) {
@@ -139,7 +139,7 @@ void Views<T>::multiply(T alpha, const ConstBatch& a, const ConstBatch& b, T bet
   const bool swaps = product.c.row_stride != 1;
   product.orient();
   share_batch<T>(count, 1, terms, [&](Range part) {
-    if (reads && product.is_small()) {
+    if (reads && product.is_small() && !has_long_sums(ConstMatrix{a.form})) {
       SmallProduct<T> small(product);
       for (Index n = part.begin; n < part.end; ++n)
         small.run((swaps ? b : a).data[n], (swaps ? a : b).data[n], c.data[n]);

@@ -1,6 +1,7 @@
 // Level 2.
 
 #include "blas/checks.h"
+#include "blas/long_sums.h"
 #include "blas/sweep.h"
 #include "blas/vectors.h"
 
@@ -194,6 +195,10 @@ void Views<T>::multiply(Value<T> alpha, const ConstMatrix& a, const ConstVector&
   Buffer<T> buffer;
   const T* const input = adjacent(x, buffer);
   with_adjacent(y, beta != T{}, [&](T* output) {
+    if (has_long_sums(a)) [[unlikely]] {
+      return multiply_in_pieces<T>(alpha, a, dense_view(input, x.size, 1, x.size), beta,
+                                   dense_view(output, y.size, 1, y.size));
+    }
     const Sweep<T> sweep = product_sweep(alpha, a, input, output);
     rescale(beta, Vector{output, y.size});
     sweep.run_shared({0, a.stored_rows}, {0, a.stored_columns});
