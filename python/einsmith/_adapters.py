@@ -4,10 +4,13 @@ Such a call goes to the adapter's function of the same name, which may return No
 """
 
 import importlib
+import operator
 import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
+
+import numpy as np
 
 from einsmith import _native
 
@@ -42,6 +45,33 @@ def record_of(arguments: Sequence[Any], shapes: Sequence[Any]) -> list[Any]:
     """What a plan keeps. The sublists are copied, as the caller may go on to change them."""
     kept = with_operands(arguments, shapes)
     return [one if isinstance(one, str | bytes) else tuple(one) for one in kept]
+
+
+def _listed(axes: Any) -> list[int]:
+    return [int(axis) for axis in np.ravel(axes)]
+
+
+def permutation(rank: int, axes: Any) -> list[int]:
+    """What `transpose` makes of `axes`."""
+    _native.transpose(np.empty((1,) * rank), axes)  # which checks them
+    return _listed(range(rank)[::-1] if axes is None else axes)
+
+
+def matmul_as_einsum(operands: Sequence[Any]) -> list[Any]:
+    i, k = (label * (operand.ndim > 1) for label, operand in zip("ik", operands, strict=True))
+    return [f"...{i}j,...j{k}->...{i}{k}", *operands]
+
+
+def tensordot_as_einsum(operands: Sequence[Any], axes: Any) -> list[Any]:
+    x, y = operands
+    try:
+        pair = range(-operator.index(axes), 0), range(axes)
+    except TypeError:
+        pair = axes
+    of_x, of_y = list(range(x.ndim)), list(range(x.ndim, x.ndim + y.ndim))
+    for in_x, in_y in zip(*map(_listed, pair), strict=True):
+        of_y[in_y] = of_x[in_x]
+    return [x, of_x, y, of_y]  # the labels that occur once stay, in rising order
 
 
 def network_of(arguments: Sequence[Any], shape_of: Callable[[Any], Sequence[int]]) -> Network:

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 import torch
 
 from einsmith import _adapters, _custom_ops, _native
-from einsmith._custom_ops import Tensors, as_list, describe, symbol
+from einsmith._custom_ops import Tensors, as_list, describe, stand_in, symbol
 from einsmith._gradient import gradient_of
 from einsmith._torch import bfloat16_from_bits, is_wrapped
 
@@ -25,6 +24,7 @@ CASTS = {
 }
 NUMBERS = (bool, int, float, complex, torch.SymInt, torch.SymFloat, torch.SymBool)
 OPTIONS = ("out", "strict", "memory_limit", "progress")
+NOT_FOR_STAND_INS = ("strict", "memory_limit", "progress")
 MOST_IN_ONE_PRODUCT = 3
 
 
@@ -34,6 +34,8 @@ class Call:
     program: Callable[[Tensors], str]  # that does the same
     names: Sequence[str]  # of the tensors, and then of the numbers
     numbers: Sequence[Any] = ()
+    memory_limit: Any = None
+    subscripts: Callable[[Tensors], str] | None = None  # of an einsum
 
 
 class Differentiable(torch.autograd.Function):  # type: ignore[misc]
@@ -41,7 +43,9 @@ class Differentiable(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(call: Call, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        return tuple(as_list(call.run(tensors)))
+        # Some of PyTorch's gradients, such as that of `sgn`, are zeros without memory.
+        stored = [tensor.clone() if tensor._is_zerotensor() else tensor for tensor in tensors]
+        return tuple(as_list(call.run(stored)))
 
     @staticmethod
     def setup_context(context: Any, inputs: Sequence[Any], results: Tensors) -> None:
@@ -63,6 +67,9 @@ class Differentiable(torch.autograd.Function):  # type: ignore[misc]
         saved = {name: value for name, value in used.items() if isinstance(value, torch.Tensor)}
         context.save_for_backward(*saved.values())
         context.gradient, context.saved_names = gradient, list(saved)
+        context.memory_limit = call.memory_limit
+        has_limit = call.memory_limit is not None
+        context.subscripts = call.subscripts(tensors) if call.subscripts and has_limit else None
         context.numbers = {name: value for name, value in used.items() if name not in saved}
         context.forms = [(tensor.shape, tensor.dtype, tensor.device) for tensor in tensors]
 
@@ -78,9 +85,13 @@ class Differentiable(torch.autograd.Function):  # type: ignore[misc]
             )
             values[name] = one.expand(1 if extent is None else forms[extent[0]][0][extent[1]])
         found = {}
-        if gradient.returned:
+        if context.subscripts is not None:
+            found = {n: gradient_as_einsum(context, values, n) for n in gradient.returned}
+        elif gradient.returned:
             arguments = {name: value for name, value in values.items() if name in gradient.inputs}
-            results = as_list(_native.compute(gradient.text, arguments))
+            results = as_list(
+                within(context.memory_limit, _native.compute, gradient.text, arguments)
+            )
             found = dict(zip(gradient.returned, results, strict=True))
         gradients: list[torch.Tensor | None] = [None]
         for n, (shape, dtype, device) in enumerate(forms):
@@ -89,6 +100,35 @@ class Differentiable(torch.autograd.Function):  # type: ignore[misc]
             else:
                 gradients.append(torch.zeros(shape, dtype=dtype, device=device))
         return tuple(gradients)
+
+    @staticmethod
+    def jvp(*_: Any) -> None:
+        raise NotImplementedError(
+            "einsmith has no forward-mode differentiation; "
+            "use jacrev for jacfwd, and jacrev(jacrev(f)) for hessian(f)"
+        )
+
+
+def within(limit: Any, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Drops a limit that cannot be met. A compiled graph would learn that too late."""
+    if limit is not None and not torch.compiler.is_compiling():
+        with contextlib.suppress(MemoryError):
+            return function(*arguments, memory_limit=limit)
+    return function(*arguments)
+
+
+def gradient_as_einsum(context: Any, values: dict[str, Any], n: int) -> torch.Tensor:
+    """For a memory limit: an einsum is sliced to fit, where a product in a program is not."""
+    inputs, output = context.subscripts.split("->")
+    terms, seed, (shape, dtype, _) = inputs.split(","), values["g0"], context.forms[n]
+    factors = [(output, seed)]
+    factors += [(term, values[f"a{m}"].conj()) for m, term in enumerate(terms) if m != n]
+    for label, size in zip(terms[n], shape, strict=True):
+        if not any(label in term for term, _ in factors):
+            factors.append((label, seed.new_ones(size)))
+    subscripts = ",".join(term for term, _ in factors) + "->" + terms[n]
+    result = within(context.memory_limit, _native.einsum, subscripts, *(x for _, x in factors))
+    return (result if dtype.is_complex else result.real).to(dtype)
 
 
 def apply(call: Call, tensors: Tensors) -> Any:
@@ -105,10 +145,6 @@ def as_tensor(value: Any) -> torch.Tensor:
     return torch.from_numpy(array.astype(array.dtype.newbyteorder("=")))
 
 
-def listed_axes(axes: Any) -> list[int]:
-    return [int(axis) for axis in np.ravel(axes)]
-
-
 def torch_dtype(dtype: Any) -> torch.dtype:
     if isinstance(dtype, torch.dtype):
         return dtype
@@ -120,8 +156,14 @@ def small_shape(tensor: torch.Tensor) -> tuple[int, ...]:
     return tuple(1 if size == 1 else 2 for size in tensor.shape)
 
 
-def whole_shape(tensor: torch.Tensor) -> tuple[int, ...]:
-    return tuple(map(int, tensor.shape))
+def example_shapes(tensors: Tensors) -> tuple[tuple[int, ...], ...]:
+    """The sizes at hand, read in a way that does not tie a trace to them."""
+    shapes = tuple(
+        tuple(size if isinstance(size, int) else size.node.hint for size in tensor.shape)
+        for tensor in tensors
+    )
+    depends_on_values = any(None in shape for shape in shapes)
+    return tuple(map(small_shape, tensors)) if depends_on_values else shapes
 
 
 def refuse_broadcasts(arguments: Sequence[Any], tensors: Tensors) -> None:
@@ -129,7 +171,20 @@ def refuse_broadcasts(arguments: Sequence[Any], tensors: Tensors) -> None:
     with contextlib.suppress(ValueError):
         _native.plan(*_adapters.with_operands(arguments, [*map(small_shape, tensors)]), strict=True)
         return
-    _native.plan(*_adapters.with_operands(arguments, [*map(whole_shape, tensors)]), strict=True)
+    _native.plan(*_adapters.with_operands(arguments, example_shapes(tensors)), strict=True)
+
+
+def check_einsum(arguments: Sequence[Any], options: Mapping[str, Any]) -> None:
+    """Refuses what the native function would, without reading any tensor."""
+    tensors = _adapters.operands_of(arguments)
+    _native._network(*_adapters.with_operands(arguments, example_shapes(tensors)))
+    if options.get("strict"):
+        refuse_broadcasts(arguments, tensors)
+    tried = {name: value for name, value in options.items() if name not in NOT_FOR_STAND_INS}
+    if not isinstance(tried.get("optimize"), bool | str | list | tuple):
+        tried.pop("optimize", None)  # an optimiser may remember the sizes that it was asked about
+    if tried:
+        _native.einsum(*_adapters.with_operands(arguments, [*map(stand_in, tensors)]), **tried)
 
 
 def explicit_subscripts(arguments: Sequence[Any]) -> str:
@@ -139,6 +194,65 @@ def explicit_subscripts(arguments: Sequence[Any]) -> str:
         + "->"
         + "".join(map(symbol, output))
     )
+
+
+def reversed_axes(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.permute(list(range(tensor.ndim))[::-1])
+
+
+def whole_bytes(limit: Any) -> Any:
+    """The custom operators take no float, such as 1e9."""
+    return int(min(limit, 2**62)) if isinstance(limit, float) else limit
+
+
+def traced_einsum(arguments: Sequence[Any], options: Mapping[str, Any]) -> torch.Tensor:
+    check_einsum(arguments, options)
+    tensors = _adapters.operands_of(arguments)
+    inputs, output = explicit_subscripts(arguments).split("->")
+    order = options.get("order")
+    is_column_major = order in ("F", "f") or (
+        order in ("A", "a") and all(reversed_axes(tensor).is_contiguous() for tensor in tensors)
+    )
+    if (dtype := options.get("dtype")) is not None:
+        tensors = [tensor.to(torch_dtype(dtype)) for tensor in tensors]
+    subscripts = f"{inputs}->{output[::-1] if is_column_major else output}"
+    result = _custom_ops.einsum(subscripts, tensors, whole_bytes(options.get("memory_limit")))
+    # PyTorch would refuse a later write to a view that `Differentiable` returns.
+    return reversed_axes(result).detach() if is_column_major else result
+
+
+def view_for(arguments: Sequence[Any], options: Mapping[str, Any]) -> torch.Tensor | None:
+    """A transpose or diagonal. PyTorch must make it, to follow what is written through it."""
+    tensor, *others = _adapters.operands_of(arguments) or [None]
+    if others or not isinstance(tensor, torch.Tensor) or is_sparse(tensor):
+        return None
+    if options.get("dtype") is not None or options.get("order") in ("C", "c", "F", "f"):
+        return None
+    _, [term], output = _adapters.network_of(arguments, lambda one: example_shapes([one])[0])
+    if sorted(output) != sorted(set(term)):
+        return None
+    check_einsum(arguments, options)
+    for label in output:
+        while term.count(label) > 1:
+            first, second, *_ = (axis for axis, one in enumerate(term) if one == label)
+            tensor = tensor.diagonal(0, first, second)
+            term = [*term[:first], *term[first + 1 : second], *term[second + 1 :], label]
+    return tensor.permute([term.index(label) for label in output])
+
+
+def einsum_into(out: torch.Tensor, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
+    """For traced operands. As in the native function, `out` has a say in the type."""
+    tensors = [as_tensor(one) for one in _adapters.operands_of(arguments)]
+    arguments = _adapters.with_operands(arguments, tensors)
+    check_einsum(arguments, options | {"out": stand_in(out)})
+    if options.get("dtype") is None:
+        vectors = [stand_in(tensor.new_empty(1)) for tensor in (*tensors, out)]
+        options["dtype"] = _native.einsum(",".join("i" * len(vectors)) + "->i", *vectors).dtype
+    result = einsum(*arguments, **options)
+    if result.shape != out.shape:
+        shapes = example_shapes([out, result])
+        raise ValueError("einsum: out has shape {}, but the result has {}".format(*shapes))
+    return out.copy_(result)
 
 
 @functools.lru_cache(maxsize=256)
@@ -175,6 +289,10 @@ def needs_gradient(values: Iterable[Any]) -> bool:
     )
 
 
+def is_traced(values: Iterable[Any]) -> bool:
+    return any(isinstance(value, torch.Tensor) and is_wrapped(value) for value in values)
+
+
 def is_sparse(value: Any) -> bool:
     return hasattr(value, "nnz") or getattr(value, "layout", torch.strided) != torch.strided
 
@@ -183,18 +301,23 @@ def apply_einsum(
     run: Callable[[Tensors], Any],
     arguments: Callable[[Tensors], Sequence[Any]],
     given: Sequence[Any],
+    memory_limit: Any = None,
 ) -> Any:
     """`arguments` gives those of an einsum that does as `run` does, once that has accepted them."""
     if any(map(is_sparse, given)):
         return NotImplemented
 
+    def subscripts(tensors: Tensors) -> str:
+        return explicit_subscripts(arguments(tensors))
+
     def program(tensors: Tensors) -> str:
         is_network = len(tensors) > MOST_IN_ONE_PRODUCT
-        shapes = tuple(map(whole_shape, tensors)) if is_network else None
-        return program_of_einsum(explicit_subscripts(arguments(tensors)), shapes)
+        return program_of_einsum(
+            subscripts(tensors), example_shapes(tensors) if is_network else None
+        )
 
-    names = [f"x{n}" for n in range(len(given))]
-    return apply(Call(run, program, names), [as_tensor(one) for one in given])
+    call = Call(run, program, [f"x{n}" for n in range(len(given))], (), memory_limit, subscripts)
+    return apply(call, [as_tensor(one) for one in given])
 
 
 def apply_program(
@@ -221,6 +344,7 @@ def apply_program(
         lambda _: text,
         [*operands, *numbers],
         list(numbers.values()),
+        options.get("memory_limit"),
     )
     return apply(call, list(operands.values()))
 
@@ -230,23 +354,23 @@ def apply_program(
 
 def einsum(*arguments: Any, out: Any = None, **options: Any) -> Any:
     given = _adapters.operands_of(arguments)
-    is_traced = any(isinstance(one, torch.Tensor) and is_wrapped(one) for one in given)
-    if options.get("strip_exponent") or (out is not None and not is_traced):
+    if options.get("strip_exponent") or any(map(is_sparse, given)):
         return NotImplemented
+    if out is not None:
+        can_copy = is_traced(given) and isinstance(out, torch.Tensor)
+        return einsum_into(out, arguments, options) if can_copy else NotImplemented
+    if (view := view_for(arguments, options)) is not None:
+        if options.get("progress") is not None:
+            options["progress"](1.0)
+        return view
     arguments_for = functools.partial(_adapters.with_operands, arguments)
 
     def run(tensors: Tensors) -> Any:
-        if not any(map(is_wrapped, tensors)):
-            return _native.einsum(*arguments_for(tensors), **options)
-        if options.get("strict"):
-            refuse_broadcasts(arguments, tensors)
-        if (dtype := options.get("dtype")) is not None:
-            tensors = [tensor.to(torch_dtype(dtype)) for tensor in tensors]
-        subscripts = explicit_subscripts(arguments_for(tensors))
-        return _custom_ops.einsum(subscripts, list(tensors), options.get("memory_limit"))
+        if is_traced(tensors):
+            return traced_einsum(arguments_for(tensors), options)
+        return _native.einsum(*arguments_for(tensors), **options)
 
-    result = apply_einsum(run, arguments_for, given)
-    return result if out is None or result is NotImplemented else out.copy_(result)
+    return apply_einsum(run, arguments_for, given, options.get("memory_limit"))
 
 
 def compute(text: str, /, *mappings: Any, **named: Any) -> Any:
@@ -254,53 +378,47 @@ def compute(text: str, /, *mappings: Any, **named: Any) -> Any:
         return NotImplemented
 
     def run(tensors: dict[str, Any], numbers: dict[str, Any], options: dict[str, Any]) -> Any:
-        if not any(map(is_wrapped, tensors.values())):
+        if not is_traced(tensors.values()):
             return _native.compute(text, tensors | numbers, **options)
         names = " ".join([*tensors, *numbers])
         values = list(tensors.values()), list(numbers.values())
-        strict, limit = options.get("strict", False), options.get("memory_limit")
+        strict, limit = bool(options.get("strict")), whole_bytes(options.get("memory_limit"))
         return tuple(_custom_ops.compute(text, names, *values, strict, limit))
 
     return apply_program(run, text, dict(*mappings), named)
 
 
-def matmul(a: Any, b: Any, out: Any, dtype: Any, order: Any, casting: Any) -> Any:
-    if out is not None or not needs_gradient([a, b]):
-        return NotImplemented
-
+def apply_product(
+    native: Callable[..., Any],
+    arguments: Callable[[Tensors], Sequence[Any]],
+    given: Sequence[Any],
+    **options: Any,
+) -> Any:
     def run(tensors: Tensors) -> Any:
-        return _native.matmul(tensors[0], tensors[1], dtype=dtype, order=order, casting=casting)
+        if not is_traced(tensors):
+            return native(*tensors, **options)
+        native(*map(stand_in, tensors), **options)  # which checks all but the sizes
+        return traced_einsum(arguments(tensors), options | {"strict": True})
 
-    def arguments(tensors: Tensors) -> list[Any]:
-        i, k = (label * (tensor.ndim > 1) for label, tensor in zip("ik", tensors, strict=True))
-        return [f"...{i}j,...j{k}->...{i}{k}", *tensors]
+    return apply_einsum(run, arguments, given)
 
-    return apply_einsum(run, arguments, [a, b])
+
+def matmul(a: Any, b: Any, out: Any, dtype: Any, order: Any, casting: Any) -> Any:
+    if out is not None:
+        return NotImplemented
+    options = {"dtype": dtype, "order": order, "casting": casting}
+    return apply_product(_native.matmul, _adapters.matmul_as_einsum, [a, b], **options)
 
 
 def tensordot(a: Any, b: Any, axes: Any) -> Any:
-    if not needs_gradient([a, b]):
-        return NotImplemented
-
-    def arguments(tensors: Tensors) -> list[Any]:
-        x, y = tensors
-        try:
-            pair = range(-operator.index(axes), 0), range(axes)
-        except TypeError:
-            pair = axes
-        of_x, of_y = list(range(x.ndim)), list(range(x.ndim, x.ndim + y.ndim))
-        for in_x, in_y in zip(*map(listed_axes, pair), strict=True):
-            of_y[in_y] = of_x[in_x]
-        return [x, of_x, y, of_y]  # the labels that occur once stay, in rising order
-
-    return apply_einsum(lambda xs: _native.tensordot(xs[0], xs[1], axes), arguments, [a, b])
+    arguments = functools.partial(_adapters.tensordot_as_einsum, axes=axes)
+    return apply_product(functools.partial(_native.tensordot, axes=axes), arguments, [a, b])
 
 
 def transpose(a: Any, axes: Any) -> Any:
-    if not needs_gradient([a]) or is_sparse(a):
+    if not isinstance(a, torch.Tensor) or is_sparse(a):
         return NotImplemented
-    _native.transpose(np.broadcast_to(0, a.shape), axes)  # which checks the axes
-    return a.permute(listed_axes(range(a.ndim)[::-1] if axes is None else axes))
+    return a.permute(_adapters.permutation(a.ndim, axes))
 
 
 def call_plan(plan: _native.Plan, /, *given: Any, **named: Any) -> Any:
@@ -316,11 +434,11 @@ def call_plan(plan: _native.Plan, /, *given: Any, **named: Any) -> Any:
             dict(zip(names, given, strict=False)),
             named,
         )
-    arguments, _, _, strips_exponent = plan._recipe
+    arguments, _, memory_limit, strips_exponent = plan._recipe
     if strips_exponent or named.get("out") is not None:
         return NotImplemented
     arguments_for = functools.partial(_adapters.with_operands, arguments)
-    return apply_einsum(lambda tensors: plan(*tensors, **named), arguments_for, given)
+    return apply_einsum(lambda tensors: plan(*tensors, **named), arguments_for, given, memory_limit)
 
 
 def for_layouts(function: Callable[..., Any], /, *arguments: Any, **named: Any) -> Any:

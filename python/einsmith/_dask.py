@@ -1,5 +1,7 @@
-"""`einsum` on Dask arrays."""
+"""`einsum` and its kin on Dask arrays."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -26,6 +28,24 @@ def _known_shape(operand: Any) -> Sequence[int]:
     return shape
 
 
+def _aligned(operands: list[Any], inputs: list[list[int]]) -> list[Any]:
+    """Cuts all axes of a label alike. Dask's own way fails on diagonals and on empty chunks."""
+    cuts: dict[int, set[int]] = defaultdict(lambda: {0})
+    for operand, term in zip(operands, inputs, strict=True):
+        for label, sizes in zip(term, operand.chunks, strict=True):
+            cuts[label].update(itertools.accumulate(sizes))
+    chunks = {label: tuple(np.diff(sorted(at)).tolist()) or (0,) for label, at in cuts.items()}
+    return [
+        operand.rechunk(own) if operand.size else da.empty_like(operand, chunks=own)
+        for operand, term in zip(operands, inputs, strict=True)
+        for own in [tuple(chunks[label] for label in term)]
+    ]
+
+
+def _stand_ins(operands: Sequence[Any]) -> list[Any]:
+    return [np.zeros((1,) * operand.ndim, operand.dtype) for operand in operands]
+
+
 def einsum(*arguments: Any, out: Any = None, **options: Any) -> Any:
     for name, value in (options | {"out": out}).items():
         is_about_a_whole = name in ("out", "slices", "progress", "strip_exponent")
@@ -46,11 +66,11 @@ def einsum(*arguments: Any, out: Any = None, **options: Any) -> Any:
     of_blocks = partial(
         _of_blocks, inputs=inputs, output=output, summed=len(summed), options=options
     )
-    dtype = of_blocks(*(np.zeros((1,) * operand.ndim, operand.dtype) for operand in operands)).dtype
+    dtype = of_blocks(*_stand_ins(operands)).dtype
     parts = da.blockwise(
         of_blocks,
         output + summed,
-        *(part for pair in zip(operands, inputs, strict=True) for part in pair),
+        *(part for pair in zip(_aligned(operands, inputs), inputs, strict=True) for part in pair),
         adjust_chunks=dict.fromkeys(summed, 1),
         meta=np.empty((0,) * len(labels), dtype),
         token="einsmith",
@@ -59,3 +79,23 @@ def einsum(*arguments: Any, out: Any = None, **options: Any) -> Any:
         return parts
     wide = np.float32 if dtype.itemsize == 2 and dtype.kind not in "iu" else dtype
     return parts.sum(tuple(range(len(output), len(labels))), wide).astype(dtype)
+
+
+def matmul(a: Any, b: Any, out: Any, dtype: Any, order: Any, casting: Any) -> Any:
+    if out is not None:
+        raise TypeError("matmul: a call on Dask arrays takes no out")
+    operands = [da.asarray(a), da.asarray(b)]
+    options = {"dtype": dtype, "order": order, "casting": casting}
+    _native.matmul(*_stand_ins(operands), **options)  # which checks all but the sizes
+    return einsum(*_adapters.matmul_as_einsum(operands), strict=True, **options)
+
+
+def tensordot(a: Any, b: Any, axes: Any) -> Any:
+    operands = [da.asarray(a), da.asarray(b)]
+    x, y = _stand_ins(operands)
+    _native.tensordot(x, y, axes)  # which checks all but the sizes
+    return einsum(*_adapters.tensordot_as_einsum(operands, axes), strict=True)
+
+
+def transpose(a: Any, axes: Any) -> Any:
+    return a.transpose(_adapters.permutation(a.ndim, axes))

@@ -4,4 +4,6 @@ import torch
 
 from einsmith import _native
 
-torch.compiler.allow_in_graph([_native.einsum, _native.compute])
+torch.compiler.allow_in_graph(
+    [_native.einsum, _native.compute, _native.matmul, _native.tensordot, _native.transpose]
+)

@@ -65,7 +65,8 @@ def is_wrapped(tensor: torch.Tensor) -> bool:
 
 def adapter_for(tensor: torch.Tensor) -> ModuleType | None:
     """As in _adapters.py."""
-    if (tensor.requires_grad and torch.is_grad_enabled()) or is_wrapped(tensor):
+    needs_gradient = tensor.requires_grad and torch.is_grad_enabled()
+    if needs_gradient or is_wrapped(tensor) or tensor._is_zerotensor():
         return importlib.import_module("einsmith._autograd")
     return None
 
@@ -101,7 +102,8 @@ def describe(tensor: torch.Tensor, name: str) -> Layout:
     if (not address and tensor.numel()) or _is_recording():
         raise ValueError(
             f"{name} has no memory of its own, as under torch.vmap or in tracing; "
-            "only einsum and compute take that, and compute only without a destination"
+            "only einsum, compute, matmul, tensordot and transpose take that, without a "
+            "destination; for Jacobians, use torch.func"
         )
     shape, strides = tensor.shape, tensor.stride()
     return address, dtype, shape, strides, tensor.is_conj(), tensor.is_neg(), _place(tensor)

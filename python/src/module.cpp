@@ -5,7 +5,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <array>
+#include <vector>
 
 #include "adapters.h"
 #include "arguments.h"
@@ -22,6 +24,7 @@
 #include "progress.h"
 #include "sparse_type.h"
 #include "tensor_type.h"
+#include "torch.h"
 #include "vectorcall.h"
 
 namespace einsmith::python {
@@ -49,9 +52,31 @@ slices: labels to take one value at a time.
 strip_exponent: returns `(mantissa, exponent)`, which stand for `mantissa * 10**exponent`.
 progress: is called now and then with the share of the work that is done, and with 1.0 at the end.)";
 
+/// `torch.einsum` also takes its operands in one list or tuple. Null for any other call.
+nb::object listed_tensors(std::span<PyObject* const> arguments) {
+  if (arguments.size() != 2 || !is_text(arguments[0])) return {};
+  PyObject* const list = arguments[1];
+  if (!PyList_Check(list) && !PyTuple_Check(list)) return {};
+  nb::object copy = checked(PySequence_Tuple(list));  // which no other thread can change
+  const std::span items(PySequence_Fast_ITEMS(copy.ptr()), PyTuple_GET_SIZE(copy.ptr()));
+  const auto is_tensor_of_torch = [](PyObject* item) { return is_torch(item); };
+  if (items.empty() || !std::ranges::all_of(items, is_tensor_of_torch)) return {};
+  return copy;
+}
+
 PyObject* call_einsum(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t count,
                       PyObject* names) {
   return guarded([&] {
+    const nb::object listed = listed_tensors(std::span(arguments, count));
+    std::vector<PyObject*> spread;
+    if (listed.is_valid()) {
+      spread.push_back(arguments[0]);
+      for (const nb::handle tensor : listed) spread.push_back(tensor.ptr());
+      PyObject* const* values = arguments + count;
+      count = std::ssize(spread);
+      if (names != nullptr) spread.insert(spread.end(), values, values + PyTuple_GET_SIZE(names));
+      arguments = spread.data();
+    }
     const Positionals given("einsum", std::span(arguments, count));
     const Keywords keywords = read_keywords("einsum", names, arguments + count);
     if (nb::object result = call_adapter("einsum", std::span(arguments, count), names))
@@ -121,6 +146,68 @@ nb::object call_transpose(nb::handle a, nb::handle axes) {
       ZeroRank::array);
 }
 
+/// Fills `values`, which hold the defaults, as `PyArg_ParseTupleAndKeywords` does.
+template <class... Values>
+void parse(PyObject* positionals, PyObject* keywords, const char* format,
+           std::array<const char*, sizeof...(Values) + 1> names, Values&... values) {
+  if (PyArg_ParseTupleAndKeywords(positionals, keywords, format, const_cast<char**>(names.data()),
+                                  &values...) == 0) {
+    throw nb::python_error();
+  }
+}
+
+PyObject* tensordot_entry(PyObject* /*module*/, PyObject* positionals, PyObject* keywords) {
+  return guarded([&] {
+    const nb::int_ two(2);
+    PyObject* a = nullptr;
+    PyObject* b = nullptr;
+    PyObject* axes = two.ptr();
+    parse(positionals, keywords, "OO|O:tensordot", {"a", "b", "axes"}, a, b, axes);
+    return call_tensordot(a, b, axes);
+  });
+}
+
+PyObject* matmul_entry(PyObject* /*module*/, PyObject* positionals, PyObject* keywords) {
+  return guarded([&] {
+    const nb::str same_kind("same_kind");
+    PyObject* a = nullptr;
+    PyObject* b = nullptr;
+    PyObject* out = Py_None;
+    PyObject* dtype = Py_None;
+    PyObject* order = Py_None;
+    PyObject* casting = same_kind.ptr();
+    parse(positionals, keywords, "OO|O$OOO:matmul", {"a", "b", "out", "dtype", "order", "casting"},
+          a, b, out, dtype, order, casting);
+    return call_matmul(a, b, out, dtype, order, casting);
+  });
+}
+
+PyObject* transpose_entry(PyObject* /*module*/, PyObject* positionals, PyObject* keywords) {
+  return guarded([&] {
+    PyObject* a = nullptr;
+    PyObject* axes = Py_None;
+    parse(positionals, keywords, "O|O:transpose", {"a", "axes"}, a, axes);
+    return call_transpose(a, axes);
+  });
+}
+
+/// Not through nanobind: `torch.compile` needs weak references, which its functions refuse.
+void add_products(nb::module_& module) {
+  constexpr int kFlags = METH_VARARGS | METH_KEYWORDS;
+  static std::array<PyMethodDef, 4> table{{
+      {"tensordot", as_method(tensordot_entry), kFlags,
+       "tensordot(a, b, axes=2)\n--\n\n"
+       "Sums the products over pairs of axes, as `numpy.tensordot` does."},
+      {"matmul", as_method(matmul_entry), kFlags,
+       "matmul(a, b, out=None, *, dtype=None, order='K', casting='same_kind')\n--\n\n"
+       "The matrix product, with leading axes broadcast, as `numpy.matmul` has it."},
+      {"transpose", as_method(transpose_entry), kFlags,
+       "transpose(a, axes=None)\n--\n\n"
+       "A view with the axes permuted, or by default reversed, as `numpy.transpose` gives."},
+  }};
+  if (PyModule_AddFunctions(module.ptr(), table.data()) < 0) throw nb::python_error();
+}
+
 nb::dict info_as_dict() {
   const Info host = info();
   nb::dict fields;
@@ -173,13 +260,7 @@ void bind(nb::module_& module) {
   bind_sparse(module.def_submodule("sparse"));
   bind_ops(module.def_submodule("ops"));
   bind_random(module.def_submodule("random"));
-  module.def("tensordot", call_tensordot, "a"_a.none(), "b"_a.none(), "axes"_a.none() = 2,
-             "Sums the products over pairs of axes, as `numpy.tensordot` does.");
-  module.def("matmul", call_matmul, "a"_a.none(), "b"_a.none(), "out"_a = nb::none(), nb::kw_only(),
-             "dtype"_a = nb::none(), "order"_a.none() = "K", "casting"_a.none() = "same_kind",
-             "The matrix product, with leading axes broadcast, as `numpy.matmul` has it.");
-  module.def("transpose", call_transpose, "a"_a.none(), "axes"_a = nb::none(),
-             "A view with the axes permuted, or by default reversed, as `numpy.transpose` gives.");
+  add_products(module);
   module.def(
       "set_num_threads",
       [](nb::handle threads) { set_num_threads(read_int("set_num_threads", "threads", threads)); },

@@ -62,6 +62,15 @@ def test_einsum_with_sublists_constants_and_mixed_types():
     )
 
 
+def test_a_second_derivative_through_abs():
+    def curvature(einsum, x, w):
+        [slope] = torch.autograd.grad(einsum("ij,j", x, w).abs().sum(), w, create_graph=True)
+        return torch.autograd.grad(slope.square().sum(), x)
+
+    inputs = tensors((2, 3), (3,))
+    torch.testing.assert_close(curvature(es.einsum, *inputs), curvature(torch.einsum, *inputs))
+
+
 def check_beside(ours, theirs, inputs):
     torch.testing.assert_close(ours(*inputs), theirs(*inputs))
     check_both_orders(ours, inputs)
@@ -286,6 +295,121 @@ def test_options_hold_under_vmap():
     assert mapped(torch.ones(3), dtype="bfloat16", casting="unsafe").dtype == torch.bfloat16
     with pytest.raises(ValueError, match=r"\bi\b.*\b3\b"):
         mapped(torch.ones(1), strict=True)
+
+
+def on_rows(subscripts, x, **options):
+    return torch.vmap(lambda row: es.einsum(subscripts, row, row, **options))(x)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"dtype": "float16"},
+        {"order": "Q"},
+        {"casting": "never"},
+        {"optimize": [(0, 5)]},
+        {"optimize": "no such search"},
+        {"slices": "z"},
+        {"tune": True},
+        {"out": torch.empty(2, 3)},
+        {"out": torch.empty(3, dtype=torch.int32)},
+    ],
+)
+def test_vmap_refuses_what_a_plain_call_does(options):
+    with pytest.raises((TypeError, ValueError)) as plain:
+        es.einsum("i,i->i", torch.ones(3), torch.ones(3), **options)
+    with pytest.raises(plain.type, match="einsum"):
+        on_rows("i,i->i", torch.ones(2, 3), **options)
+
+
+def test_traced_calls_honour_order_out_and_a_limit():
+    x = torch.empty(3, 4, device="meta", requires_grad=True)
+    assert es.einsum("ij,kj", x, x[:2], order="F").relu_().stride() == (1, 3)
+    assert es.einsum("ij,kj", x.T, x.T, order="A").stride() == (1, 4)
+    with pytest.raises(ValueError, match="'j' is 4 in operand 0 and 3"):
+        es.einsum("ij,jk", x, x)
+    rows = torch.full((2, 3), 100, dtype=torch.int8)
+    assert on_rows("i,i", rows.float(), memory_limit=1e9).tolist() == [30000] * 2
+    into = torch.vmap(lambda row, out: es.einsum("i,i", row, row, out=out))
+    assert into(rows, torch.empty(2, dtype=torch.int32)).tolist() == [30000] * 2
+
+
+def compiled(function):
+    torch.compiler.reset()
+    return torch.compile(function, backend="aot_eager", fullgraph=True, dynamic=True)
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, torch.vmap, compiled])
+@pytest.mark.parametrize("subscripts", ["...ij->...ji", "...ii->...i", "...iji->...ji", "..."])
+def test_a_write_through_a_view_reaches_its_operand(subscripts, transform):
+    def scaled(einsum, x):
+        copy = x.sin()
+        einsum(subscripts, copy).mul_(3)
+        return copy
+
+    [x] = tensors((2, 3, 3, 3))
+    got, wanted = transform(lambda x: scaled(es.einsum, x))(x), scaled(torch.einsum, x)
+    torch.testing.assert_close(got, wanted)
+    torch.testing.assert_close(*(torch.autograd.grad(y.sum(), x) for y in (got, wanted)))
+
+
+@pytest.mark.parametrize("transform", [torch.vmap, compiled, lambda f: compiled(torch.vmap(f))])
+def test_matmul_tensordot_and_transpose_are_traced(transform):
+    def ours(a, b):
+        return es.transpose(es.tensordot(es.matmul(a, b), b, ([-1], [-1])))
+
+    def theirs(a, b):
+        return torch.tensordot(a @ b, b, ([-1], [-1])).transpose(0, -1)
+
+    batch = () if transform is compiled else (2,)
+    inputs = tensors((*batch, 3, 4), (*batch, 4, 5), dtype=torch.complex128)
+    got = transform(ours)(*inputs)
+    wanted = (theirs if transform is compiled else torch.vmap(theirs))(*inputs)
+    torch.testing.assert_close(got, wanted)
+    torch.testing.assert_close(*(torch.autograd.grad(y.abs().sum(), inputs) for y in (got, wanted)))
+
+
+def test_a_traced_product_does_not_broadcast_what_it_sums():
+    for product in es.matmul, lambda a, b: es.tensordot(a, b, 1):
+        with pytest.raises(ValueError, match=r"\b3\b"):
+            torch.vmap(product)(torch.ones(2, 1), torch.ones(2, 3))
+
+
+def test_the_gradient_of_a_network_is_compiled_once_for_all_sizes():
+    chain = compiled(lambda x, w: es.einsum("ab,bc,cd,de->ae", x, w, w, w))
+    for rows, stance in (6, "default"), (9, "fail_on_recompile"):
+        x, w = tensors((rows, 3), (3, 3))
+        with torch.compiler.set_stance(stance):
+            torch.testing.assert_close(chain(x, w), x @ w @ w @ w)
+
+
+@pytest.mark.parametrize("subscripts", ["ab,bc,cd->ad", "ab,bc,cd,da->", "aa,bc,bd->cc"])
+def test_the_gradient_keeps_to_the_memory_limit(subscripts, monkeypatch):
+    inputs = tensors((80, 80), dtype=torch.complex128) + tensors(
+        *[(80, 80)] * subscripts.count(",")
+    )
+    limited, free = (es.einsum(subscripts, *inputs, memory_limit=n) for n in (30_000, None))
+    wanted, einsum, workspaces = torch.autograd.grad(free.abs().sum(), inputs), es.einsum, []
+
+    def noting(*arguments, **options):
+        workspaces.append(es.plan(*arguments, **options).workspace_bytes)
+        return einsum(*arguments, **options)
+
+    monkeypatch.setattr(es._native, "einsum", noting)
+    torch.testing.assert_close(torch.autograd.grad(limited.abs().sum(), inputs), wanted)
+    assert max(workspaces) <= 30_000
+
+
+def test_a_limit_that_the_gradient_cannot_meet_is_dropped():
+    check_both_orders(
+        lambda x, w, c: es.compute(LAYER, x=x, w=w, c=c, gain=0.5, memory_limit=256),
+        tensors((8, 3), (4, 3), (4,)),
+    )
+
+
+def test_forward_mode_is_refused_with_advice():
+    with pytest.raises(NotImplementedError, match="use jacrev"):
+        torch.func.hessian(lambda x: es.einsum("i,i", x, x))(torch.ones(2))
 
 
 def test_a_trace_with_real_tensors_holds_for_other_values():

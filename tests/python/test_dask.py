@@ -28,6 +28,31 @@ def test_einsum_is_lazy_and_equals_numpy(subscripts, shapes, dtype):
     np.testing.assert_array_equal(result.compute(scheduler="sync"), wanted, strict=True)
 
 
+@pytest.mark.parametrize(
+    ("subscripts", "chunks"),
+    [
+        ("ii->i", [((1, 3), (2, 2))]),
+        ("iij->", [((4,), (1, 1, 2), (0, 1))]),
+        ("ij,jk", [((0, 1), (2, 0, 3)), ((1, 4), (2, 1))]),
+        ("ij,jk", [((1, 2), (0, 0)), ((0,), (2, 1))]),
+    ],
+)
+def test_uneven_and_empty_chunks(subscripts, chunks):
+    arrays = [whole_numbers(tuple(map(sum, own)), seed=n) for n, own in enumerate(chunks)]
+    result = es.einsum(subscripts, *map(da.from_array, arrays, chunks))
+    np.testing.assert_array_equal(result.compute(scheduler="sync"), np.einsum(subscripts, *arrays))
+
+
+def test_the_other_products_are_lazy_too():
+    a, b = whole_numbers((2, 3, 4)), whole_numbers((4, 3), seed=1)
+    lazy = da.from_array(a, chunks=2)
+    for name, others in ("matmul", [b]), ("tensordot", [b, ([1, -1], [1, 0])]), ("transpose", []):
+        result = getattr(es, name)(lazy, *others).compute(scheduler="sync")
+        np.testing.assert_array_equal(result, getattr(np, name)(a, *others), strict=True)
+    with pytest.raises(ValueError, match="label 'j'"):
+        es.matmul(lazy, np.ones((1, 2)))
+
+
 def test_nothing_is_computed_for_a_call_or_its_refusal():
     x = da.ones((4, 4), chunks=2).map_blocks(lambda block: 1 / 0, meta=np.empty((0, 0)))
     assert es.einsum(x, [0, 1], x, [1, 2], dtype="complex128").dtype == np.complex128

@@ -33,6 +33,15 @@ def test_every_function_returns_tensors():
     assert_same(es.einsum("ij,ij", a, a), (a * a).sum())
 
 
+@pytest.mark.parametrize("kind", [list, tuple])
+def test_the_operands_may_come_in_one_list(kind):
+    a, b = tensor((3, 4)), tensor((4, 5))
+    assert_same(es.einsum("ij,jk", kind([a, b])), a @ b)
+    assert_same(es.einsum("ij->i", kind([a]), dtype="complex128"), a.sum(1) + 0j)
+    assert es.einsum("ij,jk", kind([a.requires_grad_(), b])).requires_grad
+    assert es.einsum("ij->", kind([np.ones(2), np.ones(2)])) == 4  # one operand, as in NumPy
+
+
 def test_empty_expanded_and_scalar_tensors():
     assert_same(es.einsum("ij,jk", torch.ones(3, 0), torch.ones(0, 4)), torch.zeros(3, 4))
     assert_same(es.einsum("ij,j", torch.ones(0, 3), torch.ones(3)), torch.zeros(0))
@@ -141,8 +150,8 @@ def test_forward_gradient_is_not_dropped_in_silence():
 
 
 def test_tensor_without_memory_is_refused():
-    with pytest.raises(ValueError, match="operand 0 has no memory"):
-        torch.vmap(lambda row: es.matmul(row, row))(torch.ones(2, 3))
+    with pytest.raises(ValueError, match="has no memory"):
+        torch.vmap(lambda row: es.ops.var(row))(torch.ones(2, 3))
 
 
 @pytest.mark.parametrize(
