@@ -7,6 +7,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import scipy.linalg
+from numpy.lib.stride_tricks import as_strided
 
 from einsmith import blas
 from support import INEXACT_DTYPES, whole_numbers
@@ -313,6 +314,8 @@ A, X = np.ones((2, 3)), np.ones(3)
         (lambda c: blas.scal(2, [1.0]), TypeError, "must be a NumPy array, not list"),
         (lambda c: blas.scal(2, None), TypeError, "must be a NumPy array"),
         (lambda c: blas.scal(2, np.broadcast_to(1.0, 2)), ValueError, "read-only"),
+        (lambda c: blas.scal(2, as_strided(c, (2,), (0,))), ValueError, "x is written, but overl"),
+        (lambda c: blas.ger(1, c[0], c[0], as_strided(c, (2, 2), (8, 8))), ValueError, "overlaps"),
         (lambda c: blas.iamax([]), ValueError, "x is empty"),
         (lambda c: blas.dot(X, X * 1j), TypeError, "must be float32 or float64, not complex128"),
         (

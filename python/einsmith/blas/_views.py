@@ -12,7 +12,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from einsmith._native import _blas
+from einsmith._native import _blas, plan
 
 Array: TypeAlias = NDArray[Any]
 P = ParamSpec("P")
@@ -78,6 +78,15 @@ def has_view(array: Array, axes: int, storage: int, is_written: bool) -> bool:
     by_columns = (rows == 1 or down == size) and (columns == 1 or across >= rows * size)
     by_rows = (columns == 1 or across == size) and down >= columns * size
     return by_columns or (by_rows and storage == DENSE)
+
+
+def overlaps_itself(array: Array) -> bool:
+    """The planner knows, and has no other reason to refuse an array as its own destination."""
+    try:
+        plan("...->...", array, out=array)
+    except ValueError:
+        return True
+    return False
 
 
 class Call:
@@ -181,11 +190,14 @@ class Call:
         self._check_axes(name, array, axes)
         if not array.flags.writeable:
             raise ValueError(f"{self.name}: {name} is written, but is read-only")
-        used = (
-            array
-            if self._lies_well(array, storage, True)
-            else np.array(array, self.dtype, order="C")
-        )
+        used = array
+        if not self._lies_well(array, storage, True):
+            if overlaps_itself(array):
+                raise ValueError(
+                    f"{self.name}: {name} is written, but overlaps itself: "
+                    f"its shape is {array.shape} and its strides are {array.strides}"
+                )
+            used = np.array(array, self.dtype, order="C")
         self._written.append((array, used))
         return used
 
