@@ -31,6 +31,9 @@ class Checker {
     for (int n = 0; n < std::ssize(arguments_); ++n) add_argument(n);
     check_names();
     for (const std::string& name : syntax_.results()) results_.insert(name);
+    for (const Assignment& statement : syntax_.statements) {
+      names_[statement.target.tensor].last_assignment = &statement;
+    }
     for (const Assignment& statement : syntax_.statements) add_statement(statement);
     add_results();
     add_slots();
@@ -43,6 +46,7 @@ class Checker {
     int argument = -1;
     bool is_destination = false;
     bool is_returned = false;
+    const Assignment* last_assignment = nullptr;
     std::optional<core::VariableId> variable;
     std::optional<Value> number;  // unless it has a variable
     std::optional<DType> half;    // that its variable of f32 stands for
@@ -129,8 +133,9 @@ class Checker {
     const Value value = evaluate(statement, extents, writer);
     variable.dtype = destination != nullptr ? destination->dtype() : value.dtype;
     // A half is rounded only where the caller sees it.
-    const bool stays_wide =
-        value.is_widened && destination == nullptr && !results_.contains(target.tensor);
+    const bool is_result =
+        results_.contains(target.tensor) && binding.last_assignment == &statement;
+    const bool stays_wide = value.is_widened && destination == nullptr && !is_result;
     binding.half = stays_wide ? std::optional(value.dtype) : std::nullopt;
     if (stays_wide) variable.dtype = DType::f32;
     located(target.place, [&] {

@@ -151,6 +151,14 @@ def test_programs_round_only_their_results(half):
 
 
 @each_half
+def test_a_results_earlier_values_are_not_rounded(half):
+    x = np.array([300, 2], half)  # its square overflows float16, and bfloat16 cannot add 1 to it
+    assert_same(es.compute("y[i] = x[i] ** 2 + 1; y[i] += -x[i] ** 2", x=x), np.ones(2, half))
+    got = es.compute("y[i,j] = x[i] * x[j] / 4 + 1; y[i,i] += -x[i] ** 2 / 4", x=x)
+    assert_same(got, np.array([[1, 151], [151, 1]], half))
+
+
+@each_half
 def test_labelled_operations(half):
     a, b = whole_numbers((5, 300), half), whole_numbers((300, 4), half, seed=1)
     c = np.ones((5, 4), half)
