@@ -1,5 +1,7 @@
 #include <einsmith/device.h>
 
+#include <algorithm>
+
 #include "api/call.h"
 #include "gpu/devices.h"
 #include "runtime/host.h"
@@ -33,7 +35,10 @@ DeviceList list_devices() {
       }
       gpu::Driver& driver = context->driver();
       list.present.push_back({context->device(), driver.name, driver.memory_bytes});
-      if (driver.blas() == nullptr && !driver.why_no_blas.empty()) missing = {driver.why_no_blas};
+      if (driver.blas() == nullptr && !driver.why_no_blas.empty() &&
+          std::ranges::count(missing, driver.why_no_blas) == 0) {
+        missing.push_back(driver.why_no_blas);
+      }
     }
     for (const std::string& line : missing) list.missing.push_back(name_of({kind}) + ": " + line);
   }

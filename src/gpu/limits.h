@@ -20,7 +20,9 @@ struct Limits {
   bool has_tensor_cores = dialect == Dialect::cuda;
 
   /// What every device of the dialect gives to one group.
-  [[nodiscard]] int local_bytes() const { return dialect == Dialect::cuda ? 48 << 10 : 32 << 10; }
+  [[nodiscard]] constexpr int local_bytes() const {
+    return dialect == Dialect::cuda ? 48 << 10 : 32 << 10;
+  }
 };
 
 /// What a step's kernels may do.

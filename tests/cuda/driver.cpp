@@ -57,6 +57,9 @@ State& state() {
   return kept;
 }
 
+/// Then the driver is for CUDA 13, and device 0 is too old for that.
+bool has_old_device() { return std::getenv("SIMULATE_OLD_DEVICE") != nullptr; }
+
 void* pointer_to(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
 
 CUdevice present_device() { return entered.at(context_depth - 1); }
@@ -120,7 +123,9 @@ bool einsmith::simulator::has_context() { return context_depth > 0; }
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the declarations are NVIDIA's
 
 CUresult cuInit(unsigned /*flags*/) { return CUDA_SUCCESS; }
-CUresult cuDriverGetVersion(int* version) { return give(version, 12080); }
+CUresult cuDriverGetVersion(int* version) {
+  return give(version, has_old_device() ? 13000 : 12080);
+}
 CUresult cuGetErrorString(CUresult /*error*/, const char** text) { return give(text, "simulated"); }
 CUresult cuDeviceGetCount(int* count) { return give(count, kDevices); }
 CUresult cuDeviceGet(CUdevice* device, int ordinal) { return give(device, ordinal); }
@@ -133,9 +138,10 @@ CUresult cuDeviceGetName(char* name, int length, CUdevice /*device*/) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice /*device*/) {
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice device) {
   if (which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) return give(value, 8);
-  return give(value, which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : 0);
+  if (which != CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) return give(value, 0);
+  return give(value, device == 0 && has_old_device() ? 7 : 9);
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {

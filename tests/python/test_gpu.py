@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import sys
 
 import ml_dtypes
@@ -64,7 +65,25 @@ def test_all_of_this_passes_on_the_simulated_cuda_device():
     assert done.returncode == 0, done.stdout[-5000:] + done.stderr[-2000:]
 
 
-@pytest.mark.parametrize("script", ["random_cases.py", "random_programs.py"])
+@pytest.mark.skipif(CHOSEN is not None, reason="it has a simulator of its own")
+def test_a_device_without_a_compiler_does_not_hide_the_others(tmp_path):
+    for name in "libcuda.so.1", "libnvrtc.so.13":
+        (tmp_path / name).symlink_to(SIMULATOR / "libcuda.so.1")
+    (tmp_path / "libnvrtc.so.12").symlink_to(es._native.__file__)  # hides any real one
+    source = """
+        for device in "cuda:1", "cuda:0":
+            try:
+                print(es.einsum("i->", es.Tensor(np.ones(2)).to(device)).to("cpu").numpy())
+            except ValueError as error:
+                print(error)
+    """
+    env = {"SIMULATE_OLD_DEVICE": "1", "LD_LIBRARY_PATH": str(tmp_path)}
+    total, refusal = run_python(source, env).splitlines()
+    assert total == "2.0"
+    assert "for Simulated GPU, NVRTC is too old" in refusal
+
+
+@pytest.mark.parametrize("script", ["random_cases.py", "random_programs.py", "random_patterns.py"])
 def test_random_expressions_equal_numpy(device, script):
     count = int(os.environ.get("EINSMITH_TEST_SEEDS", 120 if device.startswith("cuda") else 40))
     first_seed = 70_000 if device.startswith("cuda") else 80_000
@@ -118,6 +137,21 @@ def test_row_wise_programs_are_one_kernel(put, get, shape):
     wanted = (x - x.mean(1)[:, None]) / np.sqrt(x.var(1) + 1e-5)[:, None] * g + np.arange(len(g))
     np.testing.assert_allclose(get(y), wanted, rtol=1e-5, atol=1e-5)
     np.testing.assert_allclose(get(m), x.mean(1), atol=1e-6)
+
+
+def test_the_reductions_of_a_row_fit_in_the_memory_of_a_group(put, get):
+    x = np.exp(1j * normal(3, 1200, dtype=float))
+    lines = ["e[r,c] = exp(x[r,c])", "s0[r] = mean[c](e[r,c])"]
+    lines += [f"s{n + 1}[r] = mean[c]((e[r,c] - s{n}[r]) ** 2) / 4" for n in range(5)]
+    plan = es.plan("\n".join(lines), {"x": put(x)})
+    assert "one kernel for 7 steps" in plan.explain()
+    _, _, [source] = plan._code("opencl")[0]
+    arrays = re.findall(r"SHARED ALIGNED\(16\) \D(\d+) \w+\[(\d+)\]", source.decode())
+    assert x[0].nbytes < sum(int(bits) // 8 * int(length) for bits, length in arrays) <= 32 << 10
+    wanted = np.exp(x).mean(1)
+    for _ in range(5):
+        wanted = ((np.exp(x) - wanted[:, None]) ** 2).mean(1) / 4
+    np.testing.assert_allclose(get(plan(x=put(x))), wanted, rtol=1e-10)
 
 
 def test_a_row_wise_program_may_overwrite_its_input(put, get):

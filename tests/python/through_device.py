@@ -5,6 +5,16 @@ import numpy as np
 import einsmith as es
 
 
+def on_device(rng, array, device):
+    """A dense copy, or one with permuted axes, gaps and an odd start."""
+    order, gap = rng.permutation(array.ndim), rng.integers(array.ndim + 1)
+    if rng.random() < 0.5:
+        return es.Tensor(array).to(device)
+    whole = np.ascontiguousarray(np.stack([array.transpose(order)] * 2, gap))
+    part = es.ops.unbind(es.Tensor(whole).to(device), gap)[1]
+    return es.transpose(part, np.argsort(order).tolist())
+
+
 class Trip:
     """The arrays of one call. One that is given twice is one tensor on the device too."""
 
@@ -15,7 +25,8 @@ class Trip:
         if not isinstance(value, np.ndarray):
             return value
         if id(value) not in self.moved:
-            self.moved[id(value)] = value, es.Tensor(value).to(self.device)
+            rng = np.random.default_rng([len(self.moved), *value.shape])
+            self.moved[id(value)] = value, on_device(rng, value, self.device)
         return self.moved[id(value)][1]
 
     def back(self, result, written=()):

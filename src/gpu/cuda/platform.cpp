@@ -75,8 +75,7 @@ class CudaDriver final : public Driver {
         capability_(10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device) +
                     attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)),
         // Version 13 dropped the devices before Turing.
-        newest_toolkit_(capability_ < 75 ? 12 : newest_toolkit),
-        nvrtc_(newest_toolkit_) {
+        newest_toolkit_(capability_ < 75 ? 12 : newest_toolkit) {
     std::array<char, 256> text{};
     CHECKED(cuDeviceGetName, text.data(), text.size() - 1, device);
     name = text.data();
@@ -85,7 +84,15 @@ class CudaDriver final : public Driver {
     memory_bytes = bytes;
     limits = {.units = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device),
               .has_tensor_cores = capability_ >= 80};
+    try {
+      nvrtc_.emplace(newest_toolkit_);
+    } catch (const Error& error) {
+      why_no_nvrtc_ = core::concat("for ", name, ", ", error.what());
+    }
   }
+
+  /// Empty if it can compile kernels.
+  [[nodiscard]] const std::string& why_no_nvrtc() const { return why_no_nvrtc_; }
 
   void* allocate(std::size_t bytes) override {
     const Entered entered(context_);
@@ -170,8 +177,9 @@ class CudaDriver final : public Driver {
   }
 
   std::unique_ptr<const Kernel> compile(const KernelText& text) override {
+    if (!nvrtc_) core::fail(ErrorCode::unsupported, why_no_nvrtc_);
     return std::make_unique<CudaKernel>(api_, context_, text,
-                                        nvrtc_.compile(text.source, capability_).image);
+                                        nvrtc_->compile(text.source, capability_).image);
   }
 
   // It is large, so it is loaded only when it is wanted.
@@ -206,7 +214,8 @@ class CudaDriver final : public Driver {
   PrimaryContext context_;
   int capability_;
   int newest_toolkit_;
-  Nvrtc nvrtc_;
+  std::optional<Nvrtc> nvrtc_;
+  std::string why_no_nvrtc_;
   std::once_flag cublas_is_sought_;
   std::optional<Cublas> cublas_;
   std::atomic<Cublas*> loaded_cublas_ = nullptr;
@@ -229,8 +238,12 @@ Platform open_platform() {
   for (int ordinal = 0; ordinal < count; ++ordinal) {
     int device = 0;
     api.check(api.cuDeviceGet(&device, ordinal), "cuDeviceGet");
-    platform.drivers.push_back(std::make_unique<CudaDriver>(api, ordinal, device, version / 1000));
+    auto driver = std::make_unique<CudaDriver>(api, ordinal, device, version / 1000);
+    if (!driver->why_no_nvrtc().empty()) platform.missing.push_back(driver->why_no_nvrtc());
+    // One that cannot compile stays too, so that the others keep the numbers that CUDA gives them.
+    platform.drivers.push_back(std::move(driver));
   }
+  if (std::ssize(platform.missing) == count) platform.drivers.clear();
   if (count == 0) platform.missing.emplace_back("NVIDIA's driver finds no device");
   return platform;
 }

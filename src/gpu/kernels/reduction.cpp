@@ -110,21 +110,20 @@ void join_team(const Teams& teams, const Elements& elements) {
     source.close();
   }
   if (alike == teams.size) return;
-  const string shared = concat("totals", source.index("THREAD"));
-  source.share(dtype, shared, kThreads * kept_run(teams));
+  source.share_briefly(dtype, "totals", kThreads * kept_run(teams));
   const int spacing = teams.is_adjacent ? 1 : kThreads / teams.size;
   for (int members = teams.size; members > alike;) {
     const int joined = std::min(members / alike, kMostJoinedAtOnce);
     members /= joined;
     source.unrolled("e", kept_run(teams));
-    source.line(shared, "[e * ", kThreads, " + THREAD] = sums[e];");
+    source.line("totals[e * ", kThreads, " + THREAD] = sums[e];");
     source.close();
     source.line("BARRIER;");
     source.open("if (member < ", members, ")");
     source.open("UNROLL for (int other = 1; other < ", joined, "; ++other)");
     source.unrolled("e", kept_run(teams));
     const string theirs =
-        concat(shared, "[e * ", kThreads, " + THREAD + other * ", members * spacing, "]");
+        concat("totals[e * ", kThreads, " + THREAD + other * ", members * spacing, "]");
     source.line("sums[e] = ", elements.joined("sums[e]", theirs), ";");
     source.close(3);
     if (members > alike) source.line("BARRIER;");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <complex>
 #include <utility>
 
 #include "core/rounding.h"
@@ -16,6 +17,9 @@ using core::concat;
 using planner::Place;
 
 static_assert(planner::kMostStepsInRow * kMostArrays <= kMostParameters);
+// A group shares its tiles, and a total of the widest type for each thread.
+static_assert(planner::kMostBytesOfRow + kThreads * sizeof(std::complex<double>) <=
+              Limits{Dialect::opencl}.local_bytes());
 
 /// Small teams waste no threads on short rows, and large ones keep long rows in the cache.
 int team_for(std::int64_t runs) {

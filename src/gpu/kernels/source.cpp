@@ -7,8 +7,16 @@
 #include "gpu/kernels/prelude.h"
 
 namespace einsmith::gpu {
+namespace {
 
 using core::concat;
+
+std::string shared_array(DType dtype, std::string_view name, std::int64_t length) {
+  return concat("  SHARED ALIGNED(", kVectorBytes, ") ", type_name(dtype), " ", name, "[", length,
+                "];\n");
+}
+
+}  // namespace
 
 std::string_view type_name(DType dtype) {
   constexpr std::array<std::string_view, 15> kNames = {"u8",  "i8",  "i16",  "i32", "i64",
@@ -52,8 +60,12 @@ std::string Source::run_type(DType dtype, int length) {
 }
 
 void Source::share(DType dtype, std::string_view name, std::int64_t length) {
-  head_ += concat("  SHARED ALIGNED(", kVectorBytes, ") ", type_name(dtype), " ", name, "[", length,
-                  "];\n");
+  head_ += shared_array(dtype, name, length);
+}
+
+void Source::share_briefly(DType dtype, std::string_view name, std::int64_t length) {
+  brief_bytes_ = std::max(brief_bytes_, length * size_of(dtype));
+  line("LOCAL ", type_name(dtype), "* ", name, " = (LOCAL ", type_name(dtype), "*)brief;");
 }
 
 void Source::add_parameter(KernelText::Parameter parameter, DType dtype, bool is_written,
@@ -80,7 +92,8 @@ KernelText Source::finish(std::int64_t groups, bool wants_company) const {
   const std::string own = concat(
       is_huge_ ? "typedef i64 idx;\ntypedef u64 uidx;\n" : "typedef i32 idx;\ntypedef u32 uidx;\n",
       definitions_, "\nKERNEL(", kThreads, wants_company ? ", RESIDENT" : ", 1", ") run(",
-      signature_, ") {\n", head_, body_, "}\n");
+      signature_, ") {\n", brief_bytes_ > 0 ? shared_array(DType::u8, "brief", brief_bytes_) : "",
+      head_, body_, "}\n");
   std::string source = prelude_for(own, limits_.dialect) + own;
   if (!limits_.has_f64 && source.find("f64") != std::string::npos) {
     core::fail(ErrorCode::unsupported, "this needs float64, which the device does not have");

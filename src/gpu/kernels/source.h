@@ -60,6 +60,8 @@ class Source {
   std::string run_type(DType dtype, int length);
   /// Declares an array that the group shares.
   void share(DType dtype, std::string_view name, std::int64_t length);
+  /// Likewise, but all such arrays of a kernel lie in one place. Barriers must part their uses.
+  void share_briefly(DType dtype, std::string_view name, std::int64_t length);
   /// Declares `p<array>`.
   void add_parameter(KernelText::Parameter parameter, DType dtype, bool is_written, bool may_alias);
 
@@ -80,6 +82,7 @@ class Source {
   std::string body_;
   int depth_ = 1;
   int indices_ = 0;
+  std::int64_t brief_bytes_ = 0;
 };
 
 }  // namespace einsmith::gpu

@@ -77,6 +77,9 @@ class OpenClDriver final : public Driver {
     using Triple = std::array<Size, 3>;
     const std::optional<Addresses::Place> to = addresses_.find(copy.to);
     const std::optional<Addresses::Place> from = addresses_.find(copy.from);
+    if (to && from && to->buffer == from->buffer && copy.runs > 1) {
+      return copy_through_host(copy, stream);
+    }
     const Triple to_origin = {to ? to->offset : 0};
     const Triple from_origin = {from ? from->offset : 0};
     const Triple region = {copy.bytes, copy.runs, 1};
@@ -188,6 +191,14 @@ class OpenClDriver final : public Driver {
     mutable std::mutex mutex_;
     mutable bool has_run_ = false;
   };
+
+  /// OpenCL refuses a strided copy within one buffer unless both sides have one pitch.
+  void copy_through_host(const Copy& whole, Stream stream) {
+    const auto [to, from, bytes, runs, to_pitch, from_pitch] = whole;
+    std::vector<std::byte> dense(bytes * runs);
+    copy({dense.data(), from, bytes, runs, bytes, from_pitch}, stream);
+    copy({to, dense.data(), bytes, runs, to_pitch, bytes}, stream);
+  }
 
   Handle context() {
     const std::lock_guard lock(mutex_);

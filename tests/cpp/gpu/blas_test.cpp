@@ -154,6 +154,18 @@ TEST(GpuBlas, AnotherDevicesMemoryIsRefused) {
   });
 }
 
+TEST(GpuBlas, AVectorIsCopiedWithinOneBlockAtAnyIncrements) {
+  on_each_device([](Device device) {
+    std::array<double, 9> values = {1, 2, 3, 4, 5, 6, 7, 8, 9};
+    const Tensor block = Tensor::empty({9}, DType::f64, device);
+    auto* const there = static_cast<double*>(block.data());
+    set_vector(9, 8, values.data(), 1, there, 1);
+    set_vector(3, 8, there, 1, there + 4, 2);
+    get_vector(9, 8, there, 1, values.data(), 1);
+    EXPECT_THAT(values, ElementsAre(1, 2, 3, 4, 1, 6, 2, 8, 3));
+  });
+}
+
 TEST(GpuBlas, TheCInterfaceTakesScalarsListsAndResultsOnTheDevice) {
   on_each_device([](Device device) {
     esblasHandle_t handle = nullptr;
