@@ -145,7 +145,7 @@ def test_the_reductions_of_a_row_fit_in_the_memory_of_a_group(put, get):
     lines += [f"s{n + 1}[r] = mean[c]((e[r,c] - s{n}[r]) ** 2) / 4" for n in range(5)]
     plan = es.plan("\n".join(lines), {"x": put(x)})
     assert "one kernel for 7 steps" in plan.explain()
-    _, _, [source] = plan._code("opencl")[0]
+    _, _, [source] = plan._code("")[0]
     arrays = re.findall(r"SHARED ALIGNED\(16\) \D(\d+) \w+\[(\d+)\]", source.decode())
     assert x[0].nbytes < sum(int(bits) // 8 * int(length) for bits, length in arrays) <= 32 << 10
     wanted = np.exp(x).mean(1)
