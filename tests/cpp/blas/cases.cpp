@@ -130,7 +130,7 @@ Draw::Draw(int seed, bool is_complex) : random_(seed), is_complex_(is_complex) {
 
 bool runs_slowly() {
   static const bool is_slow =
-      info().target.starts_with("portable") || std::getenv("EINSMITH_TEST_EMULATED") != nullptr;
+      info().target.starts_with("portable") || std::getenv("EINSMITH_TEST_BRIEFLY") != nullptr;
   return is_slow;
 }
 

@@ -22,7 +22,7 @@ class RandomSteps : public ::testing::TestWithParam<const cpu::Target*> {};
 int seeds() {
   const char* text = std::getenv("EINSMITH_TEST_SEEDS");
   if (text != nullptr) return std::stoi(text);
-  return std::getenv("EINSMITH_TEST_EMULATED") != nullptr ? 400 : 1500;
+  return std::getenv("EINSMITH_TEST_BRIEFLY") != nullptr ? 400 : 1500;
 }
 
 void compare_with_plain_loops(const cpu::Target& real_target,
