@@ -74,9 +74,9 @@ class Key {
   Key(const Nest& nest, const Target& target) : bytes_(target.name) {
     add(static_cast<int>(nest.formula.inputs.size()), static_cast<int>(nest.loops.size()),
         nest.formula.is_in_place);
-    for (const auto& [dtype, read, host, is_position, is_constant, ahead_bytes] :
+    for (const auto& [dtype, read, host, is_position, is_constant, ahead_bytes, is_output] :
          nest.formula.inputs) {
-      add(dtype, host, is_position, is_constant, ahead_bytes);
+      add(dtype, host, is_position, is_constant, ahead_bytes, is_output);
       add(read);
     }
     add(nest.formula.combine);

@@ -39,6 +39,7 @@ struct Input {
   bool is_position = false;      // as in `planner::Access`
   bool is_constant = false;      // it varies in no loop
   std::int64_t ahead_bytes = 0;  // if not 0, each load asks for the line this far on
+  bool is_output = false;        // it may be the output's own memory
 };
 
 /// What a kernel computes: `write(reduce(combine(read(input 0), ...)))`.

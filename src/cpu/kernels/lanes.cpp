@@ -93,11 +93,12 @@ void scatter(ir::Builder& builder, ir::Scalar pointer, int element_bytes, LaneOf
   }
 }
 
-Gatherer::Gatherer(ir::Builder& builder, ir::Scalar pointer, int element_bytes,
+Gatherer::Gatherer(ir::Builder& builder, ir::Scalar pointer, int element_bytes, bool is_output,
                    std::function<std::vector<std::int64_t>()> list_elements)
     : builder_(builder),
       pointer_(pointer),
       element_bytes_(element_bytes),
+      is_output_(is_output),
       list_elements_(std::move(list_elements)) {}
 
 std::optional<ir::Vector> Gatherer::find_loaded(LaneOffsets offsets) const {
@@ -156,7 +157,10 @@ ir::Vector Gatherer::load_anew(LaneOffsets offsets) {
     lane += piece_at(offsets, lane, element_bytes_, builder_.vector_bytes() / 2);
   }
   std::vector<Window> windows = cover(offsets);
-  const bool windows_pay = 2 * std::ssize(windows) <= pieces;
+  const bool windows_pay = 2 * std::ssize(windows) <= pieces &&
+                           !(is_output_ && std::ranges::any_of(windows, [&](const Window& one) {
+                               return spans_gap(one);
+                             }));
   if (pieces > 2 && !(windows_pay && windows.size() <= 2)) {
     if (const auto transposed = load_transposed(offsets)) return *transposed;
   }
@@ -176,7 +180,8 @@ std::optional<ir::Vector> Gatherer::load_in_pairs(LaneOffsets offsets) {
     for (std::size_t n = 0; n + 1 < all.size(); ++n) {
       if (all[n + 1] == all[n] + 2) starts.push_back(all[n++]);
     }
-    pairs_ = std::make_unique<Gatherer>(builder_, pointer_, 4, [starts] { return starts; });
+    pairs_ =
+        std::make_unique<Gatherer>(builder_, pointer_, 4, is_output_, [starts] { return starts; });
   }
   for (const int half : {0, 1}) {
     std::vector<std::int64_t> starts(offsets.begin(), offsets.end());
@@ -234,6 +239,13 @@ std::vector<Gatherer::Window> Gatherer::cover(LaneOffsets offsets) {
     windows.push_back({start, static_cast<int>(last - start) + element_bytes_, {}});
   }
   return windows;
+}
+
+bool Gatherer::spans_gap(const Window& window) {
+  for (int at = 0; at < window.bytes; at += element_bytes_) {
+    if (!std::ranges::binary_search(elements(), window.start + at)) return true;
+  }
+  return false;
 }
 
 ir::Vector Gatherer::load_from(std::vector<Window> windows, LaneOffsets offsets) {

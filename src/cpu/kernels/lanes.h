@@ -31,8 +31,9 @@ void scatter(ir::Builder& builder, ir::Scalar pointer, int element_bytes, LaneOf
 class Gatherer {
  public:
   /// `list_elements` gives the offsets of all that the block reads. A load may span only these and
-  /// the gaps between near neighbours, so it never leaves the operand.
-  Gatherer(ir::Builder& builder, ir::Scalar pointer, int element_bytes,
+  /// the gaps between near neighbours, so it never leaves the operand. Those of an output
+  /// are not spanned, since other threads may be writing there.
+  Gatherer(ir::Builder& builder, ir::Scalar pointer, int element_bytes, bool is_output,
            std::function<std::vector<std::int64_t>()> list_elements);
 
   /// Lanes beyond the offsets are unspecified.
@@ -61,6 +62,7 @@ class Gatherer {
   std::optional<ir::Vector> load_in_pairs(LaneOffsets offsets);
   ir::Vector load_pieces(LaneOffsets offsets);
   std::vector<Window> cover(LaneOffsets offsets);
+  bool spans_gap(const Window& window);
   ir::Vector load_from(std::vector<Window> windows, LaneOffsets offsets);
   std::optional<ir::Vector> load_transposed(LaneOffsets offsets);
   const std::vector<std::int64_t>& elements();
@@ -69,6 +71,7 @@ class Gatherer {
   ir::Builder& builder_;
   ir::Scalar pointer_;
   int element_bytes_;
+  bool is_output_;
   std::function<std::vector<std::int64_t>()> list_elements_;
   std::vector<std::int64_t> elements_;  // sorted; listed only when a load needs them
   std::vector<Loaded> loaded_;

@@ -74,7 +74,7 @@ void TileEmitter::open(int input, bool with_terms) {
     return all;
   };
   gatherers_[input].emplace(builder_, frame_.pointers[input], formula_.element_bytes(input),
-                            list_elements);
+                            formula_.inputs[input].is_output, list_elements);
 }
 
 void TileEmitter::open_terms() {
@@ -328,7 +328,7 @@ void TileEmitter::store(std::span<Value> values, std::span<const Place> places) 
     builder_.if_nonzero(builder_.load_word(frame_.accumulate), [&] {
       for (std::size_t n = 0; n < values.size(); ++n) {
         const LaneOffsets offsets = offsets_of(places[n]);
-        Gatherer output(builder_, pointer, bytes,
+        Gatherer output(builder_, pointer, bytes, /*is_output=*/true,
                         [&] { return std::vector(offsets.begin(), offsets.end()); });
         const Value earlier = {output.load(offsets), formula_.compute_type()};
         arithmetic_.binary(*formula_.reduction, values[n], earlier, values[n].vector);

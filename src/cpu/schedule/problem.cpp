@@ -87,6 +87,10 @@ Problem simplify(const planner::Step& step) {
   formula.is_in_place = step.is_in_place;
   if (problem.is_empty) return problem;
   const Accesses accesses = list_operands(step, formula);
+  for (const int input : formula.read_inputs()) {
+    formula.inputs[input].is_output =
+        step.is_in_place && accesses[input]->strides == step.output.strides;
+  }
   if (has_no_terms) {
     formula.combine = core::Expression::neutral(step.reduction, formula.compute_type());
     formula.drop_terms();

@@ -25,13 +25,6 @@ class Host : public ::testing::Test {
 #define EXPECT_IN_NEW_PROCESS(check, printed) \
   EXPECT_EXIT(std::exit((check)() && !HasFailure() ? 0 : 1), ::testing::ExitedWithCode(0), printed)
 
-/// The size of the address space, and what is resident of it.
-std::pair<long, long> bytes_in_use() {
-  std::pair<long, long> pages;
-  std::ifstream("/proc/self/statm") >> pages.first >> pages.second;
-  return {pages.first * getpagesize(), pages.second * getpagesize()};
-}
-
 Tensor ones(const Dims& shape) {
   static constexpr double kOne = 1;
   Dims strides = shape;
@@ -64,6 +57,13 @@ TEST_F(Host, MayExitDuringACall) {
 
 // A sanitizer needs more address space than any cap leaves, and holds on to freed memory.
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+
+/// The size of the address space, and what is resident of it.
+std::pair<long, long> bytes_in_use() {
+  std::pair<long, long> pages;
+  std::ifstream("/proc/self/statm") >> pages.first >> pages.second;
+  return {pages.first * getpagesize(), pages.second * getpagesize()};
+}
 
 TEST_F(Host, WithLittleMemoryAndTimeRefusesWhatIsPastEachLimit) {
   const auto check = [] {

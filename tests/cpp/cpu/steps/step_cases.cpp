@@ -312,7 +312,8 @@ std::string find_difference(const Step& step, const planner::CompiledStep& compi
       expected.assign(output.data(), output.data() + span.bytes);
       run_reference(step, inputs.data(), expected.data() + span.origin);
     }
-    inputs.resize(2 * planner::kMostInputs);  // next tiles that do not exist
+    // Next tiles that do not exist.
+    inputs.resize(2 * planner::kMostInputs, std::bit_cast<const void*>(planner::kPositionOrigin));
     compiled.run(inputs.data(), output.data() + span.origin);
 
     for (std::size_t place = 0; place < span.bytes; place += size_of(dtype)) {
@@ -344,7 +345,7 @@ std::string run_on_fractions(const Step& step, const planner::CompiledStep& comp
   }
   const Span span = span_of(step, step.output);
   const GuardedBuffer output(span.bytes + shift, false);
-  inputs.resize(2 * planner::kMostInputs);
+  inputs.resize(2 * planner::kMostInputs, std::bit_cast<const void*>(planner::kPositionOrigin));
   compiled.run(inputs.data(), output.data() + shift + span.origin);
   return {reinterpret_cast<const char*>(output.data() + shift), span.bytes};
 }
