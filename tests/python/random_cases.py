@@ -228,19 +228,30 @@ def check(es, case):
         assert np.all(case.out_memory == GAP_BYTE), "bytes beside the elements of out were written"
 
 
-def main(first_seed, count, device=None):
-    target, es = through_device.choose(device)
-    most_steps = 200_000 if device or target.startswith("portable") else 3_000_000
+def count_failures(target, first_seed, count, make_case, check_case):
     failures = 0
     for seed in range(first_seed, first_seed + count):
-        case = random_case(seed, most_steps)
+        case = make_case(seed)
         print(f"seed {seed}", file=sys.stderr, flush=True)  # the last line names a crash
         try:
-            check(es, case)
+            check_case(case, seed)
         except Exception:
             failures += 1
             print(f"seed {seed}: {case}\n{traceback.format_exc(limit=-2)}", flush=True)
     print(f"{target}: {count - failures} of {count} cases are right")
+    return failures
+
+
+def main(first_seed, count, device=None):
+    target, es = through_device.choose(device)
+    most_steps = 200_000 if device or target.startswith("portable") else 3_000_000
+    failures = count_failures(
+        target,
+        first_seed,
+        count,
+        lambda seed: random_case(seed, most_steps),
+        lambda case, _: check(es, case),
+    )
     return 1 if failures else 0
 
 

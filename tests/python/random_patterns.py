@@ -11,13 +11,12 @@ import contextlib
 import math
 import re
 import sys
-import traceback
 
 import ml_dtypes
 import numpy as np
 
 import einsmith as es
-from random_cases import pick, random_layout
+from random_cases import count_failures, pick, random_layout
 from through_device import on_device
 
 MEAN = "m[i] = mean[j](x[i,j]); "
@@ -316,16 +315,13 @@ def random_case(seed, device):
 
 
 def main(first_seed, count, device=None):
-    failures = 0
-    for seed in range(first_seed, first_seed + count):
-        case = random_case(seed, device)
-        print(f"seed {seed}", file=sys.stderr, flush=True)  # the last line names a crash
-        try:
-            check(case, device)
-        except Exception:
-            failures += 1
-            print(f"seed {seed}: {case}\n{traceback.format_exc(limit=0)}", flush=True)
-    print(f"{device or es.info()['target']}: {count - failures} of {count} cases are right")
+    failures = count_failures(
+        device or es.info()["target"],
+        first_seed,
+        count,
+        lambda seed: random_case(seed, device),
+        lambda case, _: check(case, device),
+    )
     return 1 if failures else 0
 
 

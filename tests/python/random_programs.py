@@ -9,7 +9,6 @@ import contextlib
 import math
 import re
 import sys
-import traceback
 import warnings
 from dataclasses import dataclass, replace
 
@@ -22,6 +21,7 @@ from random_cases import (
     GAP_BYTE,
     SMALL_SIZES,
     TILE_SIZES,
+    count_failures,
     pick,
     random_layout,
     random_operand,
@@ -404,16 +404,14 @@ def check(es, case, seed):
 def main(first_seed, count, device=None):
     warnings.simplefilter("ignore", RuntimeWarning)
     target, es = through_device.choose(device)
-    failures, shares = 0, []
-    for seed in range(first_seed, first_seed + count):
-        case = Case(seed, is_large=seed % 20 == 0)
-        print(f"seed {seed}", file=sys.stderr, flush=True)  # the last line names a crash
-        try:
-            shares.append(check(es, case, seed))
-        except Exception:
-            failures += 1
-            print(f"seed {seed}: {case}\n{traceback.format_exc(limit=0)}", flush=True)
-    print(f"{target}: {count - failures} of {count} cases are right")
+    shares = []
+    failures = count_failures(
+        target,
+        first_seed,
+        count,
+        lambda seed: Case(seed, is_large=seed % 20 == 0),
+        lambda case, seed: shares.append(check(es, case, seed)),
+    )
     # Elements that rounding could change at will are not compared, so they must stay few.
     return 1 if failures or np.mean(shares) < 0.85 else 0
 
