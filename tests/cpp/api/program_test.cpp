@@ -123,7 +123,8 @@ TEST_F(Programs, AHalfMayStandForANumberOfAPlan) {
 TEST_F(Programs, HandlesThatWereMovedFromStillWork) {
   Expression twice = 2 * x(i);
   const Expression taken_value = std::move(twice);
-  Program program = Program().assign(y(i), twice + taken_value);
+  const Expression left_behind = twice;
+  Program program = Program().assign(y(i), left_behind + taken_value);
   const Program taken_program = std::move(program);
   Plan planned = plan(program.add_to(y(i), 1), {{"x", vector}});
   const Plan taken_plan = std::move(planned);
