@@ -170,7 +170,7 @@ SparseTensor with_more_sparse_axes(const SparseTensor& tensor, int count) {
   Dims grid = values_shape(tensor.nnz(), extents(tensor.shape(), 0, new_dim), old_dim);
   const std::int64_t entries = ops::volume(grid);
   const Tensor indices = Tensor::empty({new_dim, entries}, DType::i64);
-  const std::string added = count > 0 ? "," + ops::numbered("d", count) : "";
+  const std::string added = count > 0 ? core::concat(",", ops::numbered("d", count)) : "";
   for (int axis = 0; axis < new_dim; ++axis) {
     const Tensor out = ops::reshaped(ops::selected(indices, 0, axis), grid);
     if (axis < old_dim) {
