@@ -198,6 +198,14 @@ def test_bench(words):
     assert re.search(r"einsmith +[0-9.]+ ms.*\nNumPy +[0-9.]+ ms.*\n.*the results agree", report)
 
 
+def test_bench_says_when_numpy_may_be_held_back(monkeypatch):
+    words = ["bench", "ij->i", "--sizes", "i=2", "j=3", "--seconds", "0.01"]
+    monkeypatch.delenv("OPENBLAS_CORETYPE", raising=False)
+    assert "OPENBLAS_CORETYPE" not in succeed(*words)
+    monkeypatch.setenv("OPENBLAS_CORETYPE", "Nehalem")
+    assert "OPENBLAS_CORETYPE=Nehalem is set" in succeed(*words)
+
+
 CHAIN = ["ij,jk,kl->il", "--sizes", "i=100", "j=200", "k=300", "l=2"]
 
 

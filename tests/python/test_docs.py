@@ -28,7 +28,8 @@ def test_python_examples(page):
     assert results.failed == 0
 
 
-def test_command_line_examples(tmp_path):
+def test_command_line_examples(tmp_path, monkeypatch):
+    monkeypatch.delenv("OPENBLAS_CORETYPE", raising=False)  # `bench` would add a line about it
     path = {"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
     transcript = "".join(blocks(ROOT / "docs/command.md", "console"))
     examples = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", transcript, re.MULTILINE)
