@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from functools import partial
 
 import torch
 from torch.nn import functional
@@ -11,13 +12,14 @@ import einsmith as es
 ROUNDS = 7
 HALVES = torch.float16, torch.bfloat16
 
+# With the direct form of each: in a half type, torch.einsum can be tens of times slower.
 EINSUMS = [
-    ("ik,kj->ij", (512, 512), (512, 512)),
-    ("ik,jk->ij", (256, 1024), (1024, 1024)),
-    ("ik,k->i", (4096, 4096), (4096,)),
-    ("ik,jk->ij", (8, 2048), (2048, 2048)),
-    ("bik,bjk->bij", (64, 128, 64), (64, 128, 64)),
-    ("abcd,ebfd->acef", (24, 24, 24, 24), (24, 24, 24, 24)),
+    ("ik,kj->ij", torch.matmul, (512, 512), (512, 512)),
+    ("ik,jk->ij", functional.linear, (256, 1024), (1024, 1024)),
+    ("ik,k->i", torch.mv, (4096, 4096), (4096,)),
+    ("ik,jk->ij", functional.linear, (8, 2048), (2048, 2048)),
+    ("bik,bjk->bij", lambda a, b: a @ b.mT, (64, 128, 64), (64, 128, 64)),
+    ("abcd,ebfd->acef", partial(torch.tensordot, dims=([1, 3], [1, 3])), (24,) * 4, (24,) * 4),
 ]
 PROGRAMS = {
     "linear": (
@@ -44,20 +46,16 @@ PROGRAMS = {
 
 
 def cases():
-    """Each has a name, shapes, einsmith's function and PyTorch's."""
-    for text, *shapes in EINSUMS:
-        yield (
-            f"{text} {shapes[0]}",
-            shapes,
-            lambda *x, text=text: es.einsum(text, *x),
-            lambda *x, text=text: torch.einsum(text, *x),
-        )
+    """Each has a name, shapes, einsmith's function and PyTorch's ways to the same result."""
+    for text, direct, *shapes in EINSUMS:
+        theirs = [partial(torch.einsum, text), direct]
+        yield f"{text} {shapes[0]}", shapes, partial(es.einsum, text), theirs
     for name, (text, shapes, theirs) in PROGRAMS.items():
 
         def ours(*x, text=text, shapes=shapes):
             return es.compute(text, **dict(zip(shapes, x, strict=True)))
 
-        yield name, shapes.values(), ours, theirs
+        yield name, shapes.values(), ours, [theirs]
 
 
 def least_time(function, operands):
@@ -76,8 +74,10 @@ def main():
     for name, shapes, ours, theirs in cases():
         singles = [torch.randn(shape) for shape in shapes]
         halves = [[x.to(half) for x in singles] for half in HALVES]
-        calls = [(ours, singles), *((one, x) for one in (ours, theirs) for x in halves)]
-        rounds = [[least_time(*call) for call in calls] for _ in range(ROUNDS)]
+        calls = [([ours], singles), *((ways, x) for ways in ([ours], theirs) for x in halves)]
+        rounds = [
+            [min(least_time(way, x) for way in ways) for ways, x in calls] for _ in range(ROUNDS)
+        ]
         single, f16, bf16, their_f16, their_bf16 = map(min, zip(*rounds, strict=True))
         rows.append((single / f16, single / bf16, their_f16 / f16, their_bf16 / bf16))
         print(f"{name:36}{{:17.2f}}{{:6.2f}}{{:15.2f}}{{:6.2f}}".format(*rows[-1]), flush=True)
