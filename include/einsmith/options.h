@@ -30,10 +30,22 @@ using Path = std::vector<std::vector<int>>;
 /// of NumPy's and opt_einsum's searches, such as "greedy" or "optimal", ask for the fewest flops.
 using Optimize = std::variant<bool, std::string, Path>;
 
+/// Whose rules give the types of results.
+struct TypeRules {
+  enum class Library : std::uint8_t { numpy, pytorch };
+
+  Library library = Library::numpy;
+  /// For PyTorch's: the type of a quotient of integers, as `torch.get_default_dtype()` has it.
+  DType default_float = DType::f32;
+
+  [[nodiscard]] bool are_pytorchs() const { return library == Library::pytorch; }
+  bool operator==(const TypeRules&) const = default;
+};
+
 struct Options {
   /// The destination, of exactly the result's shape. It may overlap the operands.
   std::optional<Tensor> out = std::nullopt;
-  /// The type to compute in. By default, NumPy's promotion of the operands and `out`.
+  /// The type to compute in. By default, the promotion of the operands and `out` under `types`.
   std::optional<DType> dtype = std::nullopt;
   Order order = Order::K;
   /// By default `safe`, and for `matmul` `same_kind`, as in NumPy.
@@ -51,6 +63,7 @@ struct Options {
   /// For `plan`: times a few ways to run each step, and keeps the fastest. That takes some dozens
   /// of runs, and which way wins, so how sums round, may differ from one such plan to the next.
   bool tune = false;
+  TypeRules types = {};
 };
 
 }  // namespace einsmith

@@ -97,7 +97,8 @@ void Key::add(const Options& options) {
   add_scalars(code_of(options.dtype), options.order, code_of(options.casting), options.strict,
               static_cast<std::uint8_t>(options.optimize.index()), options.strip_exponent,
               options.memory_limit.has_value(), options.memory_limit.value_or(0),
-              options.slices.size(), options.tune);
+              options.slices.size(), options.tune, options.types.library,
+              options.types.default_float);
   for (const std::string& label : options.slices) add(label);
   if (const auto* enabled = std::get_if<bool>(&options.optimize)) {
     add_scalars(*enabled);
