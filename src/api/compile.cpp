@@ -149,13 +149,13 @@ std::shared_ptr<const Executable> compile(const language::Subscripts& subscripts
 }
 
 std::shared_ptr<const Executable> compile_program(const core::Program& program,
-                                                  const ProgramCall& call,
-                                                  std::optional<std::int64_t> memory_limit,
+                                                  const ProgramCall& call, const Options& options,
                                                   const Engine& engine) {
-  check_memory_limit(memory_limit);
+  check_memory_limit(options.memory_limit);
   planner::Request request{.overlaps = call.overlaps,
                            .order = Order::C,
-                           .memory_limit = memory_limit,
+                           .optimize = options.optimize,
+                           .memory_limit = options.memory_limit,
                            .fuses = engine.fuses};
   for (std::size_t n = 0; n < call.arguments.size(); ++n) {
     check_type(program.variables[n], call.arguments[n], "the argument");

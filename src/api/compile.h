@@ -42,10 +42,9 @@ std::shared_ptr<const Executable> compile(const language::Subscripts& subscripts
 
 /// The same for any program. The call has a tensor for each of its arguments. Throws unless each
 /// tensor has its variable's shape and dtype, or if a destination overlaps itself. New results are
-/// row-major.
+/// row-major. Of the options it reads `memory_limit` and `optimize`.
 std::shared_ptr<const Executable> compile_program(const core::Program& program,
-                                                  const ProgramCall& call,
-                                                  std::optional<std::int64_t> memory_limit,
+                                                  const ProgramCall& call, const Options& options,
                                                   const Engine& engine);
 
 /// The order that `compile` takes for the program of these subscripts.

@@ -1,10 +1,8 @@
 #include "api/compiled_steps.h"
 
 #include <algorithm>
-#include <map>
 
 #include "api/backends.h"
-#include "planner/signature.h"
 #include "runtime/interrupt.h"
 
 namespace einsmith::api {
@@ -56,14 +54,14 @@ class CompiledSteps::Compiler {
   Code code_for(const planner::Step& step, bool on_one_thread) {
     const planner::Backend& backend = backends_.backend(on_one_thread);
     if (plan_.steps.size() < kManySteps) return backend.compile(step);
-    Code& code = made_[planner::signature_of(step, on_one_thread)];
+    Code& code = made_[on_one_thread ? 1 : 0][step];
     if (!code) code = backend.compile(step);
     return code;
   }
 
   const planner::Plan& plan_;
   const Backends& backends_;
-  std::map<planner::Signature, Code> made_;
+  std::array<planner::StepMap<Code>, 2> made_;  // on all threads, and on one
 };
 
 CompiledSteps::CompiledSteps(const planner::Plan& plan, const Engine& engine, Device device,

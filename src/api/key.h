@@ -1,44 +1,56 @@
 #pragma once
 
 #include <einsmith/argument.h>
-#include <einsmith/options.h>
-#include <einsmith/sublists.h>
 
 #include <array>
 #include <cstddef>
-#include <span>
+#include <cstring>
 #include <string>
 #include <string_view>
 
 #include "api/call.h"
-#include "api/engine.h"
 #include "api/program_call.h"
+#include "core/fields.h"
 
 namespace einsmith::api {
 
-/// The bytes of everything that a plan depends on. Each list starts with its length, so two calls
-/// that differ never get the same key. An ordinary one needs no heap memory.
+/// Every field of the values that a plan is made from, as bytes. A copy of those values would serve
+/// as well, but its heap memory would cost a small call much of its time.
 class Key {
  public:
-  void add(std::string_view text);
-  void add(const Sublists& lists);
-  /// Their names, shapes and types, but not their strides or values.
-  void add(std::span<const Argument> arguments);
-  void add(const Call& call);
-  void add(const ProgramCall& call);
-  /// All but `out`, which is part of the call.
-  void add(const Options& options);
-  void add(const Engine& engine);
+  template <class... Values>
+  explicit Key(const Values&... values) {
+    add(values...);
+  }
+
+  template <class... Values>
+  void add(const Values&... values) {
+    (core::add_fields(*this, values), ...);
+  }
 
   [[nodiscard]] std::string_view bytes() const {
     return size_ <= local_.size() ? std::string_view(local_.data(), size_) : spilled_;
   }
 
+  // The rest is for `core::add_fields`.
+
+  void add_bytes(const void* data, std::size_t size) {
+    const std::size_t start = size_;  // the compiler cannot tell that the copy leaves it alone
+    if (start + size > local_.size()) [[unlikely]]
+      return spill(data, size);
+    std::memcpy(local_.data() + start, data, size);
+    size_ = start + size;
+  }
+
+  /// A plan depends on a tensor's type and layout, and not on its address or its values.
+  void add_opaque(const Tensor* tensor);
+  /// Its name, shape and type. Its strides belong to the `ProgramCall`.
+  void add_opaque(const Argument* argument);
+  void add_opaque(const Call* call);
+  void add_opaque(const ProgramCall* call);
+
  private:
-  void add_layout(const Tensor& tensor);
-  void add_bytes(const void* data, std::size_t size);
-  template <class... Scalars>
-  void add_scalars(Scalars... values);
+  void spill(const void* data, std::size_t size);
 
   std::array<char, 4096> local_;
   std::size_t size_ = 0;

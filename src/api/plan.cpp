@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "api/cache_contents.h"
 #include "api/call.h"
 #include "api/compile.h"
 #include "api/key.h"
@@ -25,10 +26,7 @@ struct EinsumPlan final : PlanState {
     for (const Tensor& operand : call.operands) {
       operands.push_back(Tensor::placeholder(operand.shape(), operand.dtype()));
     }
-    Key key;
-    key.add(call);
-    key.add(first_engine);
-    first_key = key.bytes();
+    first_key = Key(call, first_engine).bytes();
   }
 
   [[nodiscard]] Tensor run(std::span<const Tensor> given, const Tensor* out) const override {
@@ -62,30 +60,24 @@ struct EinsumPlan final : PlanState {
   const Executable& code_for(const Call& call, bool keeps_slices,
                              std::shared_ptr<const Executable>& other) const {
     const Engine engine;
-    Key key;
-    key.add(call);
-    key.add(engine);
+    Key key(call, engine);
     if (key.bytes() == first_key) return *first;
-    if (keeps_slices) key.add("same slices");
-    other = others.find(key.bytes());
-    if (other) return *other;
-    check_types(call.operands);
-    Settings again = settings;
-    if (keeps_slices) {
-      const planner::Plan& plan = first->plan();
-      again.slices.emplace(plan.cuts.begin(), plan.cuts.begin() + plan.slice_cuts);
-    }
-    other = compile(subscripts, call, again, engine);
-    others.insert(std::string(key.bytes()), other);
+    key.add(keeps_slices);
+    other = others.find_or_make(key.bytes(), [&] {
+      check_types(call.operands);
+      Settings again = settings;
+      if (keeps_slices) {
+        const planner::Plan& plan = first->plan();
+        again.slices.emplace(plan.cuts.begin(), plan.cuts.begin() + plan.slice_cuts);
+      }
+      return compile(subscripts, call, again, engine);
+    });
     return *other;
   }
 
   [[nodiscard]] std::vector<double> measure(std::span<const Tensor> given) const override {
     const Call call(given, nullptr);
-    Key key;
-    key.add(call);
-    key.add(first_engine);
-    if (key.bytes() != first_key) {
+    if (Key(call, first_engine).bytes() != first_key) {
       check_types(given);
       core::fail(ErrorCode::invalid_argument,
                  "measure needs operands with the strides that were planned for, and a plan made "
@@ -120,7 +112,7 @@ struct EinsumPlan final : PlanState {
   Settings settings;
   std::vector<Tensor> operands;  // placeholders
   std::string first_key;
-  mutable runtime::LruCache<Executable> others{kLayoutsKept};
+  mutable runtime::LruCache<Executable> others{{"a plan", kLayoutsKept, contents_of}};
 };
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "api/bound_call.h"
+#include "api/cache_contents.h"
 #include "api/call.h"
 #include "api/compile.h"
 #include "api/key.h"
@@ -28,24 +29,21 @@ using language::CheckedProgram;
 class ProgramPlan final : public PlanState {
  public:
   ProgramPlan(Program program, std::span<const Argument> arguments, const Options& options)
-      : program_(std::move(program)),
-        strict_(options.strict),
-        memory_limit_(options.memory_limit),
-        positional_(arguments.size()) {
+      : program_(std::move(program)), options_(options), positional_(arguments.size()) {
     check_program_options(options);
     std::vector<Argument> all(arguments.begin(), arguments.end());
     if (options.out) all = with_out(program_, arguments, *options.out);
+    options_.out.reset();  // a plan keeps no array alive
     for (const Argument& argument : all) parameters_.emplace_back(argument);
 
     first_checked_ = check(all);
     const BoundCall bound(*first_checked_, all);
-    first = compile_program(first_checked_->program, bound.call(), memory_limit_, first_engine);
-    if (options.tune) first = tune(*first, bound.call().arguments, first_engine, memory_limit_);
-    Key key;
-    key.add(all);
+    first = compile_program(first_checked_->program, bound.call(), options_, first_engine);
+    if (options.tune)
+      first = tune(*first, bound.call().arguments, first_engine, options.memory_limit);
+    Key key(all);
     first_types_ = key.bytes();
-    key.add(bound.call());
-    key.add(first_engine);
+    key.add(bound.call(), first_engine);
     first_key_ = key.bytes();
   }
 
@@ -91,7 +89,7 @@ class ProgramPlan final : public PlanState {
   [[nodiscard]] std::shared_ptr<const CheckedProgram> check(
       std::span<const Argument> arguments) const {
     return std::make_shared<const CheckedProgram>(
-        language::check_program(program_.syntax(), arguments, strict_));
+        language::check_program(program_.syntax(), arguments, options_.strict));
   }
 
   [[nodiscard]] std::vector<Argument> with_names(std::span<const Tensor> operands) const {
@@ -135,19 +133,15 @@ class ProgramPlan final : public PlanState {
 
   [[nodiscard]] std::vector<Tensor> run_with(std::span<const Argument> given,
                                              const RunOptions& options) const {
-    Key key;
-    key.add(given);
+    Key key(given);
     if (key.bytes() == first_types_) return run_checked(*first_checked_, given, key, options);
 
     const std::vector<Argument> arguments = arranged(given);
-    Key other;
-    other.add(arguments);
-    std::shared_ptr<const CheckedProgram> checked =
-        other.bytes() == first_types_ ? first_checked_ : other_types_.find(other.bytes());
-    if (!checked) {
-      checked = check(arguments);
-      other_types_.insert(std::string(other.bytes()), checked);
-    }
+    Key other(arguments);
+    const std::shared_ptr<const CheckedProgram> checked =
+        other.bytes() == first_types_
+            ? first_checked_
+            : other_types_.find_or_make(other.bytes(), [&] { return check(arguments); });
     return run_checked(*checked, arguments, other, options);
   }
 
@@ -156,32 +150,28 @@ class ProgramPlan final : public PlanState {
                                                 const RunOptions& options) const {
     const BoundCall bound(checked, arguments);
     const Engine engine;
-    key.add(bound.call());
-    key.add(options.seconds != nullptr ? first_engine : engine);
+    key.add(bound.call(), options.seconds != nullptr ? first_engine : engine);
     if (key.bytes() == first_key_) return bound.run(*first, options);
     if (options.seconds != nullptr) {
       fail(ErrorCode::invalid_argument,
            "measure needs arguments with the strides that were planned for, and a plan made "
            "without out");
     }
-    std::shared_ptr<const Executable> executable = other_layouts_.find(key.bytes());
-    if (!executable) {
-      executable = compile_program(checked.program, bound.call(), memory_limit_, engine);
-      other_layouts_.insert(std::string(key.bytes()), executable);
-    }
+    const auto executable = other_layouts_.find_or_make(key.bytes(), [&] {
+      return compile_program(checked.program, bound.call(), options_, engine);
+    });
     return bound.run(*executable, options);
   }
 
   Program program_;
-  bool strict_;
-  std::optional<std::int64_t> memory_limit_;
+  Options options_;
   std::size_t positional_;  // the parameters but `out`
   std::vector<Parameter> parameters_;
   std::shared_ptr<const CheckedProgram> first_checked_;
   std::string first_types_;
   std::string first_key_;
-  mutable runtime::LruCache<CheckedProgram> other_types_{kLayoutsKept};
-  mutable runtime::LruCache<Executable> other_layouts_{kLayoutsKept};
+  mutable runtime::LruCache<CheckedProgram> other_types_{{"a program", kLayoutsKept, contents_of}};
+  mutable runtime::LruCache<Executable> other_layouts_{{"a plan", kLayoutsKept, contents_of}};
 };
 
 }  // namespace

@@ -53,6 +53,8 @@ struct Target {
   bool multiplies_pairs = false;  // of bf16, in one instruction that is worth using
   /// Works on any host, though the kernel runs only where the target is available.
   std::shared_ptr<const Kernel> (*compile)(ir::Function function) = nullptr;
+
+  bool operator==(const Target&) const = default;
 };
 
 /// "avx2", "avx512", "neon", "portable4", "portable8" or "portable16", whether or not this host can

@@ -25,7 +25,8 @@ Context::Context(Device device, std::unique_ptr<Driver> driver)
       driver_(std::move(driver)),
       process_(getpid()),
       pool_(*driver_),
-      kernels_(kKernelsKept) {}
+      // A driver's binaries are opaque. The check of the plans' cache compares their source.
+      kernels_({.entry = "a kernel", .capacity = kKernelsKept, .checks = false}) {}
 
 bool Context::is_inherited() const { return getpid() != process_; }
 
@@ -53,14 +54,12 @@ std::shared_ptr<std::byte> Context::allocate(std::size_t bytes) {
 }
 
 std::shared_ptr<const Kernel> Context::kernel_for(const KernelText& text) {
-  std::string key = core::concat(text.groups, "\n", text.source);
-  if (auto found = kernels_.find(key)) return found;
-  std::shared_ptr<const Kernel> made(driver().compile(text).release(),
-                                     [this](const Kernel* kernel) {
-                                       if (!is_inherited()) delete kernel;
-                                     });
-  kernels_.insert(std::move(key), made);
-  return made;
+  return kernels_.find_or_make(text, [&] {
+    return std::shared_ptr<const Kernel>(driver().compile(text).release(),
+                                         [this](const Kernel* kernel) {
+                                           if (!is_inherited()) delete kernel;
+                                         });
+  });
 }
 
 PrivateStream::PrivateStream(Context& context)

@@ -179,7 +179,10 @@ class Parser {
   }
 
   int operand() {
-    if (next().is("(")) return bracketed();
+    if (next().is("(")) {
+      const Place opened = next().word.place;
+      return writer_->in_brackets(bracketed(), opened);
+    }
     if (next().kind == Token::Kind::number) return number();
     const Word word = name("a value");
     if (next().is("(")) return call(word);

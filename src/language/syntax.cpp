@@ -133,6 +133,12 @@ int StatementWriter::call(const Function& function, std::vector<int> operands, P
   return add({Kind::call, place, &function, std::move(operands)});
 }
 
+int StatementWriter::in_brackets(int node, Place place) {
+  const Function* function = statement_.nodes[node].function;
+  if (function != find_function("*") && function != find_function("/")) return node;
+  return call(*find_function("identity"), {node}, place);
+}
+
 void StatementWriter::open_reduction(std::span<const Word> indices) {
   check_list(indices);
   std::vector<int>& numbers = open_reductions_.emplace_back();

@@ -89,6 +89,10 @@ class StatementWriter {
   int position(const Word& index);
   int call(const Function& function, std::vector<int> operands, Place place);
 
+  /// Brackets keep a product's factors together, so they become a call of `identity`. Around
+  /// anything else, the shape of the tree already says all that they do.
+  int in_brackets(int node, Place place);
+
   /// Brings indices into scope, until the matching `close_reduction`.
   void open_reduction(std::span<const Word> indices);
   int close_reduction(const Function& reduction, int body, Place place);

@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "planner/layout_guesses.h"
-#include "planner/signature.h"
 
 namespace einsmith::planner {
 namespace {
@@ -45,7 +44,7 @@ struct Option {
 
 /// The orders of arrays that several steps read, by their indices.
 using Pins = std::map<IndexSet, IndexOrder>;
-using Estimates = std::map<Signature, double>;
+using Estimates = std::array<StepMap<double>, 2>;  // on all threads, and on one
 
 /// Finds the best orders within trees of steps. A tree ends at an array whose order is given: a
 /// result, or one that is pinned because more than one step cares.
@@ -294,7 +293,8 @@ class LayoutSearch {
     for (picks[side] = 0; picks[side] < choices; ++picks[side]) {
       for (const IndexOrder& order : producer_orders(node, picks)) add(order);
     }
-    const bool is_hasty = is_estimate_ || estimates_.size() > kManyEstimates;
+    const bool is_hasty =
+        is_estimate_ || estimates_[0].size() + estimates_[1].size() > kManyEstimates;
     const double most = std::min(2 + std::sqrt(weight / kWeightOfEstimate),
                                  is_hasty ? kMostOrdersInHaste : kMostOrders);
     orders.resize(std::min(orders.size(), static_cast<std::size_t>(most)));
@@ -329,11 +329,12 @@ class LayoutSearch {
       total += seconds_below(input, option.picks[n++]);
     }
     if (weights_[node] < kWeightOfEstimate / 4) return total + weights_[node] * kSecondsPerWeight;
-    const Step step = make_step(arrays_of(node, graph_.nodes[node].inputs, option.picks),
-                                array(node, option.order, node), graph_.recipe_of(node));
+    Step step = make_step(arrays_of(node, graph_.nodes[node].inputs, option.picks),
+                          array(node, option.order, node), graph_.recipe_of(node));
     const std::span<const Cut> tiles = nesting_.tiles_of(node);
-    const auto [known, is_new] = estimates_.try_emplace(signature_of(step, !tiles.empty()));
-    if (is_new) known->second = (tiles.empty() ? costs_ : *machine_.one_thread).seconds(step);
+    const auto [known, is_new] = estimates_[tiles.empty() ? 0 : 1].try_emplace(std::move(step));
+    if (is_new)
+      known->second = (tiles.empty() ? costs_ : *machine_.one_thread).seconds(known->first);
     if (tiles.empty()) return total + count_slices(node) * known->second;
     const double in_cache = known->second * count_blocks(tiles) / machine_.threads;
     return total + count_slices(node) * (in_cache + streamed_bytes(node) / kStreamedBytesPerSecond);

@@ -3,9 +3,11 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "core/expression.h"
+#include "core/fields.h"
 
 namespace einsmith::planner {
 
@@ -21,6 +23,8 @@ struct Portion {
   float end = 0;
 
   [[nodiscard]] bool is_empty() const { return begin >= end; }
+
+  bool operator==(const Portion&) const = default;
 };
 
 /// How a step sees one array.
@@ -41,6 +45,8 @@ struct Access {
   double cold_bytes = 0;
   /// What the step is to fetch meanwhile of an input's next tile.
   Portion fetched;
+
+  bool operator==(const Access&) const = default;
 };
 
 /// What a back end runs at once:
@@ -62,6 +68,8 @@ struct Step {
   /// Allows the output to be, element for element, one of its riders. With no reduced loop, it may
   /// be any array that is read.
   bool is_in_place = false;
+
+  bool operator==(const Step&) const = default;
 };
 
 /// A step with its code made. Threads may share it.
@@ -91,6 +99,10 @@ class EmptyStep final : public CompiledStep {
   [[nodiscard]] std::vector<std::string> code() const override { return {}; }
   [[nodiscard]] std::int64_t workspace_bytes() const override { return 0; }
 };
+
+/// Large networks are regular, and ask for the same estimate or the same code again and again.
+template <class Value>
+using StepMap = std::unordered_map<Step, Value, core::FieldHash>;
 
 class CostModel {
  public:

@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "core/fields.h"
 #include "core/rounding.h"
 #include "cpu/kernels/emit_nest.h"
 #include "cpu/tuning.h"
@@ -61,71 +62,55 @@ std::vector<std::int32_t> spread_output_lines(Nest& nest) {
   return spread;
 }
 
-/// Removes what the kernel learns only at run time.
+/// Removes what the kernel learns only at run time, or never reads, so that more nests share it.
 void generalise(Nest& nest) {
   for (Loop& loop : nest.loops) {
     if (loop.repeats()) loop.extent = 2 * loop.tile + loop.remainder();
-    if (loop.tile == 1) loop.strides = {};
+    for (int operand = 0; operand < kOperands; ++operand) {
+      if (loop.tile == 1 || !nest.formula.has(operand)) loop.strides[operand] = 0;
+    }
   }
 }
 
-class Key {
- public:
-  Key(const Nest& nest, const Target& target) : bytes_(target.name) {
-    add(static_cast<int>(nest.formula.inputs.size()), static_cast<int>(nest.loops.size()),
-        nest.formula.is_in_place);
-    for (const auto& [dtype, read, host, is_position, is_constant, ahead_bytes, is_output] :
-         nest.formula.inputs) {
-      add(dtype, host, is_position, is_constant, ahead_bytes, is_output);
-      add(read);
-    }
-    add(nest.formula.combine);
-    add(nest.formula.write);
-    add(nest.formula.reduction ? static_cast<int>(*nest.formula.reduction) : -1);
-    add(nest.lane_loops, nest.innermost, nest.accumulates, nest.prefetches_output, nest.streams,
-        nest.output_lines_per_body, nest.announces_stores, nest.skips_nan_tests,
-        nest.prefetching.in_bodies);
-    for (const int operand : nest.formula.operands()) {
-      add(nest.prefetching.entries[operand]);
-      for (const Loop& loop : nest.loops) add(loop.strides[operand]);
-    }
-    for (const Loop& loop : nest.loops) add(loop.extent, loop.reduced, loop.tile);
-  }
+/// All that a kernel is made from.
+struct KernelKey {
+  Nest nest;
+  Target target;
 
-  std::string take() && { return std::move(bytes_); }
-
- private:
-  template <class... Plain>
-  void add(const Plain&... values) {
-    (bytes_.append(reinterpret_cast<const char*>(&values), sizeof(values)), ...);
-  }
-
-  void add(const core::Expression& expression) {
-    add(static_cast<int>(expression.nodes.size()));
-    for (const core::Node& node : expression.nodes) {
-      add(node.op, node.dtype, node.operands, node.argument);
-      if (node.op == core::Op::literal) add(node.bytes);
-    }
-  }
-
-  std::string bytes_;
+  bool operator==(const KernelKey&) const = default;
 };
+
+struct CachedKernel {
+  std::shared_ptr<const Kernel> kernel;
+  std::size_t instructions;
+  std::string function;  // only if caches are checked
+};
+
+std::shared_ptr<const CachedKernel> make_kernel(const KernelKey& key) {
+  ir::Function function = emit_nest(key.nest, key.target);
+  auto made = std::make_shared<CachedKernel>();
+  made->instructions = std::max(function.code.size(), tuning::kInstructionsPerPage);
+  if (runtime::checks_caches()) made->function = core::bytes_of_fields(function);
+  made->kernel = key.target.compile(std::move(function));
+  return made;
+}
+
+auto& kernel_cache() {
+  return runtime::made_once([] {
+    return runtime::LruCache<CachedKernel, KernelKey, core::FieldHash>(
+        {"a kernel", tuning::kCachedInstructions,
+         [](const CachedKernel& entry) { return entry.function; },
+         [](const KernelKey& /*key*/, const CachedKernel& entry) { return entry.instructions; }});
+  });
+}
 
 }  // namespace
 
 BoundNest::BoundNest(Nest nest, const Target& target) : levels_(levels_of(nest)) {
-  auto& cache =
-      runtime::made_once([] { return runtime::LruCache<Kernel>(tuning::kCachedInstructions); });
-
   output_lines_ = spread_output_lines(nest);
   generalise(nest);
-  std::string key = Key(nest, target).take();
-  kernel_ = cache.find(key);
-  if (kernel_) return;
-  ir::Function function = emit_nest(nest, target);
-  const std::size_t weight = std::max(function.code.size(), tuning::kInstructionsPerPage);
-  kernel_ = target.compile(std::move(function));
-  cache.insert(std::move(key), kernel_, weight);
+  const KernelKey key = {std::move(nest), target};
+  kernel_ = kernel_cache().find_or_make(key, [&] { return make_kernel(key); })->kernel;
 }
 
 }  // namespace einsmith::cpu

@@ -40,6 +40,8 @@ struct Input {
   bool is_constant = false;      // it varies in no loop
   std::int64_t ahead_bytes = 0;  // if not 0, each load asks for the line this far on
   bool is_output = false;        // it may be the output's own memory
+
+  bool operator==(const Input&) const = default;
 };
 
 /// What a kernel computes: `write(reduce(combine(read(input 0), ...)))`.
@@ -112,6 +114,8 @@ struct Formula {
 
   /// Makes every input idle, but for the output's riders. The caller must replace `combine`.
   void drop_terms();
+
+  bool operator==(const Formula&) const = default;
 };
 
 }  // namespace einsmith::cpu

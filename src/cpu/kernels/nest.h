@@ -34,12 +34,16 @@ struct Loop {
   [[nodiscard]] int remainder() const { return static_cast<int>(extent % tile); }
   /// Whether anything is left of the loop after unrolling.
   [[nodiscard]] bool repeats() const { return extent > tile; }
+
+  bool operator==(const Loop&) const = default;
 };
 
 /// How a kernel takes entries from the call's prefetch table.
 struct Prefetching {
   std::array<int, kOperands> entries = {};  // at each turn, for each operand
   bool in_bodies = false;  // whether each innermost body takes a turn, or only each tile
+
+  bool operator==(const Prefetching&) const = default;
 };
 
 /// The one shape of kernel: an unrolled tile inside loops. A matrix product's register tile, a
@@ -86,6 +90,8 @@ struct Nest {
     }
     return count;
   }
+
+  bool operator==(const Nest&) const = default;
 };
 
 /// What a nest's kernel is called with. Every field is 8 bytes. None has a default, since clearing

@@ -19,11 +19,15 @@ struct KernelText {
   struct Parameter {
     int array = 0;
     bool is_position = false;
+
+    bool operator==(const Parameter&) const = default;
   };
 
   std::string source;
   std::vector<Parameter> parameters;
   std::int64_t groups = 1;
+
+  bool operator==(const KernelText&) const = default;
 };
 
 /// What kernels call a type, such as "f32". A boolean is a u8, and a half its bits.

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "api/cache_contents.h"
 #include "api/compile.h"
 #include "api/key.h"
 #include "core/dtype_traits.h"
@@ -26,26 +27,18 @@ namespace {
 
 runtime::LruCache<api::Executable>& cache() {
   static constexpr std::size_t kPlansKept = 256;
-  return runtime::made_once([] { return runtime::LruCache<api::Executable>(kPlansKept); });
+  return runtime::made_once([] {
+    return runtime::LruCache<api::Executable>({"a plan", kPlansKept, api::contents_of});
+  });
 }
 
-template <class Value>
-std::string_view bytes_of(const Value* values, std::size_t count) {
-  return {reinterpret_cast<const char*>(values), count * sizeof(Value)};
-}
-
-/// What the plan and its checks depend on, beside the tensors' layouts.
-void add_to_key(const Operation& operation, const Variant& variant, api::Key& key) {
-  const OperationOptions& options = operation.options;
-  const auto pack = [](auto... values) { return std::array{static_cast<char>(values)...}; };
-  const auto choices =
-      pack(operation.kind, operation.inner, operation.outer, options.op_a, options.op_b,
-           options.op_c, options.compute.has_value(), options.compute.value_or(ComputeDesc{}),
-           variant.reads[kC], variant.scales[kA], variant.scales[kB], variant.scales[kC]);
-  key.add(bytes_of(choices.data(), choices.size()));
-  for (const int place : {kA, kB, kD}) {
-    const OperandSpec* spec = operation.operands[place];
-    if (spec != nullptr) key.add(bytes_of(spec->modes.data(), spec->modes.size()));
+/// The operands' layouts are in the `ProgramCall`, and what a plan knows of the scalars is in the
+/// `Variant`. The structured binding makes a new field an error here, until it is added.
+void add_to_key(const Operation& operation, api::Key& key) {
+  const auto& [kind, operands, scalars, inner, outer, options] = operation;
+  key.add(kind, inner, outer, options);
+  for (const OperandSpec* spec : operands) {
+    if (spec != nullptr) key.add(spec->modes);
   }
 }
 
@@ -111,16 +104,14 @@ std::shared_ptr<const api::Executable> find_or_compile(const Operation& operatio
                                                        const Variant& variant,
                                                        const api::ProgramCall& call) {
   const api::Engine engine{.allows_tf32 = allows_tf32(operation)};
-  api::Key key;
-  add_to_key(operation, variant, key);
-  key.add(call);
-  key.add(engine);
-  if (auto found = cache().find(key.bytes())) return found;
-  check_modes(operation);
-  check_types(operation);
-  auto made = api::compile_program(program_of(operation, variant), call, std::nullopt, engine);
-  cache().insert(std::string(key.bytes()), made);
-  return made;
+  const auto& [reads, scales] = variant;
+  api::Key key(reads, scales, call, engine);
+  add_to_key(operation, key);
+  return cache().find_or_make(key.bytes(), [&] {
+    check_modes(operation);
+    check_types(operation);
+    return api::compile_program(program_of(operation, variant), call, {}, engine);
+  });
 }
 
 void run(const Operation& operation) {

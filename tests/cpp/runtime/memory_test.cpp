@@ -5,12 +5,15 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
+#include <string>
 #include <thread>
 
 #include "core/refusal.h"
 #include "runtime/freed_blocks.h"
 #include "runtime/lru_cache.h"
 #include "runtime/workspace.h"
+
+#include <einsmith/error.h>
 
 namespace einsmith::runtime {
 namespace {
@@ -88,18 +91,26 @@ TEST(FreedBlocks, IsBoundedInBytesAndInNumber) {
   EXPECT_EQ(kept, FreedBlocks::kMaxBlocks);
 }
 
+std::string spell(const int& value) { return std::to_string(value); }
+
+/// The entry under `key`, which is made as `value` if it is missing.
+int look_up(LruCache<int>& cache, std::string_view key, int value) {
+  return *cache.find_or_make(key, [&] { return std::make_shared<int>(value); });
+}
+
 TEST(LruCache, ForgetsWhatWasUsedLongestAgo) {
-  LruCache<int> cache(4);
-  cache.insert("a", std::make_shared<int>(1));
-  cache.insert("b", std::make_shared<int>(2), 2);
-  cache.insert("c", std::make_shared<int>(3));
-  cache.insert("a", std::make_shared<int>(9));
-  EXPECT_EQ(*cache.find("a"), 1);
-  cache.insert("d", std::make_shared<int>(4));
-  cache.insert("too heavy", std::make_shared<int>(5), 5);
-  EXPECT_FALSE(cache.find("b"));
-  EXPECT_FALSE(cache.find("too heavy"));
-  EXPECT_EQ(cache.size(), 3U);
+  const auto weight = [](const std::string& key, const int& /*value*/) { return key.size(); };
+  LruCache<int> cache({"a number", 4, spell, weight, /*checks=*/false});
+  for (const std::string_view key : {"a", "bb", "c", "a", "d", "heavy"}) look_up(cache, key, 1);
+  for (const std::string_view key : {"a", "c", "d"}) EXPECT_EQ(look_up(cache, key, 2), 1) << key;
+  for (const std::string_view key : {"heavy", "bb"}) EXPECT_EQ(look_up(cache, key, 2), 2) << key;
+}
+
+TEST(LruCache, FindsAMakerThatReadsMoreThanItsKey) {
+  LruCache<int> cache({.entry = "a number", .capacity = 4, .contents = spell, .checks = true});
+  look_up(cache, "key", 1);
+  EXPECT_EQ(look_up(cache, "key", 1), 1);
+  EXPECT_THROW(look_up(cache, "key", 2), Error);
 }
 
 }  // namespace

@@ -139,12 +139,14 @@ TEST_F(Team, WorksInAChildForkedWhileOtherThreadsAreBusy) {
 #ifdef __SANITIZE_ADDRESS__
   GTEST_SKIP() << "the child may inherit a lock of AddressSanitizer's allocator";
 #endif
-  LruCache<int> cache(1);
-  cache.insert("key", std::make_shared<int>(7));
+  LruCache<int> cache({.entry = "a number", .capacity = 1, .checks = false});
+  const auto look_up = [&] {
+    return *cache.find_or_make(std::string_view("key"), [] { return std::make_shared<int>(7); });
+  };
   const std::jthread busy([&](const std::stop_token& stop) {
     while (!stop.stop_requested()) {
       does_each_task_once(3, 100);
-      for (int n = 0; n < 1000; ++n) cache.find("key");
+      for (int n = 0; n < 1000; ++n) look_up();
     }
   });
   for (int n = 0; n < 20; ++n) {
@@ -152,7 +154,7 @@ TEST_F(Team, WorksInAChildForkedWhileOtherThreadsAreBusy) {
     if (child == 0) {
       alarm(kSecondsToHang / 2);
       std::atomic<int> sum = 0;
-      run_together(3, [&](Member& /*member*/) { sum += *cache.find("key"); });
+      run_together(3, [&](Member& /*member*/) { sum += look_up(); });
       _exit(sum);
     }
     int status = 0;
