@@ -7,6 +7,7 @@
 #include <einsmith/tensor.h>
 
 #include <cstdint>
+#include <optional>
 
 namespace einsmith::random {
 
@@ -21,7 +22,7 @@ class EINSMITH_EXPORT Generator {
     bool operator==(const State&) const = default;
   };
 
-  /// Seeded by the system.
+  /// Seeded by the system, and again in each forked child, until it is given a seed or a state.
   Generator();
   explicit Generator(std::uint64_t seed) : state_{seed, 0} {}
 
@@ -32,7 +33,11 @@ class EINSMITH_EXPORT Generator {
   State advance(std::uint64_t count);
 
  private:
-  State state_;
+  /// The state in this process. The caller holds the lock.
+  State& present_state() const;
+
+  mutable State state_;
+  mutable std::optional<unsigned> forks_when_seeded_;  // only if the system seeded it
 };
 
 /// The process's own, which the system seeds until `manual_seed` is called.

@@ -18,21 +18,30 @@ std::uint64_t seed_from_system() {
 
 }  // namespace
 
-Generator::Generator() : Generator(seed_from_system()) {}
+Generator::Generator() : state_{seed_from_system(), 0}, forks_when_seeded_(runtime::fork_count()) {}
+
+Generator::State& Generator::present_state() const {
+  if (forks_when_seeded_ && *forks_when_seeded_ != runtime::fork_count()) {
+    state_ = {seed_from_system(), 0};
+    forks_when_seeded_ = runtime::fork_count();
+  }
+  return state_;
+}
 
 Generator::State Generator::state() const {
   const std::lock_guard lock(runtime::fork_safe_mutex());
-  return state_;
+  return present_state();
 }
 
 void Generator::set_state(State state) {
   const std::lock_guard lock(runtime::fork_safe_mutex());
   state_ = state;
+  forks_when_seeded_.reset();
 }
 
 Generator::State Generator::advance(std::uint64_t count) {
   const std::lock_guard lock(runtime::fork_safe_mutex());
-  const State before = state_;
+  const State before = present_state();
   state_.offset += count;
   return before;
 }

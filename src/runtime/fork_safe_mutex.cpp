@@ -2,16 +2,24 @@
 
 #include <pthread.h>
 
+#include <atomic>
+
 namespace einsmith::runtime {
 namespace {
 
-// Neither is a local static: a child would wait for ever on one that was being initialised.
+// None is a local static: a child would wait for ever on one that was being initialised.
 constinit std::mutex mutex;
-[[maybe_unused]] const int registered =
-    pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
+constinit std::atomic<unsigned> forks{0};
+[[maybe_unused]] const int registered = pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); },
+                                                       [] {
+                                                         ++forks;
+                                                         mutex.unlock();
+                                                       });
 
 }  // namespace
 
 std::mutex& fork_safe_mutex() { return mutex; }
+
+unsigned fork_count() { return forks; }
 
 }  // namespace einsmith::runtime

@@ -8,4 +8,7 @@ namespace einsmith::runtime {
 /// a table half changed. Hold it briefly, and take no other lock under it.
 std::mutex& fork_safe_mutex();
 
+/// It is greater in a forked child than in its parent, so an object can tell that it is inherited.
+unsigned fork_count();
+
 }  // namespace einsmith::runtime
