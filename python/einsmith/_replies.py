@@ -10,6 +10,8 @@ from collections.abc import Callable, Generator
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
+from einsmith._native import _reset_float_mode
+
 if TYPE_CHECKING:
     from einsmith._native import _Job
 
@@ -82,6 +84,7 @@ class Courier:
         return True
 
     def _serve(self) -> None:
+        _reset_float_mode()  # else callbacks would compute in that of the first job's sender
         while True:
             try:
                 self._calls.get(timeout=self.LINGER_SECONDS)()

@@ -3,6 +3,7 @@
 #include <einsmith/queue.h>
 #include <unistd.h>
 
+#include <cfenv>
 #include <chrono>
 #include <future>
 #include <utility>
@@ -103,6 +104,7 @@ void bind_queue(nb::module_& module) {
   module.def("_is_usable", [](nb::handle device) {
     return DispatchContext{read_device("device", device)}.has_usable_device();
   });
+  module.def("_reset_float_mode", [] { std::fesetenv(FE_DFL_ENV); });
   nb::class_<Queue>(module, "_Queue")
       .def("__init__",
            [](Queue* self, std::size_t capacity, nb::handle device) {

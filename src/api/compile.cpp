@@ -10,6 +10,7 @@
 #include "core/message.h"
 #include "core/strides.h"
 #include "language/einsum_program.h"
+#include "runtime/float_mode.h"
 
 namespace einsmith::api {
 namespace {
@@ -91,6 +92,7 @@ planner::Request request_for(const core::Program& program, const language::Subsc
 std::shared_ptr<const Executable> fit_in_memory(const core::Program& program,
                                                 planner::Request request, const Engine& engine,
                                                 Device device) {
+  const runtime::DefaultFloatMode mode;
   const Backends backends(engine, device);
   request.machine = backends.machine();
   const std::optional<std::int64_t> limit = request.memory_limit;
@@ -173,6 +175,7 @@ std::shared_ptr<const Executable> compile_program(const core::Program& program,
 
 Path choose_path(const core::Program& program, const language::Subscripts& subscripts,
                  const Call& call, const Settings& settings, const Engine& engine) {
+  const runtime::DefaultFloatMode mode;
   const Backends backends(engine, call.device);
   planner::Request request = request_for(program, subscripts, call, settings);
   request.machine = backends.machine();

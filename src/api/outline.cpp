@@ -6,6 +6,7 @@
 
 #include "core/message.h"
 #include "language/syntax.h"
+#include "runtime/float_mode.h"
 
 namespace einsmith::detail {
 namespace {
@@ -42,6 +43,7 @@ OutlineNode outline(const language::SyntaxNode& node) {
 }  // namespace
 
 std::vector<OutlineStatement> outline(const Program& program) {
+  const runtime::DefaultFloatMode mode;
   std::vector<OutlineStatement> all;
   for (const language::Assignment& statement : program.syntax().statements) {
     OutlineStatement& own =

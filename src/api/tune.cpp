@@ -10,6 +10,7 @@
 
 #include "api/call.h"
 #include "api/runner.h"
+#include "runtime/float_mode.h"
 #include "runtime/memory.h"
 #include "runtime/workspace.h"
 
@@ -109,6 +110,7 @@ std::shared_ptr<const Executable> tune(const Executable& executable,
     core::fail(ErrorCode::unsupported, "tune runs only on the CPU, and the operands are on ",
                name_of(executable.device()));
   }
+  const runtime::DefaultFloatMode mode;
   const planner::Plan& plan = executable.plan();
   std::vector<Rival> rivals = list_rivals(executable, engine, memory_limit);
   CompiledSteps winners = executable.steps();

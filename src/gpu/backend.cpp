@@ -11,6 +11,7 @@
 #include "gpu/kernels/design.h"
 #include "gpu/kernels/rows.h"
 #include "gpu/tuning.h"
+#include "runtime/float_mode.h"
 
 namespace einsmith::gpu {
 namespace {
@@ -44,7 +45,9 @@ class Launcher {
     static_cast<void>(context_->driver());  // a forked child must not wait for the lock
     const std::lock_guard lock(mutex_);
     std::shared_ptr<const Kernel>& kernel = kernels_[is_aligned ? 1 : 0];
-    if (!kernel) kernel = context_->kernel_for(is_aligned ? aligned_ : writer_(false));
+    if (kernel) return *kernel;
+    const runtime::DefaultFloatMode mode;
+    kernel = context_->kernel_for(is_aligned ? aligned_ : writer_(false));
     return *kernel;
   }
 

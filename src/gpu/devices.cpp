@@ -10,6 +10,7 @@
 #include "core/message.h"
 #include "gpu/cuda/platform.h"
 #include "gpu/opencl/platform.h"
+#include "runtime/float_mode.h"
 
 namespace einsmith::gpu {
 namespace {
@@ -22,6 +23,7 @@ struct Slot {
 constinit std::array<Slot, 2> slots;
 
 std::unique_ptr<DevicesOfKind> open(Device::Kind kind) {
+  const runtime::DefaultFloatMode mode;  // a driver's threads inherit it
   auto devices = std::make_unique<DevicesOfKind>();
   try {
     Platform platform =

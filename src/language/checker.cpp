@@ -13,6 +13,7 @@
 #include "core/message.h"
 #include "language/extents.h"
 #include "language/terms.h"
+#include "runtime/float_mode.h"
 
 namespace einsmith::language {
 namespace {
@@ -259,6 +260,7 @@ class Checker {
 
 CheckedProgram check_program(const Syntax& syntax, std::span<const Argument> arguments,
                              bool strict) {
+  const runtime::DefaultFloatMode mode;
   return Checker(syntax, arguments, strict).run();
 }
 

@@ -5,6 +5,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "runtime/float_mode.h"
+
 namespace einsmith::language {
 namespace {
 
@@ -116,6 +118,7 @@ Formula::~Formula() {
 }
 
 void add_statement(Syntax& syntax, const Formula& target, const Formula& value, bool adds) {
+  const runtime::DefaultFloatMode mode;
   StatementWriter writer(syntax, {target.tensor}, target.indices);
   Flattener(writer).run(value);
   syntax.add(writer.finish(adds));

@@ -9,6 +9,7 @@
 #include "core/limits.h"
 #include "core/message.h"
 #include "language/tokens.h"
+#include "runtime/float_mode.h"
 
 namespace einsmith::language {
 namespace {
@@ -229,6 +230,7 @@ class Parser {
 }  // namespace
 
 Syntax parse_program(std::string_view text) {
+  const runtime::DefaultFloatMode mode;
   const auto source = std::make_shared<Source>(text);
   Syntax syntax{.source = source, .key = std::string(text)};
   Parser(*source, syntax).program();

@@ -17,7 +17,7 @@
 #include "core/message.h"
 #include "runtime/fork_safe_mutex.h"
 #include "runtime/interrupt.h"
-#include "runtime/signals_blocked.h"
+#include "runtime/thread.h"
 
 namespace einsmith::runtime {
 namespace {
@@ -25,16 +25,13 @@ namespace {
 // How long a caller waits before it looks for an interrupt again.
 constexpr std::chrono::milliseconds kPatience{20};
 
-constinit std::atomic<unsigned> forks{0};
-[[maybe_unused]] const int registered = pthread_atfork(nullptr, nullptr, [] { ++forks; });
-
 }  // namespace
 
 class JobQueue::Worker : public std::enable_shared_from_this<Worker> {
  public:
   Worker(std::size_t capacity, bool closed) : capacity_(capacity), closed_(closed) {}
 
-  [[nodiscard]] bool is_inherited() const { return forks_at_start_ != forks; }
+  [[nodiscard]] bool is_inherited() const { return forks_at_start_ != fork_count(); }
 
   /// It takes no lock, since a thread that a forked child lacks may hold it.
   [[nodiscard]] std::shared_ptr<Worker> successor() const {
@@ -100,11 +97,8 @@ class JobQueue::Worker : public std::enable_shared_from_this<Worker> {
   }
 
   void start() {
-    const SignalsBlocked blocked;
     try {
-      std::thread thread([self = shared_from_this()] { self->serve(); });
-      thread_ = thread.get_id();
-      thread.detach();
+      thread_ = start_thread([self = shared_from_this()] { self->serve(); });
     } catch (const std::system_error& error) {
       core::fail(ErrorCode::out_of_memory, "cannot start the queue's thread: ", error.what());
     }
@@ -131,13 +125,13 @@ class JobQueue::Worker : public std::enable_shared_from_this<Worker> {
   }
 
   void finish(Entry entry) const {
-    if (cancelled_) return entry.job->refuse(Refusal::cancelled);
     std::fesetenv(&entry.float_environment);
+    if (cancelled_) return entry.job->refuse(Refusal::cancelled);
     entry.job->run();
   }
 
   const std::size_t capacity_;
-  const unsigned forks_at_start_ = forks;
+  const unsigned forks_at_start_ = fork_count();
   std::atomic<bool> closed_;  // changed under the lock
   std::atomic<bool> cancelled_ = false;
   std::mutex mutex_;

@@ -3,6 +3,8 @@
 #include <atomic>
 #include <memory>
 
+#include "runtime/float_mode.h"
+
 namespace einsmith::runtime {
 
 /// The value that the lambda `make` gave first. Unlike a local static it takes no lock, which a
@@ -15,6 +17,7 @@ auto& made_once(Make make) {
   Value* value = slot.load(std::memory_order_acquire);
   if (value != nullptr) [[likely]]
     return *value;
+  const DefaultFloatMode mode;
   std::unique_ptr<Value> fresh(new Value(make()));  // it need not be movable
   return slot.compare_exchange_strong(value, fresh.get()) ? *fresh.release() : *value;
 }

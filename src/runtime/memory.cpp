@@ -36,15 +36,16 @@ constinit union Immortal {
 
 /// Not a `thread_local Mapping`, since another object's destructor may make a call after that has
 /// gone. Such a call gets a new one, which is freed in its turn.
+constinit thread_local Mapping* thread_pages = nullptr;
+
 Mapping& own_scratch() {
-  static constinit thread_local Mapping* scratch = nullptr;
-  if (scratch == nullptr) {
-    scratch = new Mapping;
+  if (thread_pages == nullptr) {
+    thread_pages = new Mapping;
     // The last argument is any address in this library, which then stays loaded.
-    abi::__cxa_thread_atexit([](void* /*unused*/) { delete std::exchange(scratch, nullptr); },
+    abi::__cxa_thread_atexit([](void* /*unused*/) { delete std::exchange(thread_pages, nullptr); },
                              nullptr, &freed);
   }
-  return *scratch;
+  return *thread_pages;
 }
 
 std::byte* align_up(void* pointer, std::size_t unit) {
@@ -124,12 +125,13 @@ std::shared_ptr<std::byte> allocate_temporary(std::size_t bytes) {
 
 std::byte* thread_scratch(std::size_t bytes) {
   require_memory(bytes);
-  Mapping& scratch = own_scratch();
-  if (bytes_of(scratch) < padded(bytes)) {
-    scratch.reset();
-    scratch = map_or_refuse(bytes);
+  if (thread_pages == nullptr || bytes_of(*thread_pages) < padded(bytes)) {
+    if (thread_pages != nullptr) thread_pages->reset();
+    // The pages come first: with no memory left, glibc aborts as it registers a destructor.
+    Mapping pages = map_or_refuse(bytes);
+    own_scratch() = std::move(pages);
   }
-  return align_up(scratch.get(), kHugePage);
+  return align_up(thread_pages->get(), kHugePage);
 }
 
 ScratchSetAside::ScratchSetAside() : kept_(std::move(own_scratch())) {}

@@ -5,9 +5,10 @@
 #include <algorithm>
 #include <exception>
 #include <memory>
+#include <new>
 #include <thread>
 
-#include "runtime/signals_blocked.h"
+#include "runtime/thread.h"
 
 namespace einsmith::runtime {
 namespace {
@@ -49,11 +50,11 @@ bool spin_until(Clock::time_point deadline, Predicate ready) {
 
 }  // namespace
 
-Pool& Pool::instance() {
+Pool* Pool::instance() {
   Pool* pool = current_pool;
-  if (pool != nullptr) return *pool;
-  std::unique_ptr<Pool> fresh(new Pool);
-  return current_pool.compare_exchange_strong(pool, fresh.get()) ? *fresh.release() : *pool;
+  if (pool != nullptr) return pool;
+  std::unique_ptr<Pool> fresh(new (std::nothrow) Pool);
+  return current_pool.compare_exchange_strong(pool, fresh.get()) ? fresh.release() : pool;
 }
 
 int Pool::thread_number() { return own_number; }
@@ -97,11 +98,10 @@ bool Pool::close(Table& table, std::chrono::milliseconds patience) {
 }
 
 void Pool::grow(int threads) {
-  const SignalsBlocked blocked;
   for (int count = threads_; count < threads; count = threads_) {
     if (!threads_.compare_exchange_strong(count, count + 1)) continue;
     try {
-      std::thread([this, count] { serve(count + 1); }).detach();
+      start_thread([this, count] { serve(count + 1); });
     } catch (const std::exception&) {
       --threads_;  // those there are do the work, and a later call tries again
       return;

@@ -32,8 +32,9 @@ class Pool {
   };
 
   /// This process's pool. It is never destroyed and its threads are never joined, so exit cannot
-  /// hang. A forked child abandons its parent's pool and gets a new one.
-  static Pool& instance();
+  /// hang. A forked child abandons its parent's pool and gets a new one. Null if there is no
+  /// memory.
+  static Pool* instance();
 
   /// From 1 up on the pool's threads, and 0 on any other.
   static int thread_number();

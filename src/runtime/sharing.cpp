@@ -2,6 +2,8 @@
 
 #include <einsmith/threads.h>
 
+#include <new>
+#include <optional>
 #include <utility>
 
 #include "runtime/tasks.h"
@@ -23,19 +25,34 @@ class Membership {
   Member* outer_;
 };
 
+/// Nothing if there is no memory for them.
+std::optional<Tasks> tasks_for(int threads, std::int64_t count) {
+  try {
+    return Tasks(count, 1, threads);
+  } catch (const std::bad_alloc&) {
+    return std::nullopt;
+  }
+}
+
 }  // namespace
 
-int usable_threads() { return present_member != nullptr ? 1 : get_num_threads(); }
+int usable_threads() {
+  try {
+    return present_member != nullptr ? 1 : get_num_threads();
+  } catch (const std::bad_alloc&) {
+    return 1;  // the default count is read from files
+  }
+}
 
 void share(int threads, std::int64_t tasks, const std::function<void(std::int64_t)>& task) {
-  if (present_member != nullptr) {
+  std::optional<Tasks> all = present_member == nullptr ? tasks_for(threads, tasks) : std::nullopt;
+  if (!all) {
     for (std::int64_t n = 0; n < tasks; ++n) task(n);
     return;
   }
-  Tasks all(tasks, 1, threads);
   run_team(threads, [&](Member& member) {
     const Membership membership(member);
-    Tasks::Taker taker(all);
+    Tasks::Taker taker(*all);
     while (const auto n = taker.take()) {
       if (member.stopped()) return;
       task(*n);

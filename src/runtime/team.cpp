@@ -49,8 +49,8 @@ class Caller final : public Member {
   Caller(int threads, const std::function<void(Member&)>& work) : helpers_(work) {
     if (threads <= 1) return;
     helpers_.copy_float_environment();
-    pool_ = &Pool::instance();
-    table_ = pool_->offer(helpers_, threads - 1);
+    pool_ = Pool::instance();
+    if (pool_ != nullptr) table_ = pool_->offer(helpers_, threads - 1);
   }
 
   ~Caller() override {

@@ -11,7 +11,7 @@ BELOW_API = {"core", "language", "runtime", "planner"}
 LIBRARIES = {"ops", "sparse", "random", "blas"}
 MAY_USE = {
     "core": set(),
-    "language": {"core"},
+    "language": {"core", "runtime/float_mode.h", "runtime/interrupt.h"},
     "runtime": {"core"},
     "planner": {"core", "runtime/interrupt.h"},
     "cpu": BELOW_API,

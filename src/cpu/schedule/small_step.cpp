@@ -6,6 +6,7 @@
 
 #include "cpu/schedule/boxed_step.h"
 #include "cpu/tuning.h"
+#include "runtime/float_mode.h"
 
 namespace einsmith::cpu {
 namespace {
@@ -59,6 +60,7 @@ class SmallStep final : public planner::CompiledStep {
   const BoxedStep& own() const {
     const BoxedStep* known = own_.load();
     if (known != nullptr) return *known;
+    const runtime::DefaultFloatMode mode;
     auto made = std::make_unique<const BoxedStep>(
         problem_.formula, problem_.origin, choose_schedule(problem_, target_, {}), 0, target_);
     return own_.compare_exchange_strong(known, made.get()) ? *made.release() : *known;

@@ -207,6 +207,28 @@ TEST(Cgroups, TheTightestLimitOfAnyAncestorCounts) {
   EXPECT_EQ(limits.memory_bytes, 1048576);
 }
 
+TEST(Cgroups, CountOnlyTheSwapThatTheyAllow) {
+  const auto in_version_2 = [](const char* swap) {
+    return limits_given("0::/a/b\n", {{"a/b/memory.max", "100\n"}, {"a/memory.swap.max", swap}})
+        .usable_bytes(1000, 500);
+  };
+  EXPECT_EQ(in_version_2("0\n"), 100);
+  EXPECT_EQ(in_version_2("30\n"), 130);
+  EXPECT_EQ(in_version_2("max\n"), 600);
+
+  const auto in_version_1 = [](const char* both, const char* swappiness) {
+    return limits_given("4:memory:/a\n", {{"memory/a/memory.limit_in_bytes", "100\n"},
+                                          {"memory/a/memory.memsw.limit_in_bytes", both},
+                                          {"memory/a/memory.swappiness", swappiness},
+                                          {"memory/memory.swappiness", "0\n"}})
+        .usable_bytes(1000, 500);
+  };
+  EXPECT_EQ(in_version_1("100\n", "60\n"), 100);
+  EXPECT_EQ(in_version_1("130\n", "60\n"), 130);
+  EXPECT_EQ(in_version_1("9223372036854771712\n", "60\n"), 600);
+  EXPECT_EQ(in_version_1("9223372036854771712\n", "0\n"), 100);
+}
+
 TEST(Cgroups, VersionOneIsReadToo) {
   const auto cpus = [](const char* quota) {
     return limits_given("4:cpu,cpuacct:/outside\n", {{"cpu,cpuacct/cpu.cfs_quota_us", quota},
