@@ -1,36 +1,57 @@
-"""`torch.ops.einsmith.einsum` and `compute`: what PyTorch's tracers and `vmap` see of a call."""
+"""`torch.ops.einsmith.einsum` and `compute`: what PyTorch's tracers and `vmap` see of a call.
 
+`torch.export.save` can store only strings and lists of one type, so an order is spelled as a
+string, and numbers are sorted by kind.
+"""
+
+import cmath
+import functools
+import json
 import string
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
 
 from einsmith import _native
-from einsmith._outline import Argument, Field, Outline
+from einsmith._einsum_gradient import Einsum
+from einsmith._gradient import Program
+from einsmith._outline import Argument, Outline, Signature
+from einsmith._promotion import Field, Type, named
 
 Tensors = Sequence[torch.Tensor]
+
+TYPES = {
+    torch.bool: named("bool"),
+    torch.bfloat16: named("bf16"),
+    **{getattr(torch, f"int{bits}"): named(f"i{bits}") for bits in (8, 16, 32, 64)},
+    **{getattr(torch, f"uint{bits}"): named(f"u{bits}") for bits in (8, 16, 32, 64)},
+    **{getattr(torch, f"float{bits}"): named(f"f{bits}") for bits in (16, 32, 64)},
+    **{getattr(torch, f"complex{bits}"): named(f"c{bits}") for bits in (64, 128)},
+}
 
 
 def symbol(number: int) -> str:
     return string.ascii_letters[number] if number < 52 else chr(0x4E00 + number)
 
 
-def field_of(value: Any) -> Field:
-    if isinstance(value, torch.Tensor):
-        return Field.COMPLEX if value.is_complex() else Field(value.is_floating_point())
-    return Field.COMPLEX if isinstance(value, complex) else Field(not is_whole(value))
-
-
 def is_whole(number: Any) -> bool:
     return isinstance(number, int | torch.SymInt | torch.SymBool)
 
 
-def describe(names: Sequence[str], values: Sequence[Any]) -> tuple[Argument, ...]:
-    return tuple(
-        Argument(name, field_of(value), ones_of(value) if isinstance(value, torch.Tensor) else None)
-        for name, value in zip(names, values, strict=True)
-    )
+def describe_one(name: str, value: Any) -> Argument:
+    if isinstance(value, torch.Tensor):
+        if value.dtype not in TYPES:
+            raise TypeError(f"compute: '{name}' has dtype {value.dtype}, which is not supported")
+        return Argument(name, TYPES[value.dtype], ones_of(value))
+    field = Field.COMPLEX if isinstance(value, complex) else Field(not is_whole(value))
+    return Argument(name, Type(field, None), None)
+
+
+def describe(names: Iterable[str], values: Iterable[Any]) -> Signature:
+    default_float = TYPES[torch.get_default_dtype()].name or ""
+    return Signature(tuple(map(describe_one, names, values)), default_float)
 
 
 def ones_of(tensor: torch.Tensor) -> tuple[bool, ...]:
@@ -46,18 +67,75 @@ def stand_in(value: Any) -> Any:
     return _native.ops.zeros((1,) * value.ndim, dtype=value.dtype, names=[None] * value.ndim)
 
 
+def dtype_of(result: Any) -> torch.dtype:
+    """Of a result that was made from stand-ins."""
+    return getattr(torch, str(result.dtype).removeprefix("torch."))
+
+
 def like(result: Any, shape: Sequence[Any], tensors: Tensors) -> torch.Tensor:
     model = next((tensor for tensor in tensors if not tensor.is_cpu), tensors[0])
-    return model.new_empty(shape, dtype=getattr(torch, str(result.dtype).removeprefix("torch.")))
+    return model.new_empty(shape, dtype=dtype_of(result))
 
 
-def _einsum(subscripts: str, operands: Tensors, memory_limit: int | None) -> torch.Tensor:
-    """The subscripts have an arrow, and no ellipsis."""
-    return _native.einsum(subscripts, *operands, order="C", memory_limit=memory_limit)
+def as_list(results: Any) -> list[Any]:
+    return list(results) if isinstance(results, tuple) else [results]
 
 
-def _einsum_shape(subscripts: str, operands: Tensors, memory_limit: int | None) -> torch.Tensor:
-    result = _native.einsum(subscripts, *map(stand_in, operands), order="C")
+def whole_bytes(limit: Any) -> Any:
+    """The operators take no float, such as 1e9."""
+    return int(min(limit, 2**62)) if isinstance(limit, float) else limit
+
+
+def within(limit: int | None, is_gradient: bool, function: Callable[..., Any]) -> Any:
+    """A gradient may need more room than its call. The call has run, so that is no error."""
+    if limit is None:
+        return function()
+    try:
+        return function(memory_limit=limit)
+    except MemoryError as error:
+        if not is_gradient:
+            raise
+        message = f"a gradient runs without its call's memory_limit, because of this: {error}"
+    warnings.warn(message, RuntimeWarning, stacklevel=1)
+    return function()
+
+
+def einsum(
+    call: Einsum, operands: Tensors, dtype: torch.dtype, limit: Any, is_gradient: bool = False
+) -> torch.Tensor:
+    optimize = json.dumps(call.optimize)
+    return _einsum_op(
+        call.subscripts, operands, whole_bytes(limit), optimize, call.slices, dtype, is_gradient
+    )
+
+
+def _einsum(
+    subscripts: str,
+    operands: Tensors,
+    memory_limit: int | None,
+    optimize: str = "true",
+    slices: str = "",
+    dtype: torch.dtype | None = None,
+    is_gradient: bool = False,
+) -> torch.Tensor:
+    """The subscripts have an arrow, and no ellipsis. The casts to `dtype` have been checked."""
+    options: dict[str, Any] = {"order": "C", "casting": "unsafe", "dtype": dtype, "slices": slices}
+    run = functools.partial(
+        _native.einsum, subscripts, *operands, optimize=json.loads(optimize), **options
+    )
+    return within(memory_limit, is_gradient, run)
+
+
+def _einsum_shape(
+    subscripts: str,
+    operands: Tensors,
+    memory_limit: int | None,
+    optimize: str = "true",
+    slices: str = "",
+    dtype: torch.dtype | None = None,
+    is_gradient: bool = False,
+) -> torch.Tensor:
+    result = _einsum(subscripts, [*map(stand_in, operands)], None, dtype=dtype)
     inputs, output = subscripts.split("->")
     sizes: dict[str, Any] = {}
     for term, operand in zip(inputs.split(","), operands, strict=True):
@@ -67,7 +145,7 @@ def _einsum_shape(subscripts: str, operands: Tensors, memory_limit: int | None) 
 
 
 def _einsum_batch(
-    _info: Any, axes: Any, subscripts: str, operands: Tensors, memory_limit: int | None
+    _info: Any, axes: Any, subscripts: str, operands: Tensors, *options: Any
 ) -> tuple[torch.Tensor, int]:
     batch = next(label for n in range(len(subscripts)) if (label := symbol(n)) not in subscripts)
     inputs, output = subscripts.split("->")
@@ -75,19 +153,94 @@ def _einsum_batch(
         term if axis is None else term[:axis] + batch + term[axis:]
         for term, axis in zip(inputs.split(","), axes[1], strict=True)
     )
-    return einsum(f"{','.join(terms)}->{batch}{output}", operands, memory_limit), 0
+    return _einsum_op(f"{','.join(terms)}->{batch}{output}", operands, *options), 0
+
+
+def compute(
+    program: Program,
+    arguments: Mapping[str, Any],
+    strict: bool = False,
+    limit: Any = None,
+    is_gradient: bool = False,
+) -> list[torch.Tensor]:
+    def of_kind(kind: Any) -> dict[str, Any]:
+        return {name: value for name, value in arguments.items() if isinstance(value, kind)}
+
+    tensors, sizes = of_kind(torch.Tensor), of_kind(torch.SymInt)
+    numbers, constants = of_kind(torch.SymFloat), of_kind(int | float | complex)
+    constants |= {name: bool(value) for name, value in of_kind(torch.SymBool).items()}
+    names = [
+        *tensors,
+        *numbers,
+        *sizes,
+        *(f"{name}={value!r}" for name, value in constants.items()),
+    ]
+    results: list[torch.Tensor] = _compute_op(
+        program.text,
+        " ".join(names),
+        list(tensors.values()),
+        list(numbers.values()) or None,
+        strict,
+        whole_bytes(limit),
+        list(sizes.values()),
+        program.careful,
+        is_gradient,
+    )
+    return results
+
+
+def read_constant(text: str) -> int | float | complex:
+    if text in ("True", "False"):
+        return text == "True"
+    return (
+        complex(text) if "j" in text else int(text) if text.lstrip("-").isdigit() else float(text)
+    )
+
+
+def by_name(names: str, values: Sequence[Any]) -> dict[str, Any]:
+    """`names` has those of the values and then any constants, as in "x w gain=0.5"."""
+    words = names.split()
+    constants = (word.split("=") for word in words[len(values) :])
+    return dict(zip(words, values, strict=False)) | {n: read_constant(v) for n, v in constants}
+
+
+@functools.lru_cache(maxsize=256)
+def inputs_of(text: str) -> frozenset[str]:
+    return frozenset(_native._program_inputs(text))
+
+
+def read_by(text: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if name in inputs_of(text)}
+
+
+def run_gradient(program: Program, arguments: Mapping[str, Any], limit: Any) -> list[torch.Tensor]:
+    """On tensors that have memory."""
+
+    def run(text: str) -> list[torch.Tensor]:
+        call = functools.partial(_native.compute, text, read_by(text, arguments))
+        return as_list(within(limit, True, call))
+
+    results = run(program.text)
+    if program.careful and any(cmath.isnan(_native.einsum("...->", x).item()) for x in results):
+        results.clear()  # which frees their memory
+        return run(program.careful)
+    return results
 
 
 def _compute(
     program: str,
     names: str,
     tensors: Tensors,
-    numbers: Sequence[Any],
+    numbers: Sequence[Any] | None,
     strict: bool,
     limit: int | None,
+    sizes: Sequence[int] = (),
+    careful: str = "",
+    is_gradient: bool = False,
 ) -> list[torch.Tensor]:
-    """`names` lists the tensors and then the numbers, with spaces between."""
-    arguments = dict(zip(names.split(), [*tensors, *numbers], strict=True))
+    arguments = by_name(names, [*tensors, *(numbers or ()), *sizes])
+    if is_gradient:
+        return run_gradient(Program(program, careful), arguments, limit)
     # Only those that were given, since the program may have tensors of these names.
     options: dict[str, Any] = {"strict": True} if strict else {}
     if limit is not None:
@@ -95,21 +248,21 @@ def _compute(
     return as_list(_native.compute(program, arguments, **options))
 
 
-def as_list(results: Any) -> list[Any]:
-    return list(results) if isinstance(results, tuple) else [results]
-
-
 def _compute_shapes(
     program: str,
     names: str,
     tensors: Tensors,
-    numbers: Sequence[Any],
+    numbers: Sequence[Any] | None,
     strict: bool,
     limit: int | None,
+    sizes: Sequence[int] = (),
+    careful: str = "",
+    is_gradient: bool = False,
 ) -> list[torch.Tensor]:
-    values = [*tensors, *numbers]
-    results = _native.compute(program, dict(zip(names.split(), map(stand_in, values), strict=True)))
-    outline = Outline(program, describe(names.split(), values), names_reductions=False)
+    arguments = by_name(names, [*tensors, *(numbers or ()), *sizes])
+    stand_ins = {name: stand_in(value) for name, value in arguments.items()}
+    results = _native.compute(program, read_by(program, stand_ins) if is_gradient else stand_ins)
+    outline = Outline(program, describe(arguments, arguments.values()), names_reductions=False)
     shapes = [
         [
             1 if extent is None else tensors[extent[0]].shape[extent[1]]
@@ -126,38 +279,48 @@ def _compute_batch(
     program: str,
     names: str,
     tensors: Tensors,
-    numbers: Sequence[Any],
+    numbers: Sequence[Any] | None,
     strict: bool,
     limit: int | None,
+    sizes: Sequence[int] = (),
+    careful: str = "",
+    is_gradient: bool = False,
 ) -> tuple[list[torch.Tensor], list[int | None]]:
     moved = [
         t if axis is None else t.movedim(axis, 0) for t, axis in zip(tensors, axes[2], strict=True)
     ]
-    arguments = list(describe(names.split(), [*moved, *numbers]))
+    values = by_name(names, [*moved, *(numbers or ()), *sizes])
+    signature = describe(values, values.values())
+    arguments = list(signature.arguments)
     for n, axis in enumerate(axes[2]):
         if axis is not None:
             arguments[n] = arguments[n]._replace(ones=ones_of(moved[n])[1:], is_batched=True)
-    outline = Outline(program, arguments, names_reductions=False)
-    ours = " ".join(f"a{n}" for n in range(len(arguments)))
-    results = compute(outline.text(), ours, moved, numbers, strict, limit)
-    return results, [0 if name in outline.batched else None for name in outline.results]
+    signature = signature._replace(arguments=tuple(arguments))
+    outlines = [
+        Outline(text, signature, names_reductions=False) for text in (program, careful) if text
+    ]
+    mapped = Program(*(outline.text() for outline in outlines))
+    ours = {f"a{n}": value for n, value in enumerate(values.values())}
+    results = compute(mapped, ours, strict, limit, is_gradient)
+    return results, [0 if name in outlines[0].batched else None for name in outlines[0].results]
 
 
-einsum = torch.library.custom_op(
+_einsum_op = torch.library.custom_op(
     "einsmith::einsum",
     _einsum,
     mutates_args=(),
-    schema="(str subscripts, Tensor[] operands, int? memory_limit) -> Tensor",
+    schema='(str subscripts, Tensor[] operands, int? memory_limit, str optimize="true",'
+    ' str slices="", ScalarType? dtype=None, bool is_gradient=False) -> Tensor',
 )
-einsum.register_fake(_einsum_shape)
-einsum.register_vmap(_einsum_batch)
+_einsum_op.register_fake(_einsum_shape)
+_einsum_op.register_vmap(_einsum_batch)
 
-compute = torch.library.custom_op(
+_compute_op = torch.library.custom_op(
     "einsmith::compute",
     _compute,
     mutates_args=(),
-    schema="(str program, str names, Tensor[] tensors, Scalar[] numbers, bool strict, int? limit)"
-    " -> Tensor[]",
+    schema="(str program, str names, Tensor[] tensors, Scalar[]? numbers, bool strict, int? limit,"
+    ' SymInt[] sizes=[], str careful="", bool is_gradient=False) -> Tensor[]',
 )
-compute.register_fake(_compute_shapes)
-compute.register_vmap(_compute_batch)
+_compute_op.register_fake(_compute_shapes)
+_compute_op.register_vmap(_compute_batch)

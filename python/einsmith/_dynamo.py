@@ -2,6 +2,8 @@
 
 import torch
 
+# A saved graph names the operators, so they must exist before any call has needed them.
+import einsmith._custom_ops  # noqa: F401
 from einsmith import _native
 
 torch.compiler.allow_in_graph(

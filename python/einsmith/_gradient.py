@@ -1,198 +1,286 @@
-"""Writes the index program for the gradients of another, by reverse accumulation."""
+"""Writes the index program for the gradients of another, by reverse accumulation.
+
+It keeps that program's statements, brackets and nested sums, so it follows the same order. Besides
+the arguments, it may read result n as `y<n>` and that result's gradient as `g<n>`.
+"""
 
 import functools
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from einsmith._derivatives import COMPLEX_RULES, RULES
-from einsmith._outline import Argument, Extent, Field, Node, Outline, Statement, distinct, element
+from einsmith._adjoints import Adjoint, Adjoints, Factor
+from einsmith._derivatives import one_or_nan, rules_of
+from einsmith._outline import (
+    ATOM,
+    Extent,
+    Node,
+    Outline,
+    Signature,
+    Statement,
+    chain_of,
+    distinct,
+    element,
+)
+from einsmith._prod_derivative import careful_cofactor, quick_cofactor
+from einsmith._promotion import COMPARISONS, DOUBLES, HALVES, INTEGERS, Field
+from einsmith._statements import Statements
 
-NAME = re.compile(r"\b[adgnrt]\d+\b")
-ELEMENT = re.compile(r"\b[adgnrt]\d+\[([^]]*)\]")
+# The functions whose value or derivative jumps, so that one rounding can change it entirely.
+CHOICES = {*COMPARISONS, *INTEGERS, "bool", "max", "min", "prod", "where", "scale"}
+CHOICES |= {"relu", "abs", "ceil", "floor", "mantissa", "exponent"}
+
+
+class Program(NamedTuple):
+    text: str
+    careful: str = ""  # if there is one, it replaces a run of `text` that gave NaN
 
 
 class Gradient(NamedTuple):
-    """A program, and what its inputs stand for. It reads only some of them."""
-
-    text: str
-    inputs: frozenset[str]
-    results: list[str]  # the names of the results; `g<n>` is the gradient of result n
-    ones: dict[str, Extent]  # vectors of ones, which give an index its size
+    program: Program
+    inputs: frozenset[str]  # of both texts
+    ones: dict[str, Extent]  # the inputs that are vectors of ones
     returned: list[int]  # the arguments whose gradients it returns; the others' are 0
 
 
 class Flow(NamedTuple):
-    """The gradient of a node: a product, summed over the indices of `scope` that the node lacks.
-
-    It stays a product as long as it can, so that the planner orders it as an einsum.
-    """
-
     node: Node
-    factors: tuple[str, ...]
-    scope: tuple[str, ...]
+    adjoint: Adjoint
+    is_summed: bool = False  # whether the node is the body of a sum
 
 
-class Writer:
-    def __init__(self, outline: Outline, wanted: Iterable[str], is_complex: bool) -> None:
-        self.outline, self.is_complex = outline, is_complex
-        self.lines: list[tuple[str, str]] = []
-        self.ones: dict[Extent, str] = {}
-        self.terms: dict[str, list[str]] = defaultdict(list)  # of each tensor's gradient
-        self.active = set(wanted)
-        for tensor, indices, value, is_reduction in outline.statements:
-            if tensor not in outline.results:  # those are given
-                self.assign(indices, [value.text], name=tensor)
-            if self.is_active(value) and not is_reduction:
-                self.active.add(tensor)
+def is_bypassed(outline: Outline, result: str) -> bool:
+    """Whether something reads both the result and, by another way, what that was made from."""
+    statements = [one for one in outline.statements if not one.is_reduction]
+    sources = {result}
+    for tensor, _, value, _ in reversed(statements):
+        if tensor in sources:
+            sources |= value.tensors
+    through, around = {result}, sources - {result}
+    for tensor, _, value, _ in statements:
+        for reached in through, around:
+            if tensor != result and not reached.isdisjoint(value.tensors):
+                reached.add(tensor)
+    return not through.isdisjoint(around)
+
+
+def split_product(product: Node) -> tuple[list[Node], list[Node]]:
+    """The factors and divisors. A start that leaves no order to choose stays one factor."""
+    first, links = chain_of(product)
+    factors, divisors = [first], list[Node]()
+    for link in links:
+        left, right = (set(operand.free) for operand in link.operands)
+        is_plain = not left or not right or (right <= left if link.name == "/" else right == left)
+        if is_plain and factors == [link.operands[0]] and not divisors:
+            factors = [link]
+        else:
+            (factors if link.name == "*" else divisors).append(link.operands[1])
+    return factors, divisors
+
+
+def conjugate(node: Node) -> str:
+    return f"conj({node.atom})" if node.field == Field.COMPLEX else node.atom
+
+
+class Reverser:
+    def __init__(self, outline: Outline, wanted: Sequence[bool], is_careful: bool) -> None:
+        self.outline = outline
+        self.statements = Statements(outline)
+        self.adjoints = Adjoints(self.statements, is_careful)
+        self.active = {f"a{number}" for number, is_wanted in enumerate(wanted) if is_wanted}
+        self.kept = {tensor: f"y{number}" for number, tensor in enumerate(outline.results)}
+        self.given = {f"a{number}" for number in range(len(wanted))}  # and not computed again
+        # Each tensor's gradient, as terms and the indices that they give its axes.
+        self.terms: dict[str, list[tuple[Adjoint, Sequence[str]]]] = defaultdict(list)
+        for statement in outline.statements:
+            self.go_forward(statement)
 
     def is_active(self, node: Node) -> bool:
         return node.field != Field.EXACT and not self.active.isdisjoint(node.tensors)
 
-    def one(self, index: str) -> str:
-        return element(
-            self.ones.setdefault(self.outline.extents[index], f"n{len(self.ones)}"), [index]
+    def new_indices(self, tensor: str) -> list[str]:
+        return [self.outline.new_index(extent) for extent in self.outline.shapes[tensor]]
+
+    def go_forward(self, statement: Statement) -> None:
+        """A kept result was rounded by another plan, so no choice may see it beside a new value."""
+        tensor, indices, value, is_reduction = statement
+        if self.is_active(value) and not is_reduction:
+            self.active.add(tensor)
+        is_smooth = CHOICES.isdisjoint(self.outline.functions)
+        if tensor in self.kept and (is_smooth or not is_bypassed(self.outline, tensor)):
+            self.given.add(tensor)
+            axes = self.new_indices(tensor)
+            self.statements.assign(axes, element(self.kept[tensor], axes), tensor)
+        elif tensor in self.kept and value.type.name in HALVES:  # its readers saw it rounded
+            self.statements.assign(indices, f"{value.type.name}({value.text})", tensor)
+        else:
+            self.statements.assign(indices, value.text, tensor)
+
+    def go_back(self, seeded: Sequence[bool]) -> None:
+        seeds = [
+            n for n, one in enumerate(self.outline.results) if seeded[n] and one in self.active
+        ]
+        for number in seeds:
+            indices = self.new_indices(self.outline.results[number])
+            seed = Adjoint(element(f"g{number}", indices))
+            if len(seeds) > 1:  # Tracers pass zeros for a result that nobody differentiates.
+                is_used = self.statements.any(indices, f"{seed.value} != 0")
+                seed = self.adjoints.choose(seed, is_used, is_soft=True)
+            self.terms[self.outline.results[number]].append((seed, indices))
+        for statement in reversed(self.outline.statements):
+            if self.terms[statement.tensor]:
+                self.through_statement(statement)
+
+    def total(self, tensor: str, indices: Sequence[str]) -> Adjoint:
+        return self.adjoints.total(
+            [term.renamed(dict(zip(own, indices, strict=True))) for term, own in self.terms[tensor]]
         )
 
-    def assign(
-        self,
-        indices: Sequence[str],
-        factors: Sequence[str],
-        scope: Sequence[str] = (),
-        around: str = "{}",
-        name: str = "",
-    ) -> str:
-        """Adds a statement for a sum of products, and returns its tensor's name."""
-        summed = [index for index in scope if index not in indices]
-        sized = ",".join(ELEMENT.findall(" ".join(factors))).split(",")
-        unsized = [index for index in distinct([*indices, *summed]) if index not in sized]
-        value = " * ".join([*factors, *map(self.one, unsized)])
-        if summed:
-            value = f"{element('sum', summed)}({value})"
-        name = name or f"d{len(self.lines)}"
-        self.lines.append((name, f"{element(name, indices)} = {around.format(value)}"))
-        return name
+    def gradient(self, number: int) -> str:
+        """The name of a tensor that holds an argument's."""
+        tensor = f"a{number}"
+        indices = self.new_indices(tensor)
+        value = self.total(tensor, indices).value if self.terms[tensor] else "0"
+        cast = self.outline.types[tensor].name
+        return self.statements.assign(indices, f"{cast}({self.statements.spread(value, indices)})")
 
-    def gather(self, flow: Flow, indices: Sequence[str]) -> str:
-        around = "real({})" if self.is_complex and flow.node.field == Field.REAL else "{}"
-        return self.assign(indices, flow.factors, flow.scope, around)
+    def knows_own_value(self, value: Node) -> bool:
+        """Whether a rule may take the statement's tensor for it, though that may be a kept result.
 
-    def total(self, tensor: str, indices: Sequence[str]) -> str:
-        return f"({' + '.join(element(term, indices) for term in self.terms[tensor])})"
+        An extreme is compared with its terms, so these must come from the same plan or from none.
+        """
+        if value.kind == "reduction" and value.name in ("max", "min"):
+            [body] = value.operands
+            return body.kind == "element" and body.name in self.given
+        return value.kind == "call"
 
-    def go_back(self, statement: Statement) -> None:
+    def through_statement(self, statement: Statement) -> None:
         tensor, indices, value, _ = statement
-        if not self.terms[tensor]:
-            return
-        if value.kind in ("call", "reduction") and distinct(indices) == indices:
-            value = replace(value, text=element(tensor, indices), free=indices)
-        flows = [Flow(value, (self.total(tensor, indices),), distinct(indices))]
+        if distinct(indices) == indices and self.knows_own_value(value):
+            text = element(self.kept.get(tensor, tensor), indices)
+            value = replace(value, text=text, precedence=ATOM)
+        flows = [self.send(self.total(tensor, indices), distinct(indices), value)]
         while flows:
             flow = flows.pop()
-            if not self.is_active(flow.node):
-                continue
             if flow.node.kind == "element":
-                self.terms[flow.node.name].append(self.gather(flow, flow.node.indices))
+                self.to_element(flow)
             elif flow.node.kind == "reduction":
                 flows.append(self.through_reduction(flow))
             else:
-                flows += self.through_call(flow)
+                flows += (self.converted(one, flow.node) for one in self.through_call(flow))
+
+    def send(self, adjoint: Adjoint, scope: Iterable[str], node: Node) -> Flow:
+        """Sums over the indices that the node lacks."""
+        return Flow(node, self.adjoints.sum(adjoint, [i for i in scope if i not in node.free]))
+
+    def converted(self, flow: Flow, reader: Node) -> Flow:
+        """To the field of its node, and to no less than its precision."""
+        node, adjoint, _ = flow
+        if reader.field == Field.COMPLEX and node.field == Field.REAL:
+            adjoint = self.adjoints.map(adjoint, "real({g})")
+        if node.type.name in DOUBLES and reader.type.name not in DOUBLES:
+            adjoint = self.adjoints.map(adjoint, f"{node.type.name}({{g}})")
+        return Flow(node, adjoint)
+
+    def to_element(self, flow: Flow) -> None:
+        node, adjoint = flow.node, self.adjoints.cleared(flow.adjoint)
+        indices = list(node.indices)
+        if node.free != node.indices:  # Only the diagonal takes part.
+            value = self.statements.spread(adjoint.value, indices)
+            diagonal = self.statements.assign(indices, value)
+            for axis, index in enumerate(node.indices):
+                if index in node.indices[:axis]:
+                    indices[axis] = self.outline.new_index(self.outline.extents[index])
+                    adjoint = self.adjoints.choose(adjoint, f"{index} == {indices[axis]}")
+            adjoint = adjoint._replace(value=element(diagonal, indices), pending=None)
+        self.terms[node.name].append((adjoint, indices))
+
+    def value_of(self, node: Node) -> str:
+        """Named, since a rule repeats it. A number would lose its weak type by that."""
+        return self.statements.keep_if_sized(node.text) if node.type.name else node.atom
 
     def through_call(self, flow: Flow) -> Iterator[Flow]:
-        node, factors, scope = flow
-        if node.name == "neg":
-            yield Flow(node.operands[0], (*factors, "(-1)"), scope)
+        node, adjoint, is_summed = flow
+        if is_summed and node.is_product and (parts := split_product(node)) != ([node], []):
+            yield from self.through_product(flow, *parts)
             return
         if node.name == "*":
-            for own, other in node.operands, node.operands[::-1]:
-                yield Flow(own, (*factors, *conjugate_factors(other)), scope)
+            yield from self.through_product(flow, node.operands, [])
             return
-        texts = dict(zip("abc", (operand.text for operand in node.operands), strict=False))
-        g = element(self.gather(flow, node.free), node.free)
+        nodes = dict(zip("yabc", [node, *node.operands], strict=False))
         for operand, rule in zip(node.operands, rules_of(node), strict=True):
-            if rule is not None:
-                yield Flow(operand, (f"({rule.format(g=g, y=node.text, **texts)})",), node.free)
+            if rule is None or not self.is_active(operand):
+                continue
+            texts = {name: self.value_of(nodes[name]) for name in nodes if rule.reads(name)}
+            formula = rule.passes.format(g="{g}", **texts)
+            step = self.adjoints.map if formula == rule.passes else self.adjoints.multiply
+            passed = step(adjoint, formula)
+            if rule.chosen is not None:
+                is_soft = rule.is_soft and node.operands[0].field != Field.EXACT
+                chosen = rule.chosen.format(**texts)
+                passed = self.adjoints.choose(passed, chosen, is_soft)
+            yield self.send(passed, node.free, operand)
+
+    def through_product(
+        self, flow: Flow, factors: Sequence[Node], divisors: Sequence[Node]
+    ) -> Iterator[Flow]:
+        nodes = [*factors, *divisors]
+        parts = [
+            Factor("*" if n < len(factors) else "/", conjugate(one)) for n, one in enumerate(nodes)
+        ]
+        for n, node in reversed(list(enumerate(nodes))):
+            if not self.is_active(node):
+                continue
+            over = [index for index in flow.node.free if index not in node.free]
+            if n < len(factors):
+                yield Flow(
+                    node, self.adjoints.contract(flow.adjoint, parts[:n] + parts[n + 1 :], over)
+                )
+            else:
+                quotient = self.adjoints.contract(flow.adjoint, [*parts, parts[n]], over)
+                yield Flow(node, self.adjoints.map(quotient, "-{g}"))
 
     def through_reduction(self, flow: Flow) -> Flow:
-        node, factors, scope = flow
-        [body], inner = node.operands, node.free + node.indices
-        if node.name == "sum":
-            return Flow(body, factors, scope + node.indices)
-        g = element(self.gather(flow, node.free), node.free)
-
-        def reduced(function: str, value: str) -> str:
-            text = f"{element(function, node.indices)}({value})"
-            return element(self.assign(node.free, [text]), node.free)
-
+        node, adjoint, _ = flow
+        [body], over = node.operands, node.indices
         if node.name == "mean":
-            count = self.assign([], [], node.indices) if node.indices else "1"
-            return Flow(body, (f"({g} / {count})",), inner)
-        if node.name != "prod":  # equal extremes share it
-            is_extreme = f"({body.text} == {node.text})"
-            count = reduced("sum", f"f32{is_extreme}")
-            return Flow(body, (f"where({is_extreme}, {g} / {count}, 0)",), inner)
-        # The product of the others. One zero among them stays a factor, for second derivatives.
-        is_zero = f"({body.text} == 0)"
-        nonzero, zero = f"where({is_zero}, 1, {body.text})", f"where({is_zero}, {body.text}, 0)"
-        zeros = f"({reduced('sum', is_zero)} - i64{is_zero})"
-        rest = f"where({zeros} == 0, 1, where({zeros} == 1, {reduced('sum', zero)} - {zero}, 0))"
-        return Flow(body, (g, f"conj({reduced('prod', nonzero)} / {nonzero} * {rest})"), inner)
-
-    def text(self, returned: list[str]) -> tuple[str, frozenset[str]]:
-        """Without the statements that nothing needs; and the names that it reads."""
-        needed, lines = set(returned), [f"return {', '.join(returned)}"]
-        for name, line in reversed(self.lines):
-            if name in needed:
-                needed.update(NAME.findall(line))
-                needed.remove(name)
-                lines.append(line)
-        return "\n".join(reversed(lines)), frozenset(needed)
-
-
-def conjugate_factors(node: Node) -> Iterator[str]:
-    nodes = [node]
-    while nodes:
-        node = nodes.pop()
-        if node.kind == "call" and node.name == "*" and node.field != Field.EXACT:
-            nodes += reversed(node.operands)
-        else:
-            yield f"conj({node.text})" if node.field == Field.COMPLEX else node.text
-
-
-def rules_of(node: Node) -> tuple[str | None, ...]:
-    if node.name == "**" and node.operands[1].text.isdigit():  # which stays a plain product
-        power = int(node.operands[1].text)
-        return f"{{g}} * conj({power} * {{a}} ** {power - 1})" if power else None, None
-    is_complex = node.operands[0].field == Field.COMPLEX
-    return (
-        COMPLEX_RULES[node.name] if is_complex and node.name in COMPLEX_RULES else RULES[node.name]
-    )
+            adjoint = self.adjoints.multiply(adjoint, f"{{g}} / {self.statements.count(over)}")
+        elif node.name == "prod":
+            cofactor = careful_cofactor if self.adjoints.is_careful else quick_cofactor
+            formula = f"{{g}} * conj({cofactor(self.statements, node)})"
+            adjoint = self.adjoints.multiply(adjoint, formula)
+            self.adjoints.needs_care = True
+        elif node.name != "sum":
+            # Equal extremes share the gradient. A NaN wins, but equals nothing: its count is 0.
+            is_extreme = f"({body.atom} == {node.text})"
+            count = self.statements.reduce("sum", over, f"f32{is_extreme}")
+            share = f"{{g}} / ({count} * {one_or_nan(node.text)})"
+            chosen = f"{is_extreme} + ({body.atom} != {body.atom})"
+            adjoint = self.adjoints.choose(self.adjoints.multiply(adjoint, share), chosen)
+        is_summed = node.name in ("sum", "mean")
+        return self.send(adjoint, over, body)._replace(is_summed=is_summed)
 
 
 @functools.lru_cache(maxsize=256)
 def gradient_of(
-    text: str, arguments: tuple[Argument, ...], casts: tuple[str | None, ...], is_complex: bool
+    program: Program, signature: Signature, wanted: tuple[bool, ...], seeded: tuple[bool, ...]
 ) -> Gradient:
-    """`casts` names the type of each argument's gradient, or has None where none is wanted.
+    """`wanted` marks the tensors that need a gradient, and `seeded` the results that have one."""
 
-    `is_complex` says that some gradient of a result is complex.
-    """
-    outline = Outline(text, arguments, names_reductions=True)
-    wanted = {f"a{number}": number for number, cast in enumerate(casts) if cast is not None}
-    writer = Writer(outline, wanted, is_complex or outline.has_complex)
-    for number, result in enumerate(outline.results):
-        if result in writer.active:
-            writer.terms[result].append(f"g{number}")
-    for statement in reversed(outline.statements):
-        writer.go_back(statement)
+    def reverse(text: str, is_careful: bool) -> Reverser:
+        reverser = Reverser(Outline(text, signature, names_reductions=True), wanted, is_careful)
+        reverser.go_back(seeded)
+        return reverser
 
-    returned = {}
-    for tensor, number in wanted.items():
-        if writer.terms[tensor]:
-            indices = [outline.new_index(extent) for extent in outline.shapes[tensor]]
-            total = writer.total(tensor, indices)
-            returned[number] = writer.assign(indices, [total], around=f"{casts[number]}({{}})")
-    ones = {name: extent for extent, name in writer.ones.items()}
-    return Gradient(*writer.text(list(returned.values())), outline.results, ones, list(returned))
+    reversers = [reverse(program.text, is_careful=False)]
+    returned = [n for n in range(len(wanted)) if reversers[0].terms[f"a{n}"]]
+    if program.careful or reversers[0].adjoints.needs_care:
+        reversers.append(reverse(program.careful or program.text, is_careful=True))
+    texts, inputs, ones = [], frozenset[str](), dict[str, Extent]()
+    for reverser in reversers:
+        text, names = reverser.statements.program([*map(reverser.gradient, returned)])
+        texts.append(text)
+        inputs |= names
+        ones |= {name: size for name, size in reverser.statements.ones.items() if name in names}
+    return Gradient(Program(*texts), inputs, ones, returned)

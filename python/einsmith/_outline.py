@@ -2,31 +2,42 @@
 
 Every name in those is made here: `a0` for an argument, `t0` for a statement, `r0` for a reduction
 and `k0` for an index. No size is needed, but only which sizes are 1.
+
+Brackets around a product fix its grouping, and the parser records them as a call of `identity`. So
+a node's text has brackets only where precedence needs them, and means what the user's text does.
 """
 
-import enum
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from einsmith._native import _outline
+from einsmith._promotion import (
+    COMPARISONS,
+    DOUBLES,
+    HALVES,
+    Field,
+    Type,
+    common_type,
+    in_field,
+    named,
+    result_type,
+    stored,
+)
 
 # An argument's number and the axis that has this size; None for a size of 1.
 Extent: TypeAlias = tuple[int, int] | None
 
 
-class Field(enum.IntEnum):
-    EXACT = 0
-    REAL = 1
-    COMPLEX = 2
-
-
 class Argument(NamedTuple):
     name: str
-    field: Field
+    type: Type
     ones: tuple[bool, ...] | None  # for each axis, whether its size is 1; None for a number
     is_batched: bool = False  # then it has one more axis, in front
+
+
+COMPARISON, SUM, PRODUCT, POWER, ATOM = range(5)  # how tightly a text binds
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +45,33 @@ class Node:
     kind: str  # "literal", "element", "position", "call" or "reduction"
     name: str  # of its tensor or function
     text: str
-    field: Field
+    type: Type
     free: tuple[str, ...] = ()  # the indices that its value depends on
+    axes: frozenset[str] = frozenset()  # as the user sees it: with broadcasts, without the batch
     operands: tuple["Node", ...] = ()
     indices: tuple[str, ...] = ()  # an element's, or those that it reduces
     tensors: frozenset[str] = frozenset()  # that it reads
+    precedence: int = ATOM  # of its text
+
+    def within(self, precedence: int) -> str:
+        return self.text if self.precedence >= precedence else f"({self.text})"
+
+    @property
+    def field(self) -> Field:
+        return self.type.field
+
+    @property
+    def atom(self) -> str:
+        return self.within(ATOM)
+
+    @property
+    def is_product(self) -> bool:
+        return self.kind == "call" and self.name in ("*", "/")
+
+
+class Signature(NamedTuple):
+    arguments: tuple[Argument, ...]
+    default_float: str
 
 
 class Statement(NamedTuple):
@@ -49,15 +82,8 @@ class Statement(NamedTuple):
 
 
 BATCH = "k"
-OPERATORS = {"+": 1, "-": 1, "*": 2, "/": 2, "**": 3} | dict.fromkeys(
-    ["==", "!=", "<", "<=", ">", ">="], 0
-)
-EXACT_RESULTS = {"bool", *(f"{sign}{bits}" for sign in "iu" for bits in (8, 16, 32, 64))}
-REAL_RESULTS = {"f16", "bf16", "f32", "f64"}
-KEEP_EXACT = {
-    *("+", "-", "*", "**", "max", "min", "scale", "where", "identity", "conj", "real", "imag"),
-    *("neg", "abs", "relu", "ceil", "floor", "sum", "prod"),
-}
+OPERATORS = {"+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT, "**": POWER}
+OPERATORS |= dict.fromkeys(COMPARISONS, COMPARISON)
 
 
 def distinct(indices: Iterable[str]) -> tuple[str, ...]:
@@ -68,49 +94,81 @@ def element(tensor: str, indices: Iterable[str]) -> str:
     return f"{tensor}[{','.join(indices)}]"
 
 
-def field_of(function: str, operands: Sequence[Node]) -> Field:
-    if function in EXACT_RESULTS or OPERATORS.get(function) == 0:
-        return Field.EXACT
-    if function in REAL_RESULTS or function in ("c64", "c128"):
-        return Field.REAL if function in REAL_RESULTS else Field.COMPLEX
-    field = max(operand.field for operand in (operands[1:] if function == "where" else operands))
-    if function in ("abs", "real", "imag"):
-        return min(field, Field.REAL)
-    return field if function in KEEP_EXACT else max(field, Field.REAL)
-
-
-def call(function: str, operands: Sequence[Node]) -> Node:
-    texts = [operand.text for operand in operands]
-    if function not in OPERATORS:
-        text = f"{function}({', '.join(texts)})"
+def call(function: str, operands: Sequence[Node], result: Type) -> Node:
+    precedence = OPERATORS.get(function, ATOM)
+    if precedence == ATOM:
+        text = f"{function}({', '.join(operand.text for operand in operands)})"
     else:
-        # A long sum or product must not nest as deeply as it is long.
-        goes_on = operands[0].kind == "call" and OPERATORS[function] in (1, 2)
-        if goes_on and OPERATORS.get(operands[0].name) == OPERATORS[function]:
-            texts[0] = texts[0][1:-1]
-        text = f"({texts[0]} {function} {texts[1]})"
-    free = distinct(index for operand in operands for index in operand.free)
-    tensors = frozenset().union(*(operand.tensors for operand in operands))
-    field = field_of(function, operands)
-    return Node("call", function, text, field, free, tuple(operands), tensors=tensors)
+        left, right = operands
+        for_left = precedence if precedence in (SUM, PRODUCT) else precedence + 1
+        text = f"{left.within(for_left)} {function} {right.within(precedence + 1)}"
+    return Node(
+        "call",
+        function,
+        text,
+        result,
+        free=distinct(index for operand in operands for index in operand.free),
+        axes=frozenset().union(*(operand.axes for operand in operands)),
+        operands=tuple(operands),
+        tensors=frozenset().union(*(operand.tensors for operand in operands)),
+        precedence=precedence,
+    )
+
+
+def converted(node: Node, to: Type) -> Node:
+    """An operand in the precision of the type in which it meets another."""
+    name = node.type.name
+    if name in (None, "bool") or to.name is None or bool(node.field) != bool(to.field):
+        return node
+    wanted = in_field(node.field, to.name)
+    return node if wanted == name else call(wanted, [node], named(wanted))
+
+
+def chain_of(product: Node) -> tuple[Node, list[Node]]:
+    """Of `a * b / c`, its first factor and the longer and longer products that start with that."""
+    links = []
+    while product.is_product and product.field != Field.EXACT:  # whole numbers wrap as a group
+        links.append(product)
+        product = product.operands[0]
+    return product, links[::-1]
+
+
+def bind_mapped_scalars(product: Node) -> Node:
+    """A mapped scalar is an array, which could leave a sum. Brackets tie it to a factor."""
+    first, links = chain_of(product)
+    parts = [("*", first), *((link.name, link.operands[1]) for link in links)]
+    scalars = [node for sign, node in parts if sign == "*" and node.free == (BATCH,)]
+    arrays = [node for sign, node in parts if sign == "*" and set(node.free) - {BATCH}]
+    if not scalars or not arrays:
+        return product
+    host = min(arrays, key=lambda node: (node.field == Field.EXACT, len(node.free)))
+    bound = host
+    for scalar in scalars:
+        bound = call("*", [bound, scalar], product.type)
+    whole = call("identity", [bound], product.type)
+    for sign, node in parts:
+        if node is not host and node not in scalars:
+            whole = call(sign, [whole, node], product.type)
+    return whole
 
 
 class Outline:
     """With `names_reductions`, each reduction is a statement, which its node's text refers to."""
 
-    def __init__(self, text: str, arguments: Sequence[Argument], names_reductions: bool) -> None:
+    def __init__(self, text: str, signature: Signature, names_reductions: bool) -> None:
         self.statements: list[Statement] = []
         self.extents: dict[str, Extent] = {}  # of each index
         self.shapes: dict[str, tuple[Extent, ...]] = {}  # without the batch
-        self.fields: dict[str, Field] = {}
+        self.types: dict[str, Type] = {}
         self.batched: set[str] = set()
-        self.has_complex = False
+        self.functions: set[str] = set()  # those that it calls, and its reductions
         self._names_reductions = names_reductions
         self._ours: dict[str, str] = {}
         self._count = itertools.count()
-        for number, (name, field, ones, is_batched) in enumerate(arguments):
+        self._default_float = signature.default_float
+        for number, (name, own_type, ones, is_batched) in enumerate(signature.arguments):
             tensor = self._ours[name] = f"a{number}"
-            self.fields[tensor] = field
+            self.types[tensor] = own_type
             self.shapes[tensor] = tuple(
                 None if one else (number, n) for n, one in enumerate(ones or ())
             )
@@ -157,21 +215,23 @@ class Outline:
                 made.append(self._element(self._ours[name], [loops[axis] for axis in axes]))
             elif kind == "position":
                 [loop] = spelled_out(indices)
-                made.append(Node(kind, "", loop, Field.EXACT, (loop,)))
+                made.append(
+                    Node(kind, "", loop, Type(Field.EXACT, None), (loop,), frozenset([loop]))
+                )
             elif kind == "call":
-                made.append(call(name, [made[n] for n in operands]))
+                made.append(self._call(name, [made[n] for n in operands]))
             elif kind == "reduction":
                 made.append(self._reduction(name, spelled_out(indices), made[operands[0]]))
             else:
                 field = (
                     Field.COMPLEX if "j" in name else Field.EXACT if name.isdigit() else Field.REAL
                 )
-                made.append(Node(kind, "", name, field))
+                made.append(Node(kind, "", name, Type(field, None)))
 
-        self.has_complex |= any(node.field == Field.COMPLEX for node in made)
+        self.functions.update(name for kind, name, *_ in nodes if kind in ("call", "reduction"))
         tensor = self._ours[target] = f"t{len(self.statements)}"
         self.shapes[tensor] = tuple(self.extents[index] for index in spelled_out(kept))
-        self.fields[tensor] = made[-1].field
+        self.types[tensor] = stored(made[-1].type, self._default_float)
         batch = (BATCH,) if BATCH in made[-1].free else ()
         self.batched.update([tensor] if batch else [])
         self.statements.append(Statement(tensor, batch + spelled_out(kept), made[-1]))
@@ -183,19 +243,53 @@ class Outline:
             for loop, extent in zip(loops, self.shapes[tensor], strict=True)
         ]
         indices = (BATCH, *own) if tensor in self.batched else tuple(own)
-        field, text = self.fields[tensor], element(tensor, indices)
         node = Node(
-            "element", tensor, text, field, distinct(indices), (), indices, frozenset([tensor])
+            "element",
+            tensor,
+            element(tensor, indices),
+            self.types[tensor],
+            free=distinct(indices),
+            axes=frozenset(loops),
+            indices=indices,
+            tensors=frozenset([tensor]),
         )
         units = tuple(index for index in own if index not in loops)
         # A sum would change the type of an integer.
-        return self._reduction("sum" if field else "max", units, node) if units else node
+        return self._reduction("sum" if node.field else "max", units, node) if units else node
+
+    def _call(self, function: str, operands: list[Node]) -> Node:
+        """Casts keep the user's types, where a value's axes here would give others."""
+        first = 1 if function == "where" else 0
+        values = operands[first:]
+        meant = common_type([(one.type, bool(one.axes)) for one in values], self._default_float)
+        result = result_type(function, meant, self._default_float)
+        if len(values) == 1:
+            return call(function, operands, result)
+        read = common_type([(one.type, bool(one.free)) for one in values], self._default_float)
+        is_comparison = function in COMPARISONS
+        if read != meant and meant.name in HALVES and not is_comparison:
+            # The other operand of a half is not rounded, and may be beyond a half's range.
+            return call(meant.name, [call(function, operands, read)], result)
+        # An operand of a double may meet a gradient that has no axes. Integers compare as they are.
+        if (read != meant or meant.name in DOUBLES) and (meant.field or not is_comparison):
+            operands = operands[:first] + [converted(one, meant) for one in values]
+        return call(function, operands, result)
 
     def _reduction(self, function: str, indices: tuple[str, ...], body: Node) -> Node:
+        if function in ("sum", "mean") and BATCH in body.free:
+            body = bind_mapped_scalars(body)
         free = tuple(index for index in body.free if index not in indices)
-        text = f"{element(function, indices)}({body.text})"
-        field = field_of(function, [body])
-        node = Node("reduction", function, text, field, free, (body,), indices, body.tensors)
+        node = Node(
+            "reduction",
+            function,
+            f"{element(function, indices)}({body.text})",
+            result_type(function, body.type, self._default_float),
+            free=free,
+            axes=body.axes.difference(indices),
+            operands=(body,),
+            indices=indices,
+            tensors=body.tensors,
+        )
         if not self._names_reductions:
             return node
         tensor = f"r{len(self.statements)}"

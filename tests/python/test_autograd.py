@@ -400,7 +400,7 @@ def test_the_gradient_keeps_to_the_memory_limit(subscripts, monkeypatch):
     assert max(workspaces) <= 30_000
 
 
-def test_a_limit_that_the_gradient_cannot_meet_is_dropped():
+def test_the_gradient_of_a_program_with_a_limit():
     check_both_orders(
         lambda x, w, c: es.compute(LAYER, x=x, w=w, c=c, gain=0.5, memory_limit=256),
         tensors((8, 3), (4, 3), (4,)),
