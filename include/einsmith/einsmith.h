@@ -1,5 +1,6 @@
 #pragma once
 
+#include <einsmith/allocator.h>
 #include <einsmith/argument.h>
 #include <einsmith/axis.h>
 #include <einsmith/compute.h>

@@ -38,11 +38,12 @@ Tensor einsum(std::string_view subscripts, const Tensor& first, const Rest&... r
 }
 
 /// Sums over the last `axes` axes of `a` and the first `axes` of `b`. The result is row-major.
-EINSMITH_EXPORT Tensor tensordot(const Tensor& a, const Tensor& b, int axes = 2);
+EINSMITH_EXPORT Tensor tensordot(const Tensor& a, const Tensor& b, int axes = 2,
+                                 const TypeRules& types = {});
 
 /// Sums over pairs of axes; negative ones count from the end.
 EINSMITH_EXPORT Tensor tensordot(const Tensor& a, const Tensor& b, const Dims& axes_a,
-                                 const Dims& axes_b);
+                                 const Dims& axes_b, const TypeRules& types = {});
 
 /// NumPy's matmul: leading axes broadcast, and an operand of one axis is a vector. Unlike in
 /// `einsum`, `out` takes no part in promotion.

@@ -117,6 +117,10 @@ EINSMITH_EXPORT SparseTensor zeros_like(const SparseTensor& input,
                                         std::optional<DType> dtype = std::nullopt);
 EINSMITH_EXPORT SparseTensor& zero_(SparseTensor& input);
 EINSMITH_EXPORT SparseTensor clone(const SparseTensor& input);
+/// A result with its input's pattern shares that input's parts. This gives it copies of those that
+/// it shares with any of `inputs`, so that either can be changed alone.
+EINSMITH_EXPORT SparseTensor unshared(const SparseTensor& result,
+                                      std::span<const SparseTensor> inputs);
 EINSMITH_EXPORT SparseTensor unsqueeze(const SparseTensor& input, std::int64_t dim);
 /// Sorts the entries, and adds up duplicates in the order in which they are stored.
 EINSMITH_EXPORT SparseTensor coalesce(const SparseTensor& input);
@@ -164,7 +168,7 @@ EINSMITH_EXPORT SparseTensor hspmm(const SparseTensor& mat1, const Tensor& mat2,
 
 /// An einsum with one sparse operand, which is never made dense. The result is sparse if it keeps
 /// all the sparse axes. Of the options it takes `out`, which is dense, `dtype`, `casting`, `order`,
-/// `optimize` other than as a path, and `strict`.
+/// `optimize`, `strict` and `types`.
 EINSMITH_EXPORT AnyTensor einsum(std::string_view subscripts, std::span<const AnyTensor> operands,
                                  const Options& options = {});
 EINSMITH_EXPORT AnyTensor einsum(const Sublists& subscripts, std::span<const AnyTensor> operands,

@@ -9,7 +9,9 @@
 #include "core/casting.h"
 #include "core/message.h"
 #include "core/strides.h"
+#include "core/torch_types.h"
 #include "language/einsum_program.h"
+#include "language/einsum_type.h"
 #include "runtime/float_mode.h"
 
 namespace einsmith::api {
@@ -17,15 +19,24 @@ namespace {
 
 using core::fail;
 
-DType compute_type(const Call& call, const Options& options) {
+DType compute_type(const language::Subscripts& subscripts, const Call& call,
+                   const Options& options) {
   if (options.dtype) {
     if (size_of(*options.dtype) > 0) return *options.dtype;
     fail(ErrorCode::dtype, "there is no dtype number ", static_cast<int>(*options.dtype));
   }
-  std::vector<DType> dtypes;
-  for (const Tensor& operand : call.operands) dtypes.push_back(operand.dtype());
-  if (call.out != nullptr) dtypes.push_back(call.out->dtype());
-  return core::promote(dtypes);
+  return language::einsum_type(subscripts, call.operands, call.out, options.types);
+}
+
+/// Under PyTorch's rules, what its promotion does counts as safe too.
+bool is_promotion(const Tensor& operand, const Call& call, const Settings& settings) {
+  if (!settings.types.are_pytorchs() || settings.casting < Casting::safe) return false;
+  const DType to = settings.compute;
+  const bool is_outranked =
+      operand.rank() == 0 && std::ranges::any_of(call.operands, &Tensor::rank);
+  return is_outranked || to == DType::i64
+             ? core::category_of(operand.dtype()) <= core::category_of(to)
+             : core::promote_as_torch(operand.dtype(), to) == to;
 }
 
 Order result_order(const Call& call, Order order) {
@@ -111,8 +122,8 @@ std::shared_ptr<const Executable> fit_in_memory(const core::Program& program,
 
 }  // namespace
 
-Settings::Settings(const Call& call, const Options& options)
-    : compute(compute_type(call, options)),
+Settings::Settings(const language::Subscripts& subscripts, const Call& call, const Options& options)
+    : compute(compute_type(subscripts, call, options)),
       casting(options.casting.value_or(Casting::safe)),
       order(result_order(call, options.order)),
       allow_view(!options.dtype && options.order != Order::C && options.order != Order::F),
@@ -120,7 +131,8 @@ Settings::Settings(const Call& call, const Options& options)
       optimize(options.optimize),
       memory_limit(options.memory_limit),
       sliced_labels(options.slices),
-      strip_exponent(options.strip_exponent) {
+      strip_exponent(options.strip_exponent),
+      types(options.types) {
   check_memory_limit(memory_limit);
 }
 
@@ -131,6 +143,7 @@ void check_casts(const Call& call, const Settings& settings) {
          core::casting_name(settings.casting), "'");
   };
   for (std::size_t n = 0; n < call.operands.size(); ++n) {
+    if (is_promotion(call.operands[n], call, settings)) continue;
     check(call.operands[n].dtype(), settings.compute, "operand ", n);
   }
   if (call.out != nullptr) check(settings.compute, call.out->dtype(), "the result for out");

@@ -19,7 +19,7 @@ namespace einsmith::api {
 
 /// An einsum's options, with every default filled in.
 struct Settings {
-  Settings(const Call& call, const Options& options);
+  Settings(const language::Subscripts& subscripts, const Call& call, const Options& options);
 
   DType compute;
   Casting casting;
@@ -31,6 +31,7 @@ struct Settings {
   std::vector<std::string> sliced_labels;
   std::optional<std::vector<planner::Cut>> slices;  // those of an earlier plan, to keep exactly
   bool strip_exponent;
+  TypeRules types;
 };
 
 /// Throws unless the rule allows each conversion to and from the type to compute in.

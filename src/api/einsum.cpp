@@ -7,8 +7,8 @@
 
 #include "api/call.h"
 #include "api/plan_cache.h"
-#include "core/casting.h"
 #include "core/message.h"
+#include "language/einsum_type.h"
 
 namespace einsmith {
 namespace {
@@ -40,7 +40,8 @@ void check_same_size(const Tensor& a, std::int64_t axis_a, const Tensor& b, std:
        b.shape());
 }
 
-Tensor sum_over_pairs(const Tensor& a, const Tensor& b, const Dims& axes_a, const Dims& axes_b) {
+Tensor sum_over_pairs(const Tensor& a, const Tensor& b, const Dims& axes_a, const Dims& axes_b,
+                      const TypeRules& types) {
   Sublist labels_a;
   Sublist labels_b;
   Sublist kept;
@@ -59,7 +60,7 @@ Tensor sum_over_pairs(const Tensor& a, const Tensor& b, const Dims& axes_a, cons
     }
   }
   return api::run_einsum(Sublists{{labels_a, labels_b}, kept}, std::array{a, b},
-                         {.order = Order::C});
+                         {.order = Order::C, .types = types});
 }
 
 void check_batch_sizes(const Tensor& a, const Tensor& b) {
@@ -87,7 +88,7 @@ Tensor einsum(const Sublists& subscripts, std::span<const Tensor> operands,
   return api::named("einsum", [&] { return api::run_einsum(subscripts, operands, options); });
 }
 
-Tensor tensordot(const Tensor& a, const Tensor& b, int axes) {
+Tensor tensordot(const Tensor& a, const Tensor& b, int axes, const TypeRules& types) {
   return api::named("tensordot", [&] {
     if (axes < 0 || axes > std::min(a.rank(), b.rank())) {
       fail(ErrorCode::invalid_argument, "cannot sum over ", axes, " axes of shapes ", a.shape(),
@@ -99,17 +100,18 @@ Tensor tensordot(const Tensor& a, const Tensor& b, int axes) {
       axes_a.push_back(a.rank() - axes + n);
       axes_b.push_back(n);
     }
-    return sum_over_pairs(a, b, axes_a, axes_b);
+    return sum_over_pairs(a, b, axes_a, axes_b, types);
   });
 }
 
-Tensor tensordot(const Tensor& a, const Tensor& b, const Dims& axes_a, const Dims& axes_b) {
+Tensor tensordot(const Tensor& a, const Tensor& b, const Dims& axes_a, const Dims& axes_b,
+                 const TypeRules& types) {
   return api::named("tensordot", [&] {
     if (axes_a.size() != axes_b.size()) {
       fail(ErrorCode::invalid_argument, "axes ", axes_a, " and ", axes_b, " do not pair up");
     }
     const Dims summed_a = normalised(axes_a, a.rank(), "operand 0");
-    return sum_over_pairs(a, b, summed_a, normalised(axes_b, b.rank(), "operand 1"));
+    return sum_over_pairs(a, b, summed_a, normalised(axes_b, b.rank(), "operand 1"), types);
   });
 }
 
@@ -121,7 +123,7 @@ Tensor matmul(const Tensor& a, const Tensor& b, const Options& options) {
     check_same_size(a, a.rank() - 1, b, std::max(b.rank() - 2, 0));
     check_batch_sizes(a, b);
     Options filled = options;
-    if (!filled.dtype) filled.dtype = core::promote(std::array{a.dtype(), b.dtype()});
+    if (!filled.dtype) filled.dtype = language::product_type(std::array{a, b}, options.types);
     if (!filled.casting) filled.casting = Casting::same_kind;
     if (filled.order == Order::K) filled.order = Order::C;
     return api::run_einsum(matmul_subscripts(a, b), std::array{a, b}, filled);

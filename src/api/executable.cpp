@@ -58,7 +58,7 @@ Executable::Executable(planner::Plan plan, const Engine& engine, Device device,
 
 Tensor Executable::new_result(std::size_t number) const {
   const planner::Result& result = plan_.results[number];
-  std::shared_ptr<std::byte> memory = allocate(result.bytes, device());
+  std::shared_ptr<void> memory = allocate_tensor(result.bytes, device());
   void* data = memory.get();
   return Tensor::borrow(data, result.dtype, result.shape, result.strides, std::move(memory),
                         device());

@@ -1,8 +1,10 @@
 // The members of Tensor that need an allocator or the compiler, which core may not use.
 
+#include <einsmith/allocator.h>
 #include <einsmith/tensor.h>
 
 #include <cstring>
+#include <utility>
 
 #include "api/call.h"
 #include "api/memory.h"
@@ -11,6 +13,8 @@
 
 namespace einsmith {
 namespace {
+
+constinit thread_local Allocator callers_allocator = nullptr;
 
 /// Whether a copy of its bytes from `data` on, with the same strides, has the same values.
 bool is_one_block(const Tensor& tensor) {
@@ -40,6 +44,19 @@ Tensor moved(const Tensor& tensor, Device device) {
 
 }  // namespace
 
+AllocatorScope::AllocatorScope(Allocator allocator)
+    : outer_(std::exchange(callers_allocator, allocator)) {}
+
+AllocatorScope::~AllocatorScope() { callers_allocator = outer_; }
+
+std::shared_ptr<void> api::allocate_tensor(std::size_t bytes, Device device) {
+  if (const Allocator allocator = callers_allocator; allocator != nullptr && device.is_cpu()) {
+    runtime::require_memory(bytes);
+    if (std::shared_ptr<void> memory = allocator(bytes)) return memory;
+  }
+  return allocate(bytes, device);
+}
+
 void api::clear(void* data, std::size_t bytes, Device device) {
   if (device.is_cpu()) {
     std::memset(data, 0, bytes);
@@ -51,7 +68,7 @@ void api::clear(void* data, std::size_t bytes, Device device) {
 
 Tensor Tensor::empty(const Dims& shape, DType dtype, Device device) {
   Tensor tensor = placeholder(shape, dtype);
-  tensor.owner_ = api::allocate(tensor.size() * size_of(dtype), device);
+  tensor.owner_ = api::allocate_tensor(tensor.size() * size_of(dtype), device);
   tensor.data_ = tensor.owner_.get();
   tensor.device_ = device;
   return tensor;

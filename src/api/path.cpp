@@ -33,7 +33,7 @@ Network describe(const language::Subscripts& subscripts, std::span<const Tensor>
 PathInfo search(const language::Subscripts& subscripts, std::span<const Tensor> operands,
                 const Optimize& optimize) {
   const api::Call call(operands, nullptr);
-  const api::Settings settings(call, {.optimize = optimize});
+  const api::Settings settings(subscripts, call, {.optimize = optimize});
   const core::Program program =
       language::einsum_program(subscripts, operands, {settings.compute, settings.compute});
   Path path = api::choose_path(program, subscripts, call, settings, {});

@@ -19,7 +19,7 @@ namespace {
 
 struct EinsumPlan final : PlanState {
   EinsumPlan(language::Subscripts labels, const Call& call, const Options& options)
-      : subscripts(std::move(labels)), settings(call, options) {
+      : subscripts(std::move(labels)), settings(subscripts, call, options) {
     first = compile(subscripts, call, settings, first_engine);
     if (options.tune) first = tune(*first, call.operands, first_engine, settings.memory_limit);
     settings.optimize = first->plan().path;

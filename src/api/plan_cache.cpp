@@ -97,7 +97,7 @@ std::vector<Tensor> run_by_name(const Syntax& syntax, std::span<const Argument> 
     check_program_options(options);
     refuse_tuning(options);
     return std::make_shared<const CheckedProgram>(
-        language::check_program(syntax, arguments, options.strict));
+        language::check_program(syntax, arguments, options.strict, options.types));
   });
   const BoundCall bound(*checked, arguments);
   key.add(bound.call(), engine);
@@ -112,7 +112,8 @@ std::shared_ptr<const Executable> find_or_parse(Origin origin, const Subscripts&
                                                 const Engine& engine) {
   return plans().find_or_make(Key(origin, subscripts, call, options, engine).bytes(), [&] {
     refuse_tuning(options);
-    return compile(*parse(subscripts), call, Settings(call, options), engine);
+    const auto parsed = parse(subscripts);
+    return compile(*parsed, call, Settings(*parsed, call, options), engine);
   });
 }
 

@@ -89,7 +89,7 @@ class ProgramPlan final : public PlanState {
   [[nodiscard]] std::shared_ptr<const CheckedProgram> check(
       std::span<const Argument> arguments) const {
     return std::make_shared<const CheckedProgram>(
-        language::check_program(program_.syntax(), arguments, options_.strict));
+        language::check_program(program_.syntax(), arguments, options_.strict, options_.types));
   }
 
   [[nodiscard]] std::vector<Argument> with_names(std::span<const Tensor> operands) const {

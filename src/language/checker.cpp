@@ -8,9 +8,9 @@
 #include <string_view>
 #include <utility>
 
-#include "core/casting.h"
 #include "core/limits.h"
 #include "core/message.h"
+#include "core/torch_types.h"
 #include "language/extents.h"
 #include "language/terms.h"
 #include "runtime/float_mode.h"
@@ -24,8 +24,9 @@ using Kind = SyntaxNode::Kind;
 
 class Checker {
  public:
-  Checker(const Syntax& syntax, std::span<const Argument> arguments, bool strict)
-      : syntax_(syntax), arguments_(arguments), strict_(strict) {}
+  Checker(const Syntax& syntax, std::span<const Argument> arguments, bool strict,
+          const TypeRules& rules)
+      : syntax_(syntax), arguments_(arguments), strict_(strict), types_(rules) {}
 
   CheckedProgram run() {
     if (syntax_.statements.empty()) fail(ErrorCode::syntax, "the program has no statement");
@@ -130,9 +131,9 @@ class Checker {
                              ", but is assigned a value of shape ", variable.shape));
     }
 
-    TermWriter writer(checked_.scalars);
+    TermWriter writer(checked_.scalars, types_);
     const Value value = evaluate(statement, extents, writer);
-    variable.dtype = destination != nullptr ? destination->dtype() : value.dtype;
+    variable.dtype = destination != nullptr ? destination->dtype() : types_.stored(value);
     // A half is rounded only where the caller sees it.
     const bool is_result =
         results_.contains(target.tensor) && binding.last_assignment == &statement;
@@ -148,9 +149,9 @@ class Checker {
     checked_.program.statements.push_back(std::move(typed));
   }
 
-  static void check_cast(const Value& value, const core::Variable& to) {
-    const DType from = value.is_weak() ? common_type(value, {to.dtype}) : value.dtype;
-    if (core::can_cast(from, to.dtype, Casting::same_kind)) return;
+  void check_cast(const Value& value, const core::Variable& to) const {
+    const DType from = value.is_weak() ? types_.common(value, {to.dtype}) : value.dtype;
+    if (types_.can_assign(from, to.dtype)) return;
     fail(ErrorCode::dtype, "the destination '", to.name, "' is ", to.dtype, ", and takes ", from,
          " only through a cast, ", cast_to(to.dtype).name, "(...)");
   }
@@ -175,13 +176,35 @@ class Checker {
     }
     std::vector<Value> values;
     std::vector<Value> operands;
+    const auto free = types_.are_pytorchs() ? free_loops(statement, extents) : FreeLoops();
     for (const SyntaxNode& node : statement.nodes) {
       operands.clear();
       for (const int operand : node.operands) operands.push_back(values[operand]);
       located(node.place, [&] { values.push_back(evaluate(node, operands, extents, writer)); });
       if (uses[values.size() - 1] > 1) values.back().is_shared = true;
+      if (!free.empty()) values.back().has_axes = !free[values.size() - 1].empty();
     }
     return values.back();
+  }
+
+  /// For each node, the axes that it would have if it were a tensor.
+  using FreeLoops = std::vector<std::set<core::IndexId>>;
+  [[nodiscard]] FreeLoops free_loops(const Assignment& statement, const Extents& extents) const {
+    FreeLoops all;
+    for (const SyntaxNode& node : statement.nodes) {
+      std::set<core::IndexId> own;
+      for (const int operand : node.operands) own.insert(all[operand].begin(), all[operand].end());
+      const std::vector<core::IndexId> named = node.kind == Kind::element
+                                                   ? extents.loops(node, shape_of(node.tensor))
+                                                   : extents.loops(node.indices);
+      if (node.operands.empty()) {
+        own.insert(named.begin(), named.end());
+      } else {
+        for (const core::IndexId reduced : named) own.erase(reduced);
+      }
+      all.push_back(std::move(own));
+    }
+    return all;
   }
 
   Value evaluate(const SyntaxNode& node, std::span<const Value> operands, const Extents& extents,
@@ -251,6 +274,7 @@ class Checker {
   const Syntax& syntax_;
   std::span<const Argument> arguments_;
   bool strict_;
+  ResultTypes types_;
   std::map<std::string_view, Binding> names_;
   std::set<std::string> results_;
   CheckedProgram checked_;
@@ -258,10 +282,14 @@ class Checker {
 
 }  // namespace
 
-CheckedProgram check_program(const Syntax& syntax, std::span<const Argument> arguments,
-                             bool strict) {
+CheckedProgram check_program(const Syntax& syntax, std::span<const Argument> arguments, bool strict,
+                             const TypeRules& rules) {
+  if (core::category_of(rules.default_float) != core::Category::floating ||
+      size_of(rules.default_float) == 0) {
+    fail(ErrorCode::dtype, "default_float is ", rules.default_float, ", but must be a float type");
+  }
   const runtime::DefaultFloatMode mode;
-  return Checker(syntax, arguments, strict).run();
+  return Checker(syntax, arguments, strict, rules).run();
 }
 
 }  // namespace einsmith::language

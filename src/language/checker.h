@@ -1,6 +1,7 @@
 #pragma once
 
 #include <einsmith/argument.h>
+#include <einsmith/options.h>
 
 #include <cstddef>
 #include <span>
@@ -29,7 +30,7 @@ struct CheckedProgram {
 
 /// Finds every size and type, or throws. It looks at no stride, and at no number's value. With
 /// `strict`, a named index does not broadcast an axis of size 1.
-CheckedProgram check_program(const Syntax& syntax, std::span<const Argument> arguments,
-                             bool strict);
+CheckedProgram check_program(const Syntax& syntax, std::span<const Argument> arguments, bool strict,
+                             const TypeRules& rules = {});
 
 }  // namespace einsmith::language

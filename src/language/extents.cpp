@@ -91,6 +91,14 @@ std::vector<core::IndexId> Extents::loops(std::span<const int> indices) const {
   return result;
 }
 
+std::vector<core::IndexId> Extents::loops(const SyntaxNode& element, const Dims& shape) const {
+  std::vector<core::IndexId> result;
+  for (const auto& [index, from_end] : slots_of(element, shape)) {
+    result.push_back(axes_[index][from_end].loop);
+  }
+  return result;
+}
+
 std::vector<core::IndexId> Extents::subscripts(const SyntaxNode& element, const Dims& shape) const {
   std::vector<core::IndexId> result;
   for (const auto& [index, from_end] : slots_of(element, shape)) {

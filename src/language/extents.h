@@ -27,7 +27,10 @@ class Extents {
 
   /// With `...` spelled out.
   [[nodiscard]] std::vector<core::IndexId> loops(std::span<const int> indices) const;
-  /// One for each axis of an element that was observed, with `core::kBroadcast` where it applies.
+  /// One for each axis of an element that was observed.
+  [[nodiscard]] std::vector<core::IndexId> loops(const SyntaxNode& element,
+                                                 const Dims& shape) const;
+  /// The same, with `core::kBroadcast` where it applies.
   [[nodiscard]] std::vector<core::IndexId> subscripts(const SyntaxNode& element,
                                                       const Dims& shape) const;
 

@@ -132,7 +132,13 @@ Value TermWriter::call(const Function& function, std::span<const Value> operands
 std::optional<Value> TermWriter::call_widened(const Function& function,
                                               std::span<const Value> operands) {
   const std::size_t first = function.family == Family::where ? 1 : 0;
-  const DType dtype = common_type(operands[first], operands.back());
+  const Value& a = operands[first];
+  DType dtype = types_.common(a, operands.back());
+  // PyTorch's default float may be a half.
+  if (function.family == Family::analytic) dtype = types_.analytic(a);
+  if (function.family == Family::divide || function.family == Family::reciprocal) {
+    dtype = types_.quotient(a, operands.back());
+  }
   // A comparison rounds both sides, so that a half equals the number that it was made from.
   if (!core::is_half(dtype) || function.family == Family::comparison) return std::nullopt;
   std::vector<Value> singles(operands.begin(), operands.end());
@@ -159,9 +165,9 @@ Value TermWriter::unary(const Function& function, const Value& x) {
   const auto in_type = [&](DType dtype) { return apply(op, dtype, {x}, dtype); };
   switch (function.family) {
     case Family::analytic:
-      return in_type(analytic_type(x.dtype));
+      return in_type(types_.analytic(x));
     case Family::reciprocal:
-      return in_type(quotient_type(x.dtype));
+      return in_type(types_.quotient(x, x));
     case Family::rounding:
       return core::is_float(x.dtype) ? in_type(x.dtype) : x;
     case Family::relu:
@@ -179,7 +185,8 @@ Value TermWriter::unary(const Function& function, const Value& x) {
   if (core::is_complex(x.dtype) && op != Op::argument) {
     return apply(op, x.dtype, {x}, op == Op::conjugate ? x.dtype : core::real_part(x.dtype));
   }
-  if (op == Op::conjugate && x.dtype == DType::boolean) return convert(x, DType::i8);
+  if (op == Op::conjugate && x.dtype == DType::boolean && !types_.are_pytorchs())
+    return convert(x, DType::i8);
   return op == Op::imag ? convert(literal(Constant::integer(0)), x.dtype) : x;
 }
 
@@ -189,7 +196,7 @@ Value TermWriter::arithmetic(Op op, const Value& a, const Value& b) {
                                   : bound_of(a) + bound_of(b);
   if (bound <= kMostInI32) return bounded(apply(op, DType::i32, {a, b}, DType::i32), bound);
 
-  const DType dtype = common_type(a, b);
+  const DType dtype = types_.common(a, b);
   if (op == Op::subtract && dtype == DType::boolean) {
     fail(ErrorCode::dtype, "cannot subtract bool from bool; cast one, or write a != b");
   }
@@ -214,7 +221,7 @@ Value TermWriter::product(const Value& a, const Value& b, DType dtype) {
 }
 
 Value TermWriter::divide(const Value& a, const Value& b) {
-  const DType dtype = quotient_type(common_type(a, b));
+  const DType dtype = types_.quotient(a, b);
   const Constant* divisor = literal_of(b);
   if (divisor != nullptr && has_exact_reciprocal(*divisor)) {
     return product(a, literal(Constant::real(1 / divisor->value.real())), dtype);
@@ -223,7 +230,12 @@ Value TermWriter::divide(const Value& a, const Value& b) {
 }
 
 Value TermWriter::where(const Value& condition, const Value& a, const Value& b) {
-  const DType dtype = common_type(a, b);
+  const DType dtype = types_.common(a, b);
+  // Where a tensor chooses between weak numbers, they become tensors too.
+  if (condition.strength == Strength::strong) {
+    const DType own = types_.stored({dtype, std::max(a.strength, b.strength)});
+    if (own != dtype) return call("where", {condition, convert(a, own), convert(b, own)});
+  }
   if (const Constant* known = literal_of(condition)) {
     return convert(known->value != 0.0 ? a : b, dtype);
   }
@@ -237,13 +249,12 @@ Value TermWriter::where(const Value& condition, const Value& a, const Value& b) 
 Value TermWriter::reduce(const Function& reduction, std::vector<core::IndexId> indices,
                          double count, const Value& body) {
   check_complex(reduction, {&body, 1});
-  if (core::is_half(body.dtype)) {
-    return widened(reduce(reduction, std::move(indices), count, convert(body, DType::f32)),
-                   body.dtype);
-  }
   DType dtype = body.dtype;
-  if (reduction.family == Family::total) dtype = total_type(dtype);
-  if (reduction.family == Family::mean) dtype = quotient_type(dtype);
+  if (reduction.family == Family::total) dtype = types_.total(body);
+  if (reduction.family == Family::mean) dtype = types_.quotient(body, body);
+  if (core::is_half(dtype)) {
+    return widened(reduce(reduction, std::move(indices), count, convert(body, DType::f32)), dtype);
+  }
   Value result = convert(body, dtype);
   if (!indices.empty()) {
     result = add(core::Reduce{reduction.op, std::move(indices), result.id}, dtype);

@@ -15,11 +15,11 @@ namespace einsmith::language {
 /// Stands for the variable of a slot of `Scalars`, until their number is known, and back.
 constexpr int flip_slot(int slot) { return -1 - slot; }
 
-/// Makes the terms of one statement, with NumPy's result types and every conversion spelled out.
+/// Makes the terms of one statement, with their result types and every conversion spelled out.
 /// It throws where a function does not take a type.
 class TermWriter {
  public:
-  explicit TermWriter(Scalars& scalars) : scalars_(scalars) {}
+  TermWriter(Scalars& scalars, const ResultTypes& types) : scalars_(scalars), types_(types) {}
 
   Value literal(const Constant& constant);
   Value element(core::Element element, DType dtype);
@@ -60,6 +60,7 @@ class TermWriter {
   [[nodiscard]] double bound_of(const Value& value) const;
 
   Scalars& scalars_;
+  ResultTypes types_;
   std::vector<core::Term> terms_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "core/casting.h"
 #include "core/dtype_traits.h"
 #include "language/terms.h"
 
@@ -13,9 +14,10 @@ using core::Op;
 Value TermWriter::compare(const Function& function, const Value& a, const Value& b) {
   const Value& left = function.swaps ? b : a;
   const Value& right = function.swaps ? a : b;
-  DType dtype = common_type(a, b);
+  DType dtype = types_.common(a, b);
   if (core::is_integer(a.dtype) && core::is_integer(b.dtype)) {
     if (a.is_weak() || b.is_weak()) return compare_with_any_integer(function, a, b);
+    dtype = core::promote(std::array{a.dtype, b.dtype});
     if (core::is_float(dtype)) return compare_signed_with_u64(function.op, left, right);
     if (a.bound && b.bound) dtype = DType::i32;
   }

@@ -11,10 +11,13 @@ namespace einsmith::language {
 using core::fail;
 using core::Op;
 
-/// The types are those of `numpy.power`. NumPy's operator differs for `bool ** 2`, which it takes
+/// NumPy's types are those of `numpy.power`. Its operator differs for `bool ** 2`, which it takes
 /// for `square`.
 Value TermWriter::power(const Value& base, const Value& exponent) {
-  const DType common = common_type(base, exponent);
+  const DType common = types_.common(base, exponent);
+  if (common == DType::boolean && types_.are_pytorchs()) {
+    return convert(power(convert(base, DType::i8), convert(exponent, DType::i8)), common);
+  }
   const DType dtype = common == DType::boolean ? DType::i8 : common;
   const Constant* known = literal_of(exponent);
   if (known != nullptr && known->value.imag() == 0) {

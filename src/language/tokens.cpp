@@ -80,7 +80,7 @@ void Tokens::skip_blanks() {
       source_.next();
     } else if (current() == '#') {
       while (!source_.at_end() && !is_line_end(current())) source_.next();
-    } else if (!source_.take(U"\\\n") && !source_.take(U"\\\r\n")) {
+    } else if (!source_.take(U"\\\n") && !source_.take(U"\\\r\n") && !source_.take(U"\\\r")) {
       return;
     }
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <einsmith/dtype.h>
+#include <einsmith/options.h>
 
 #include <cstdint>
 #include <limits>
@@ -24,6 +25,7 @@ struct Value {
   std::optional<double> bound;
   bool is_shared = false;   // by several operations, so none may take its term apart
   bool is_widened = false;  // a half that is held in an f32 term, and is not yet rounded
+  bool has_axes = true;     // it has a free index; only PyTorch's rules ask
 
   [[nodiscard]] bool is_weak() const { return strength == Strength::weak; }
   [[nodiscard]] DType held_as() const {
@@ -47,16 +49,33 @@ inline Value widened(Value single, DType half) {
   return single;
 }
 
-/// The type in which two values meet: NumPy 2's `result_type`, extended to positions.
-DType common_type(const Value& a, const Value& b);
+/// The types of results: those of NumPy 2 or of PyTorch, extended to positions. Weak numbers and
+/// positions are worked out in double precision under both, until they meet a tensor.
+class ResultTypes {
+ public:
+  explicit ResultTypes(const TypeRules& rules) : rules_(rules) {}
 
-/// The type of `a / b`, given that one.
-DType quotient_type(DType dtype);
+  [[nodiscard]] bool are_pytorchs() const { return rules_.are_pytorchs(); }
 
-/// The type of `exp(x)`. It is f32 for the integers for which NumPy has f16.
-DType analytic_type(DType dtype);
+  /// The type in which two values meet.
+  [[nodiscard]] DType common(const Value& a, const Value& b) const;
+  /// Of `a / b`, and of `rcp(a)` and the mean of `a` where both are `a`.
+  [[nodiscard]] DType quotient(const Value& a, const Value& b) const;
+  /// Of `exp(x)`. It is f32 for the integers for which NumPy has f16.
+  [[nodiscard]] DType analytic(const Value& x) const;
+  /// Of a sum or a product over indices.
+  [[nodiscard]] DType total(const Value& x) const;
+  /// Of a tensor that is made of the value.
+  [[nodiscard]] DType stored(const Value& x) const;
+  /// Whether a destination takes the value without a cast.
+  [[nodiscard]] bool can_assign(DType from, DType to) const;
 
-/// The type of a sum or a product over indices.
-DType total_type(DType dtype);
+ private:
+  [[nodiscard]] bool is_torch_tensor(const Value& x) const {
+    return are_pytorchs() && x.strength == Value::Strength::strong;
+  }
+
+  TypeRules rules_;
+};
 
 }  // namespace einsmith::language

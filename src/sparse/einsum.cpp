@@ -4,11 +4,13 @@
 #include <einsmith/sparse.h>
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <optional>
 
 #include "api/compile.h"
 #include "api/plan_cache.h"
+#include "core/dtype_traits.h"
 #include "core/message.h"
 #include "language/einsum_program.h"
 #include "ops/aten/selection.h"
@@ -246,39 +248,38 @@ void check_options(const Options& options) {
     if (is_set)
       fail(ErrorCode::invalid_argument, "the option '", name, "' is not for a sparse operand");
   };
-  refuse(std::holds_alternative<Path>(options.optimize), "optimize, as a path,");
   refuse(options.memory_limit.has_value(), "memory_limit");
   refuse(!options.slices.empty(), "slices");
   refuse(options.strip_exponent, "strip_exponent");
   refuse(options.tune, "tune");
 }
 
-DType compute_type(std::span<const AnyTensor> operands, const Options& options) {
-  std::vector<Tensor> stand_ins;
-  for (const AnyTensor& operand : operands) {
-    stand_ins.push_back(
-        Tensor::placeholder({}, std::visit([](const auto& one) { return one.dtype(); }, operand)));
-  }
-  const api::Call call(stand_ins, options);
-  const api::Settings settings(call, options);
-  api::check_casts(call, settings);
-  return settings.compute;
+const Dims& shape_of_any(const AnyTensor& tensor) {
+  return std::visit([](const auto& one) -> const Dims& { return one.shape(); }, tensor);
 }
 
-AnyTensor run(const language::Subscripts& subscripts, std::span<const AnyTensor> operands,
-              const Options& options) {
-  check_options(options);
-  const auto count = std::ranges::count(operands, 1, &AnyTensor::index);
-  if (count != 1)
-    fail(ErrorCode::invalid_argument, "one operand may be sparse, but ", count, " are");
-  const language::EinsumLabels labels = language::bind_einsum(
-      subscripts, operands.size(),
-      [&](std::size_t n) -> const Dims& {
-        return std::visit([](const auto& one) -> const Dims& { return one.shape(); }, operands[n]);
-      },
-      options.strict);
-  const DType dtype = compute_type(operands, options);
+/// Dense placeholders of the operands' types and ranks. Their shapes need not fit in 64 bits.
+std::vector<Tensor> stand_ins_for(std::span<const AnyTensor> operands) {
+  std::vector<Tensor> stand_ins;
+  for (const AnyTensor& operand : operands) {
+    Dims ones = shape_of_any(operand);
+    std::ranges::fill(ones, 1);
+    stand_ins.push_back(Tensor::placeholder(
+        ones, std::visit([](const auto& one) { return one.dtype(); }, operand)));
+  }
+  return stand_ins;
+}
 
+language::EinsumLabels labels_in(const language::Subscripts& subscripts,
+                                 std::span<const AnyTensor> operands, bool strict) {
+  return language::bind_einsum(
+      subscripts, operands.size(),
+      [&](std::size_t n) -> const Dims& { return shape_of_any(operands[n]); }, strict);
+}
+
+/// Contracts in the order that it finds cheapest. Of the options it reads `out` and `order`.
+AnyTensor contract_freely(const language::EinsumLabels& labels, std::span<const AnyTensor> operands,
+                          DType dtype, const Options& options) {
   std::optional<SparseFactor> sparse;
   Factors dense;
   for (std::size_t n = 0; n < operands.size(); ++n) {
@@ -308,6 +309,80 @@ AnyTensor run(const language::Subscripts& subscripts, std::span<const AnyTensor>
          contraction.result_shape());
   }
   return contraction.dense_result(options);
+}
+
+/// Runs each entry of a valid path as an einsum of its own.
+AnyTensor follow(const Path& path, const language::EinsumLabels& labels,
+                 std::span<const AnyTensor> operands, DType dtype, const Options& options) {
+  std::vector<std::pair<AnyTensor, Dims>> live;
+  auto unused = std::ssize(labels.indices);
+  for (std::size_t n = 0; n < operands.size(); ++n) {
+    // An axis that broadcasts gets a label of its own, which is summed.
+    for (std::int64_t& label : live.emplace_back(operands[n], dims_of(labels.operands[n])).second) {
+      if (label == core::kBroadcast) label = unused++;
+    }
+  }
+  const Dims output = dims_of(labels.output);
+  for (std::vector<int> positions : path) {
+    std::vector<AnyTensor> factors;
+    Sublists lists;
+    Dims own;  // the sparse factor's labels come first, so that no dense axis becomes sparse
+    std::ranges::sort(positions, std::greater());
+    for (const int position : positions) {
+      const auto& [tensor, term] = live[position];
+      own = std::holds_alternative<Tensor>(tensor) ? joined(own, term) : joined(term, own);
+      factors.push_back(tensor);
+      lists.inputs.emplace_back(term.begin(), term.end());
+      live.erase(live.begin() + position);
+    }
+    Dims later = output;
+    for (const auto& [tensor, term] : live) later = joined(later, term);
+    const Dims kept = live.empty() ? output : among(own, later);
+    lists.output = Sublist(kept.begin(), kept.end());
+    Options step{.dtype = dtype, .casting = Casting::unsafe};
+    if (live.empty()) {
+      step.out = options.out;
+      step.order = options.order;
+    }
+    if (std::ranges::count(factors, 1, &AnyTensor::index) > 0) {
+      live.emplace_back(contract_freely(labels_in({lists}, factors, false), factors, dtype, step),
+                        kept);
+    } else {
+      std::vector<Tensor> dense;
+      for (const AnyTensor& factor : factors) dense.push_back(std::get<Tensor>(factor));
+      live.emplace_back(api::run_einsum(lists, dense, step), kept);
+    }
+    if (live.size() == 1) break;
+  }
+  return live.front().first;
+}
+
+AnyTensor run(const language::Subscripts& subscripts, std::span<const AnyTensor> operands,
+              const Options& options) {
+  check_options(options);
+  const auto count = std::ranges::count(operands, 1, &AnyTensor::index);
+  if (count != 1)
+    fail(ErrorCode::invalid_argument, "one operand may be sparse, but ", count, " are");
+  const language::EinsumLabels labels = labels_in(subscripts, operands, options.strict);
+  const std::vector<Tensor> stand_ins = stand_ins_for(operands);
+  const api::Call call(stand_ins, options);
+  const api::Settings settings(subscripts, call, options);
+  api::check_casts(call, settings);
+
+  // Sparse values are never halves, so a half is rounded once, from a dense result.
+  const DType dtype = core::widened(settings.compute);
+  const bool is_ordered = subscripts.path || std::holds_alternative<Path>(options.optimize) ||
+                          options.optimize == Optimize(false);
+  Path path;
+  if (is_ordered) {
+    const core::Program program = language::einsum_program(subscripts, stand_ins, {dtype, dtype});
+    path = api::choose_path(program, subscripts, {stand_ins, nullptr}, settings, {});
+  }
+  AnyTensor result = path.size() > 1 ? follow(path, labels, operands, dtype, options)
+                                     : contract_freely(labels, operands, dtype, options);
+  if (dtype == settings.compute || options.out) return result;
+  if (result.index() == 1) ops::refuse_half(settings.compute, "sparse values");
+  return ops::copy_as(std::get<Tensor>(result), settings.compute);
 }
 
 }  // namespace

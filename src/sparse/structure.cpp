@@ -29,15 +29,29 @@ void check_same_layout(const SparseTensor& input, const SparseTensor& other,
        is_csr ? "COO" : "CSR");
 }
 
-SparseTensor deep_copy(const SparseTensor& input, DType dtype) {
-  const auto copy = [](const Tensor& part) { return ops::copy_as(part, part.dtype()); };
-  const Tensor values = ops::copy_as(input.values(), dtype);
+/// The tensor with other values, and what `replaced` gives for each of its arrays of indices.
+template <class Replace>
+SparseTensor with_parts(const SparseTensor& input, const Tensor& values, const Replace& replaced) {
   return with_names(
       input.layout() == Layout::csr
-          ? Assembler::csr(input.shape(), copy(input.crow_indices()), copy(input.col_indices()),
-                           values)
-          : Assembler::coo(input.shape(), copy(input.indices()), values, input.is_coalesced()),
+          ? Assembler::csr(input.shape(), replaced(input.crow_indices()),
+                           replaced(input.col_indices()), values)
+          : Assembler::coo(input.shape(), replaced(input.indices()), values, input.is_coalesced()),
       input.axis_names());
+}
+
+SparseTensor deep_copy(const SparseTensor& input, DType dtype) {
+  return with_parts(input, ops::copy_as(input.values(), dtype),
+                    [](const Tensor& part) { return ops::copy_as(part, part.dtype()); });
+}
+
+bool holds_memory_of(const SparseTensor& tensor, const Tensor& part) {
+  // Parts without elements overlap nothing, but may still have one owner.
+  const auto shares = [&](const Tensor& own) {
+    return own.owner() == part.owner() || api::may_share_memory(own, part);
+  };
+  if (tensor.layout() == Layout::coo) return shares(tensor.values()) || shares(tensor.indices());
+  return shares(tensor.values()) || shares(tensor.crow_indices()) || shares(tensor.col_indices());
 }
 
 /// For a shape that is nowhere smaller. What is new is zero.
@@ -120,6 +134,17 @@ SparseTensor& zero_(SparseTensor& input) { return input = zeros_like(input); }
 
 SparseTensor clone(const SparseTensor& input) {
   return api::named("clone", [&] { return deep_copy(input, input.dtype()); });
+}
+
+SparseTensor unshared(const SparseTensor& result, std::span<const SparseTensor> inputs) {
+  return api::named("unshared", [&] {
+    const auto own = [&](const Tensor& part) {
+      const bool is_shared = std::ranges::any_of(
+          inputs, [&](const SparseTensor& input) { return holds_memory_of(input, part); });
+      return is_shared ? ops::copy_as(part, part.dtype()) : part;
+    };
+    return with_parts(result, own(result.values()), own);
+  });
 }
 
 SparseTensor unsqueeze(const SparseTensor& input, std::int64_t dim) {

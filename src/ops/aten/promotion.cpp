@@ -16,30 +16,19 @@ namespace {
 using core::fail;
 using Complex = std::complex<double>;
 
-DType complex_of(DType real) { return real == DType::f64 ? DType::c128 : DType::c64; }
-
 DType promote_types(DType a, DType b) {
-  if (a == b) return a;
-  if (category_of(a) < category_of(b)) std::swap(a, b);
-  if (core::is_complex(a)) return b == DType::f64 || b == DType::c128 ? DType::c128 : a;
-  if (category_of(a) == Category::floating) {
-    if (category_of(b) < Category::floating) return a;
-    return a == DType::f64 || b == DType::f64 ? DType::f64 : DType::f32;
-  }
-  for (const DType one : {a, b}) {
-    if (!core::is_unsigned(one) || one == DType::u8) continue;
-    fail(ErrorCode::dtype, "there is no common type for ", a, " and ", b, "; convert one of them");
-  }
-  if (b == DType::boolean) return a;
-  // Of two that differ but are of one size, one is u8 and the other i8.
-  if (size_of(a) == size_of(b)) return DType::i16;
-  return size_of(a) > size_of(b) ? a : b;
+  const auto is_wide_unsigned = [](DType one) {
+    return core::is_unsigned(one) && one != DType::u8;
+  };
+  const DType dtype = core::promote_as_torch(a, b);
+  if (a == b || core::is_inexact(a) || core::is_inexact(b)) return dtype;
+  if (!is_wide_unsigned(a) && !is_wide_unsigned(b)) return dtype;
+  fail(ErrorCode::dtype, "there is no common type for ", a, " and ", b, "; convert one of them");
 }
 
 DType dtype_of_operand(const Operand& operand) {
   if (const auto* tensor = std::get_if<Tensor>(&operand)) return tensor->dtype();
-  constexpr std::array kDefaults = {DType::boolean, DType::i64, DType::f32, DType::c64};
-  return kDefaults[static_cast<int>(category_of(operand))];
+  return core::default_type(category_of(operand), DType::f32);
 }
 
 /// Tensors with axes outrank those without, and those outrank numbers.
@@ -91,12 +80,6 @@ bool holds(DType dtype, const Number& number) {
 
 }  // namespace
 
-Category category_of(DType dtype) {
-  if (dtype == DType::boolean) return Category::boolean;
-  if (core::is_integer(dtype)) return Category::integer;
-  return core::is_complex(dtype) ? Category::complex : Category::floating;
-}
-
 Category category_of(const Number& number) {
   constexpr std::array kCategories = {Category::boolean, Category::integer, Category::integer,
                                       Category::floating, Category::complex};
@@ -113,8 +96,7 @@ DType result_type(const Operand& a, const Operand& b) {
   DType lower = dtype_of_operand(b);
   if (standing_of(a) == standing_of(b)) return promote_types(higher, lower);
   if (standing_of(a) < standing_of(b)) std::swap(higher, lower);
-  if (category_of(lower) <= category_of(higher)) return higher;
-  return category_of(higher) == Category::floating ? complex_of(higher) : lower;
+  return core::promote_outranked(higher, lower);
 }
 
 Tensor wrapped_scalar(const Number& number, DType dtype) {

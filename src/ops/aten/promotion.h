@@ -4,14 +4,15 @@
 
 #include <einsmith/ops.h>
 
-#include <cstdint>
 #include <string_view>
+
+#include "core/torch_types.h"
 
 namespace einsmith::ops {
 
-enum class Category : std::uint8_t { boolean, integer, floating, complex };
+using core::Category;
+using core::category_of;
 
-Category category_of(DType dtype);
 Category category_of(const Number& number);
 Category category_of(const Operand& operand);
 
