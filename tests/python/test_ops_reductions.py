@@ -202,3 +202,21 @@ def test_weight_norm_backward_by_finite_differences(dim):
     up, down = (es.ops.weight_norm(v + s * dv, g + s * dg, dim) for s in (step, -step))
     slope = np.vdot(grad, up - down) / (2 * step)
     np.testing.assert_allclose(np.vdot(grad_v, dv) + np.vdot(grad_g, dg), slope, rtol=1e-7)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize("dim", [None, (0,), (1, 63), tuple(range(1, 64))])
+def test_reductions_of_64_axes(dim, dtype):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((2, 3, *[1] * 61, 4)).astype(dtype)
+    x += 1j * rng.standard_normal(x.shape) if x.dtype.kind == "c" else 0
+    variance, mean = es.ops.var_mean(x, dim, keepdim=True, correction=0)
+    squares = abs(x - x.mean(dim, keepdims=True)) ** 2
+    for got, wanted in (
+        (es.ops.var(x, dim, correction=0), squares.mean(dim)),
+        (variance, squares.mean(dim, keepdims=True)),
+        (mean, x.mean(dim, keepdims=True)),
+        (es.ops.norm(x, 2, dim), np.sqrt((abs(x) ** 2).sum(dim))),
+    ):
+        assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
+        np.testing.assert_allclose(got.ravel(), wanted.ravel(), rtol=1e-5)

@@ -18,6 +18,18 @@ std::string listed(NamesView names) {
   return "(" + text + ")";
 }
 
+/// Those of `axes` that hold all the elements that they do: one empty axis, or else those longer
+/// than 1, or else any one.
+Dims needed_axes(const Dims& axes, const Dims& shape) {
+  Dims needed;
+  for (const std::int64_t axis : axes) {
+    if (shape[axis] == 0) return {axis};
+    if (shape[axis] > 1) needed.push_back(axis);
+  }
+  if (needed.empty() && !axes.empty()) needed.push_back(axes[0]);
+  return needed;
+}
+
 }  // namespace
 
 int position_of(const Axis& axis, int rank, NamesView names) {
@@ -104,13 +116,14 @@ Reduction Reduction::over(const Tensor& input, const Axes& dim, bool keepdim) {
   return {input, positions_of(dim, input.rank(), input.axis_names()), keepdim};
 }
 
-Reduction::Reduction(const Tensor& input, const Dims& reduced, bool keepdim)
-    : kept_(axes_between(0, input.rank(), reduced)),
-      reduced_(axes_between(0, input.rank(), kept_)),
-      result_names_(names_at(input.axis_names(), keepdim ? axes_between(0, input.rank()) : kept_)),
-      keepdim_(keepdim) {
+Reduction::Reduction(const Tensor& input, const Dims& reduced, bool keepdim) {
+  const Dims kept = axes_between(0, input.rank(), reduced);
+  kept_ = needed_axes(kept, input.shape());
+  reduced_ = needed_axes(axes_between(0, input.rank(), kept), input.shape());
+  result_names_ = names_at(input.axis_names(), keepdim ? axes_between(0, input.rank()) : kept);
   for (int axis = 0; axis < input.rank(); ++axis) {
-    if (lists(kept_, axis)) {
+    if (lists(kept_, axis)) kept_in_result_.push_back(std::ssize(result_shape_));
+    if (lists(kept, axis)) {
       result_shape_.push_back(input.shape()[axis]);
       continue;
     }
@@ -123,20 +136,17 @@ Tensor Reduction::arranged(const Tensor& tensor) const {
   Dims axes = kept_;
   for (const std::int64_t axis : reduced_) axes.push_back(axis);
   if (!reduced_.empty()) return permuted(tensor, axes);
-  Dims shape = tensor.shape();
-  Dims strides = tensor.strides();
+  const Tensor kept = permuted(tensor, axes);
+  Dims shape = kept.shape();
+  Dims strides = kept.strides();
   shape.push_back(1);
   strides.push_back(1);
   return tensor.view(shape, strides);
 }
 
-Tensor Reduction::squeezed(const Tensor& result) const {
-  return keepdim_ ? permuted(result, kept_) : result;
-}
+Tensor Reduction::squeezed(const Tensor& result) const { return permuted(result, kept_in_result_); }
 
-std::string Reduction::indices() const {
-  return numbered("r", std::max<std::size_t>(reduced_.size(), 1));
-}
+std::string Reduction::indices() const { return numbered("r", index_count()); }
 
 std::string numbered(std::string_view prefix, std::size_t count) {
   std::string text;

@@ -5,6 +5,7 @@
 #include <einsmith/axis.h>
 #include <einsmith/tensor.h>
 
+#include <algorithm>
 #include <span>
 #include <string>
 #include <vector>
@@ -40,14 +41,15 @@ class Reduction {
   /// Exactly these axes, which may be none.
   Reduction(const Tensor& input, const Dims& reduced, bool keepdim);
 
-  /// A view of a tensor with the input's axes: those that are kept, then at least one reduced.
+  /// A view of a tensor with the input's axes: those that are kept, then at least one reduced. It
+  /// leaves out axes that change nothing, so that a program has room for some of its own.
   [[nodiscard]] Tensor arranged(const Tensor& tensor) const;
-  /// A view of the result without the reduced axes.
+  /// A view of the result, with the kept axes that `arranged` has.
   [[nodiscard]] Tensor squeezed(const Tensor& result) const;
 
   /// The indices of the reduced axes, such as "r0,r1".
   [[nodiscard]] std::string indices() const;
-  [[nodiscard]] const Dims& reduced() const { return reduced_; }
+  [[nodiscard]] int index_count() const { return std::max(static_cast<int>(reduced_.size()), 1); }
   /// How many elements go into each of the result's.
   [[nodiscard]] std::int64_t count() const { return count_; }
   [[nodiscard]] const Dims& result_shape() const { return result_shape_; }
@@ -55,11 +57,11 @@ class Reduction {
 
  private:
   Dims kept_;
+  Dims kept_in_result_;
   Dims reduced_;
   Dims result_shape_;
   Names result_names_;
   std::int64_t count_ = 1;
-  bool keepdim_;
 };
 
 /// "r0,r1" for a prefix of "r" and a count of 2.

@@ -183,12 +183,14 @@ Tensor nuclear_norm(const Tensor& input, const Axes& dim, bool keepdim, Tensor* 
     check_readable(input, "input");
     if (input.rank() < 2) check_matrix(input.shape(), "input");
     const Reduction reduction = Reduction::over(input, dim.empty() ? Axes{-2, -1} : dim, keepdim);
-    if (reduction.reduced().size() != 2) {
-      fail(ErrorCode::invalid_argument, "dim must be 2 axes, but is ", reduction.reduced());
+    if (!dim.empty() && dim.size() != 2) {
+      fail(ErrorCode::invalid_argument, "dim must be 2 axes, but is ",
+           positions_of(dim, input.rank(), input.axis_names()));
     }
     Result result(out, OutTypes::exact, core::real_part(input.dtype()), input.device(),
                   reduction.result_shape());
     Tensor x = reduction.arranged(input);
+    if (reduction.index_count() == 1) x = unsqueeze(x, -1);  // a matrix of one row or column
     Dims axes = axes_between(0, x.rank());
     if (x.shape()[x.rank() - 2] > x.shape()[x.rank() - 1]) {
       std::swap(axes[x.rank() - 2], axes[x.rank() - 1]);

@@ -96,7 +96,7 @@ std::string scaled_moments_of(const Tensor& x, int count, const std::string& ind
 /// `mean` is null, or new. Where `checks_for_overflow`, `variance` is new too.
 void write_moments(const Tensor& input, const Reduction& reduction, double correction,
                    const Tensor& variance, const Tensor* mean) {
-  const int count = std::max<int>(static_cast<int>(reduction.reduced().size()), 1);
+  const int count = reduction.index_count();
   const bool is_complex = core::is_complex(input.dtype());
   Tensor x = reduction.arranged(input);
   if (is_complex) x = with_axis_of_parts(x, count);
