@@ -12,9 +12,11 @@ import subprocess
 import sys
 import sysconfig
 import textwrap
+import time
 from pathlib import Path
 from xml.etree import ElementTree
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -94,6 +96,52 @@ def test_run_in_a_pipe():
     words = ["run", "ij,jk", "/dev/stdin", "b.npy", "-o", "/dev/stdout"]
     written = succeed(*words, input=npy_bytes(A), text=False)
     assert_same(np.load(io.BytesIO(written)), A @ B)
+
+
+@pytest.mark.parametrize("name", ["/dev/stdout", "/dev/fd/1", "link"])
+def test_run_appends_to_a_redirected_output(name):
+    os.symlink("/dev/stdout", "link")
+    Path("log").write_bytes(b"earlier")
+    with open("log", "ab") as log:
+        subprocess.run([COMMAND, "run", "ij->j", "a.npy", "-o", name], stdout=log, check=True)
+    assert Path("log").read_bytes() == b"earlier" + npy_bytes(A.sum(0))
+
+
+def test_run_appends_a_sound_archive():
+    program = "x[j] = sum[i](a[i,j]); y[i] = max[j](a[i,j]); return x, y"
+    with open("both.npz", "ab") as log:
+        subprocess.run(
+            [COMMAND, "run", program, "a.npy", "-o", "/dev/stdout"], stdout=log, check=True
+        )
+    with np.load("both.npz") as both:
+        assert_same(both["x"], A.sum(0))
+        assert_same(both["y"], A.max(1))
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_bfloat16_is_saved_and_read_back(order):
+    halves = A.astype(ml_dtypes.bfloat16)
+    np.save("opaque.npy", halves)
+    succeed("run", "ij->ji", "opaque.npy", "--order", order, "-o", "named.npy")
+    assert_same(np.load("named.npy"), halves.T)
+    assert (
+        float(succeed("run", "ij,ij", "named.npy", "named.npy", "--dtype", "f32")) == (A * A).sum()
+    )
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_leaves_no_draft(ending):
+    np.save("long.npy", np.ones(100_000))
+    files = sorted(os.listdir())
+    program = "y[i] = max[j,k](sin(x[i] * x[j] + x[k]))"
+    words = [COMMAND, "run", program, "x=long.npy", "-o", "a.npy"]
+    with subprocess.Popen(words, preexec_fn=lambda: signal.signal(ending, signal.SIG_DFL)) as run:
+        while sorted(os.listdir()) == files and run.poll() is None:
+            time.sleep(0.01)
+        run.send_signal(ending)
+    assert run.returncode == -ending
+    assert sorted(os.listdir()) == files
+    assert_same(np.load("a.npy"), A)
 
 
 GOOD = npy_bytes(A)

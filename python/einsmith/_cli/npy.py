@@ -1,12 +1,17 @@
 """Reads and writes .npy files, with errors that name the file."""
 
+import contextlib
+import fcntl
 import io
+import os
 import types
 import zipfile
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from einsmith import _bfloat16
 
 
 def read(path: str) -> NDArray[Any]:
@@ -30,25 +35,36 @@ def _read_sole_array(file: io.BufferedReader) -> NDArray[Any]:
         raise ValueError("it is an archive, such as .npz; unzip it and name the files in it")
     if not np.lib.format.MAGIC_PREFIX.startswith(start):
         raise ValueError("it is in another format; save the array with numpy.save")
+    with contextlib.suppress(TypeError):
+        _bfloat16.numpy_dtype()  # which teaches NumPy that name, if ml_dtypes is there
     array: NDArray[Any] = np.lib.format.read_array(_as_stream(file), allow_pickle=False)
     # NumPy would read a file whose line ends were converted as if it were sound.
     if file.read(1):
         raise ValueError("bytes follow the array: it holds several, or was copied as text")
-    return array
+    # `numpy.save` writes bfloat16, and no other type of numbers, as two opaque bytes.
+    return array.view(_bfloat16.numpy_dtype()) if array.dtype == np.dtype("V2") else array
 
 
-def write(file: BinaryIO, array: ArrayLike) -> None:
-    np.lib.format.write_array(_as_stream(file), np.asarray(array), allow_pickle=False)
+def write(file: IO[bytes], values: ArrayLike) -> None:
+    array = np.asarray(values)
+    if array.dtype.name != "bfloat16":
+        np.lib.format.write_array(_as_stream(file), array, allow_pickle=False)
+        return
+    header = np.lib.format.header_data_from_array_1_0(array) | {"descr": "bfloat16"}
+    np.lib.format.write_array_header_1_0(file, header)
+    file.write(array.ravel("F" if header["fortran_order"] else "C").view(np.uint16).data)
 
 
-def write_several(file: BinaryIO, arrays: dict[str, NDArray[Any]]) -> None:
+def write_several(file: IO[bytes], arrays: dict[str, NDArray[Any]]) -> None:
     """As a .npz archive; `numpy.savez` would take some names for its own parameters."""
-    with zipfile.ZipFile(file, "w") as archive:
+    # Where it can seek, zipfile goes back to each header, but here every write goes to the end.
+    appends = fcntl.fcntl(file, fcntl.F_GETFL) & os.O_APPEND
+    with zipfile.ZipFile(_as_stream(file) if appends else file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
+                write(member, array)
 
 
-def _as_stream(file: BinaryIO) -> Any:
+def _as_stream(file: IO[bytes]) -> Any:
     """NumPy seeks in what it recognises as a file, which a pipe does not allow."""
-    return types.SimpleNamespace(read=file.read, write=file.write)
+    return types.SimpleNamespace(read=file.read, write=file.write, flush=file.flush)
