@@ -12,11 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from einsmith import _native
+from einsmith import _foreign, _native
 
 # For each label its name and size; for each operand and the output, positions among the labels.
 Network = tuple[list[tuple[str, int]], list[list[int]], list[int]]
 BROADCAST = -1
+TAKE_SPARSE = ("einsum", "matmul", "tensordot", "transpose")
 
 
 def for_other(operand: object) -> ModuleType | None:
@@ -24,6 +25,27 @@ def for_other(operand: object) -> ModuleType | None:
     dask = sys.modules.get("dask.array")
     is_lazy = dask is not None and isinstance(operand, getattr(dask, "Array", ()))
     return importlib.import_module("einsmith._dask") if is_lazy else None
+
+
+def refuse_richer(function: str, values: Sequence[Any], keywords: Sequence[str]) -> None:
+    """Of a call that goes to an adapter. The keywords name the last values."""
+    count = len(values) - len(keywords)
+    positionals = values[:count]
+    if function in ("einsum", "einsum_path", "plan", "compute"):
+        positionals = operands_of(positionals)
+    named: dict[Any, Any] = dict(enumerate(positionals))
+    if isinstance(named.get(0), dict) and not hasattr(named[0], "nnz"):
+        named = dict(named[0])
+    named.update(zip(keywords, values[count:], strict=True))
+    call = function.removeprefix("call_")
+    for key, value in named.items():
+        # PyTorch's own tensors are by far the commonest here, and options may be anything.
+        if type(value).__module__ in ("torch", "torch.nn.parameter") or callable(value):
+            continue
+        what = f"operand {key}" if isinstance(key, int) else repr(key)
+        _native._refuse_richer(call, what, value)
+        if function not in TAKE_SPARSE:
+            _foreign.refuse_sparse(value, f"{call}: {what}")
 
 
 def operands_of(arguments: Sequence[Any]) -> list[Any]:
@@ -45,6 +67,11 @@ def record_of(arguments: Sequence[Any], shapes: Sequence[Any]) -> list[Any]:
     """What a plan keeps. The sublists are copied, as the caller may go on to change them."""
     kept = with_operands(arguments, shapes)
     return [one if isinstance(one, str | bytes) else tuple(one) for one in kept]
+
+
+def compute_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """That of the arithmetic, and so of partial results: float32 for the halves."""
+    return np.dtype(np.float32) if dtype.itemsize == 2 and dtype.kind not in "iu" else dtype
 
 
 def _listed(axes: Any) -> list[int]:

@@ -38,7 +38,10 @@ class Work:
     options: dict[str, Any]
 
     def run(self, first: int, end: int, *operands: Any) -> Scaled:
-        total: Scaled = np.zeros(self.shape, self.options["dtype"]), 0
+        # Thousands of slices make a long sum, which single precision would not keep accurate.
+        dtype = self.options["dtype"]
+        wide = np.promote_types(dtype, np.float64) if dtype.kind in "fc" else dtype
+        total: Scaled = np.zeros(self.shape, wide), 0
         for number in range(first, end):
             chosen = {}
             for label, blocks in self.blocks.items():
@@ -61,18 +64,16 @@ class Work:
         return total
 
 
-def work_of(plan: Any) -> tuple[Work, list[tuple[int, ...]]]:
+def work_of(plan: Any, dtype: np.dtype[Any]) -> tuple[Work, list[tuple[int, ...]]]:
     arguments, slices, memory_limit, strips_exponent = plan._recipe
     labels, inputs, output = _adapters.network_of(arguments, tuple)
     blocks = {
         label: [slice(start, start + block) for start in range(0, labels[label][1], block)]
         for label, block in slices
     }
-    # Halves add up in float32.
-    is_half = plan.dtype.itemsize == 2 and plan.dtype.kind not in "iu"
     options = {
         "optimize": plan.path,
-        "dtype": np.float32 if is_half else plan.dtype,
+        "dtype": _adapters.compute_dtype(dtype),
         "casting": "unsafe",
         "memory_limit": memory_limit,
         "strip_exponent": strips_exponent,
@@ -133,15 +134,17 @@ def run(
             raise ValueError("run: only an einsum has slices to spread over a cluster")
         if named:
             raise TypeError(f"run: with a client it takes no {next(iter(named))}")
-        work, shapes = work_of(plan)
-        arrays = [np.asarray(operand) for operand in operands]
+        arrays = [_native._to_array("run", f"operand {n}", one) for n, one in enumerate(operands)]
+        # Only PyTorch's tensors and ours have rules of their own. A lazy array is not read again.
+        pairs = zip(operands, arrays, strict=True)
+        dtype = plan._dtype_for(*(x if hasattr(x, "__dlpack__") else array for x, array in pairs))
+        work, shapes = work_of(plan, dtype)
         if (given := [array.shape for array in arrays]) != shapes:
             raise ValueError(f"run: the operands have shapes {given}, but the plan is for {shapes}")
         for number, array in enumerate(arrays):
-            if not np.can_cast(array.dtype, plan.dtype, "same_kind"):
-                raise TypeError(
-                    f"run: operand {number} is {array.dtype}, and the plan {plan.dtype}"
-                )
+            if not np.can_cast(array.dtype, work.options["dtype"], "same_kind"):
+                raise TypeError(f"run: operand {number} is {array.dtype}, and the plan {dtype}")
         mantissa, exponent = spread(client, work, arrays, show)
-    result = np.asarray(mantissa, plan.dtype)[()]
+    whole = np.array(mantissa, dtype)
+    result = whole if whole.ndim else whole[()]
     return (result, float(exponent)) if work.options["strip_exponent"] else result

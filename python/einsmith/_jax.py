@@ -1,8 +1,9 @@
 """What the native module needs to know about JAX. It is imported with the first array."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
+from jax.sharding import NamedSharding, PartitionSpec
 
 from einsmith._native import Tensor
 
@@ -17,7 +18,27 @@ def is_on_cuda(array: Any, name: str) -> bool:
     return platforms == ["gpu"]
 
 
-def adopt(result: Any) -> Any:
+class Place(NamedTuple):
+    """Where JAX would put a result. One that is not committed may join arrays of any device."""
+
+    sharding: Any
+    is_committed: bool
+
+
+def place_of(array: Any, earlier: Place | None) -> Place:
+    """The first operand that is committed to its devices decides."""
+    if earlier is not None and (earlier.is_committed or not array.committed):
+        return earlier
+    return Place(array.sharding, array.committed)
+
+
+def adopt(result: Any, place: Place) -> Any:
     if isinstance(result, Tensor):
         return jax.numpy.from_dlpack(result, copy=False)
-    return jax.device_put(result, jax.devices("cpu")[0], may_alias=True)
+    device = min(place.sharding.device_set, key=lambda one: one.id)
+    if not place.is_committed:
+        with jax.default_device(device):
+            return jax.device_put(result, may_alias=True)
+    if isinstance(place.sharding, NamedSharding):  # each of its devices gets the whole
+        return jax.device_put(result, NamedSharding(place.sharding.mesh, PartitionSpec()))
+    return jax.device_put(result, device, may_alias=True)

@@ -91,9 +91,9 @@ def _checked(tensor: sparse.SparseTensor) -> sparse.SparseTensor:
     )
 
 
-def _as_scipy(tensor: sparse.SparseTensor, family: str) -> Any:
+def _as_scipy(tensor: sparse.SparseTensor, parts: list[Any], family: str) -> Any:
     make = getattr(importlib.import_module("scipy.sparse"), f"{tensor.layout[-3:]}_{family}")
-    *indices, values = _parts(tensor)
+    *indices, values = parts
     if tensor.layout == "sparse_csr":
         return make((values, indices[1], indices[0]), shape=tensor.shape, copy=False)
     result = make((values, tuple(indices[0])), shape=tensor.shape, copy=False)
@@ -101,10 +101,9 @@ def _as_scipy(tensor: sparse.SparseTensor, family: str) -> Any:
     return result
 
 
-def _as_torch(tensor: sparse.SparseTensor) -> Any:
+def _as_torch(tensor: sparse.SparseTensor, parts: list[Any]) -> Any:
     import torch
 
-    parts = [torch.from_numpy(p if p.flags.writeable else p.copy()) for p in _parts(tensor)]
     if tensor.layout == "sparse_csr":
         return torch.sparse_csr_tensor(*parts, tensor.shape, check_invariants=False)
     return torch.sparse_coo_tensor(
@@ -121,34 +120,39 @@ def to_scipy(tensor: sparse.SparseTensor) -> Any:
             f"to_scipy: SciPy needs sparse axes and no dense ones, but the tensor has "
             f"{tensor.sparse_dim()} and {tensor.dense_dim()}"
         )
-    return _as_scipy(_checked(tensor), "array")
+    tensor = _checked(tensor)
+    return _as_scipy(tensor, _parts(tensor), "array")
 
 
 def to_torch(tensor: sparse.SparseTensor) -> Any:
-    return _as_torch(_checked(tensor))
+    import torch
+
+    tensor = _checked(tensor)
+    parts = [torch.from_numpy(p if p.flags.writeable else p.copy()) for p in _parts(tensor)]
+    return _as_torch(tensor, parts)
 
 
 def adopt(value: Any, name: str) -> sparse.SparseTensor:
     return _from_torch(value, name) if _is_torch(value) else from_scipy(value)
 
 
-def like(result: sparse.SparseTensor, model: Any) -> Any:
+def like(result: sparse.SparseTensor, parts: list[Any], model: Any) -> Any:
     if _is_torch(model):
-        return _as_torch(result)
+        return _as_torch(result, parts)
     if result.dense_dim() > 0 or result.ndim == 0:
         return result
     is_matrix = result.ndim == 2 and type(model).__name__.endswith("_matrix")
-    return _as_scipy(result, "matrix" if is_matrix else "array")
+    return _as_scipy(result, parts, "matrix" if is_matrix else "array")
 
 
-def store(result: sparse.SparseTensor, target: Any, call: str) -> None:
+def store(result: sparse.SparseTensor, parts: list[Any], target: Any, call: str) -> None:
     if not _is_torch(target):
         raise TypeError(f"{call}: a SciPy array cannot be changed in place; use from_scipy first")
     from einsmith._torch import mark_written
 
     # PyTorch's own `copy_` would have to resize parts that others may share.
     if result.layout == "sparse_coo":
-        target.data = _as_torch(result)
+        target.data = _as_torch(result, parts)
     else:
-        importlib.import_module("torch.utils").swap_tensors(target, _as_torch(result))
+        importlib.import_module("torch.utils").swap_tensors(target, _as_torch(result, parts))
     mark_written(target)

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch.autograd import forward_ad
 
+from einsmith._foreign import refuse_richer
+
 # NumPy has no bfloat16, so None stands for it.
 _NUMPY_DTYPES: dict[torch.dtype, np.dtype[Any] | None] = {torch.bfloat16: None} | {
     getattr(torch, name): np.dtype(name)
@@ -20,6 +22,7 @@ _NUMPY_DTYPES: dict[torch.dtype, np.dtype[Any] | None] = {torch.bfloat16: None} 
 }
 
 
+_OWN_TYPES = torch.Tensor, torch.nn.Parameter
 _PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
 _is_functorch_wrapped = torch._C._functorch.is_functorch_wrapped_tensor
 _count_modes = torch._C._len_torch_dispatch_stack
@@ -43,6 +46,10 @@ def numpy_dtype(dtype: torch.dtype, name: str) -> np.dtype[Any] | None:
     if dtype not in _NUMPY_DTYPES:
         raise TypeError(f"{name} has dtype {dtype}, which is not supported")
     return _NUMPY_DTYPES[dtype]
+
+
+def default_float() -> np.dtype[Any] | None:
+    return _NUMPY_DTYPES[torch.get_default_dtype()]
 
 
 def is_sparse(tensor: torch.Tensor) -> bool:
@@ -72,6 +79,8 @@ def adapter_for(tensor: torch.Tensor) -> ModuleType | None:
 
 
 def check_usable(tensor: torch.Tensor, name: str) -> None:
+    if type(tensor) not in _OWN_TYPES:
+        refuse_richer(tensor, name)
     if tensor.requires_grad and torch.is_grad_enabled():
         raise ValueError(
             f"{name} requires a gradient, which only einsum, compute, matmul, tensordot, transpose "
@@ -115,6 +124,23 @@ from_dlpack = torch.from_dlpack
 
 def bfloat16_from_bits(bits: np.ndarray[Any, Any]) -> torch.Tensor:
     return torch.from_numpy(bits).view(torch.bfloat16)
+
+
+def new_storage(size: int) -> torch.UntypedStorage:
+    return torch.UntypedStorage(size, device="cpu")
+
+
+def on_storage(
+    storage: torch.UntypedStorage,
+    dtype: str,
+    offset: int,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+) -> torch.Tensor:
+    # Under `torch.func`, a new tensor would be a wrapper, which takes no storage.
+    with torch._C._DisableFuncTorch():
+        tensor = torch.empty(0, dtype=getattr(torch, dtype), device="cpu")
+        return tensor.set_(storage, offset, shape, strides)
 
 
 def to_numpy(tensor: torch.Tensor, name: str) -> np.ndarray[Any, Any]:

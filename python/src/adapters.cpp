@@ -25,6 +25,12 @@ nb::object adapter_for(PyObject* object) {
   return {};
 }
 
+nb::tuple tuple_of(std::span<PyObject* const> objects) {
+  nb::list list;
+  for (PyObject* object : objects) list.append(nb::handle(object));
+  return nb::tuple(list);
+}
+
 }  // namespace
 
 nb::object call_adapter(const char* function, std::span<PyObject* const> positionals,
@@ -33,6 +39,10 @@ nb::object call_adapter(const char* function, std::span<PyObject* const> positio
   for (PyObject* object : std::span(positionals.data(), positionals.size() + keywords)) {
     const nb::object adapter = adapter_for(object);
     if (!adapter.is_valid() || adapter.is_none() || !nb::hasattr(adapter, function)) continue;
+    // An adapter converts the other operands, which would lose their masks and units unseen.
+    const nb::tuple given = tuple_of({positionals.data(), positionals.size() + keywords});
+    helper<"_adapters.refuse_richer">()(
+        function, given, names == nullptr ? nb::tuple() : nb::borrow<nb::tuple>(names));
     nb::object callee = adapter.attr(function);
     if (self.is_valid()) callee = checked(PyMethod_New(callee.ptr(), self.ptr()));
     nb::object result =

@@ -1,10 +1,13 @@
 #include "arrays.h"
 
+#include <nanobind/stl/string.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <memory>
+#include <string>
 
+#include "array_memory.h"
 #include "helper.h"
 
 namespace einsmith::python {
@@ -43,36 +46,55 @@ PyArray_Descr* new_descr(DType dtype) {
   return PyArray_DescrFromType(std::ranges::find(kTypes, dtype, &NumPyType::dtype)->number);
 }
 
-/// The `base` of a result. A capsule would need a second allocation, for the shared pointer.
-struct Memory {
-  PyObject base;
-  std::shared_ptr<void> owner;
-};
-
-void destroy_memory(PyObject* self) {
-  PyTypeObject* type = Py_TYPE(self);
-  std::destroy_at(&reinterpret_cast<Memory*>(self)->owner);
-  type->tp_free(self);
-  Py_DECREF(type);
+void refuse_richer_within(std::string_view call, std::string_view what, nb::handle object,
+                          int depth) {
+  PyObject* const item = object.ptr();
+  if (PyArray_CheckExact(item) || PyFloat_CheckExact(item) || PyLong_CheckExact(item) ||
+      PyBool_Check(item) || PyComplex_CheckExact(item) || PyArray_IsScalar(item, Generic)) {
+    return;
+  }
+  if (!PyList_Check(item) && !PyTuple_Check(item)) {
+    helper<"_foreign.refuse_richer">()(object, std::string(call).append(": ").append(what));
+    return;
+  }
+  if (depth == NPY_MAXDIMS) {
+    fail(PyExc_ValueError, call, std::string(what) + " has more than 64 levels of lists");
+  }
+  for (const nb::handle inner : object) refuse_richer_within(call, what, inner, depth + 1);
 }
 
-PyTypeObject* memory_type = nullptr;
-
-nb::object memory_of(const std::shared_ptr<void>& owner) {
-  nb::object memory = checked(reinterpret_cast<PyObject*>(PyObject_New(Memory, memory_type)));
-  std::construct_at(&reinterpret_cast<Memory*>(memory.ptr())->owner, owner);
-  return memory;
+/// It does not keep the memory alive.
+nb::object array_on(const Tensor& tensor) {
+  if (!tensor.device().is_cpu()) {
+    fail(PyExc_TypeError, "Tensor",
+         "it is on " + name_of(tensor.device()) +
+             ", where NumPy cannot read it; copy it with to('cpu') first");
+  }
+  std::array<npy_intp, NPY_MAXDIMS> shape;
+  std::array<npy_intp, NPY_MAXDIMS> strides;
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    shape.at(axis) = tensor.shape()[axis];
+    strides.at(axis) = tensor.strides()[axis] * size_of(tensor.dtype());
+  }
+  return checked(PyArray_NewFromDescr(&PyArray_Type, new_descr(tensor.dtype()), tensor.rank(),
+                                      shape.data(), strides.data(), tensor.data(),
+                                      tensor.read_only() ? 0 : NPY_ARRAY_WRITEABLE, nullptr));
 }
 
 }  // namespace
 
-void make_memory_type() {
-  std::array<PyType_Slot, 2> slots{{{Py_tp_dealloc, reinterpret_cast<void*>(destroy_memory)}}};
-  PyType_Spec spec{
-      "einsmith._Memory", sizeof(Memory), 0,
-      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
-      slots.data()};
-  memory_type = reinterpret_cast<PyTypeObject*>(checked(PyType_FromSpec(&spec)).release().ptr());
+void refuse_richer(std::string_view call, std::string_view what, nb::handle object) {
+  refuse_richer_within(call, what, object, 0);
+}
+
+nb::object to_array(std::string_view call, std::string_view what, nb::handle object) {
+  refuse_richer(call, what, object);
+  PyObject* const given = object.ptr();
+  if (PyArray_Check(given)) return nb::borrow(object);
+  if (PyList_Check(given) || PyTuple_Check(given) || PyArray_IsAnyScalar(given)) {
+    return checked(PyArray_FROM_O(given));
+  }
+  return helper<"_foreign.to_array">()(object, std::string(call).append(": ").append(what));
 }
 
 std::optional<DType> dtype_from_numpy(PyArray_Descr* descr) {
@@ -130,22 +152,18 @@ Tensor borrow_array(nb::handle array) {
 }
 
 nb::object wrap_tensor(const Tensor& tensor, nb::handle source) {
-  if (!tensor.device().is_cpu()) {
-    fail(PyExc_TypeError, "Tensor",
-         "it is on " + name_of(tensor.device()) +
-             ", where NumPy cannot read it; copy it with to('cpu') first");
+  nb::object array = array_on(tensor);
+  if (tensor.owner()) {
+    share_memory(array, tensor);
+  } else if (PyArray_SetBaseObject(as_array(array), source.inc_ref().ptr()) < 0) {
+    throw nb::python_error();
   }
-  std::array<npy_intp, NPY_MAXDIMS> shape;
-  std::array<npy_intp, NPY_MAXDIMS> strides;
-  for (int axis = 0; axis < tensor.rank(); ++axis) {
-    shape.at(axis) = tensor.shape()[axis];
-    strides.at(axis) = tensor.strides()[axis] * size_of(tensor.dtype());
-  }
-  nb::object base = tensor.owner() ? memory_of(tensor.owner()) : nb::borrow(source);
-  nb::object array = checked(PyArray_NewFromDescr(
-      &PyArray_Type, new_descr(tensor.dtype()), tensor.rank(), shape.data(), strides.data(),
-      tensor.data(), tensor.read_only() ? 0 : NPY_ARRAY_WRITEABLE, nullptr));
-  if (PyArray_SetBaseObject(as_array(array), base.release().ptr()) < 0) throw nb::python_error();
+  return array;
+}
+
+nb::object wrap_new_tensor(const Tensor& tensor) {
+  nb::object array = array_on(tensor);
+  adopt_memory(array, tensor);
   return array;
 }
 

@@ -11,9 +11,11 @@ void Call::add_operand(nb::handle object) {
   const bool is_array = PyArray_Check(object.ptr());
   if (const Kind kind = is_array ? Kind::numpy : kind_of(object); kind != Kind::numpy) {
     operands_.push_back(borrow_as(kind, object, name_, describe(position)));
-    kind_ = std::max(kind_, kind);
+    origin_.add(kind, object);
   } else {
-    if (!is_array) object = converted_.emplace_back(checked(PyArray_FROM_O(object.ptr())));
+    if (!PyArray_CheckExact(object.ptr())) {
+      object = converted_.emplace_back(to_array(name_, describe(position), object));
+    }
     const DType dtype = checked_dtype(object, position);
     if (!is_borrowable(as_array(object))) {
       const nb::handle copy = converted_.emplace_back(borrowable_like(as_array(object), dtype));
@@ -37,6 +39,7 @@ std::optional<Tensor> Call::set_out(nb::handle object) {
     if (kind == Kind::numpy) refuse_destination(name_, "out", object);
     return borrow_as(kind, object, name_, "out");
   }
+  refuse_richer(name_, "out", object);
   PyArrayObject* array = as_array(object);
   const DType dtype = checked_dtype(object, kOut);
   if (is_borrowable(array)) return borrow_array(array, dtype);
@@ -74,15 +77,21 @@ bool Call::is_tiny() const {
   return steps <= kMostStepsWithGil;
 }
 
+void Call::mark_out_written() const {
+  if (out_.is_valid()) mark_written(out_);
+}
+
 nb::object Call::finish(const Tensor& result, ZeroRank zero_rank) {
   if (out_.is_valid()) {
     if (out_stand_in_.is_valid()) copy_array(out_stand_in_, out_);
-    if (!PyArray_Check(out_.ptr())) mark_written(out_);
+    mark_written(out_);
     return nb::borrow(out_);
   }
-  if (kind_ != Kind::numpy) return wrap_as(kind_, result, first_);
-  if (result.rank() == 0 && zero_rank == ZeroRank::scalar) return wrap_scalar(result);
-  return wrap_tensor(result, first_);
+  if (origin_.kind() == Kind::numpy && result.rank() == 0 && zero_rank == ZeroRank::scalar) {
+    return wrap_scalar(result);
+  }
+  const bool is_view = result.owner() == operands_[0].owner();
+  return is_view ? origin_.wrap_view(result, first_) : origin_.wrap_new(result);
 }
 
 }  // namespace einsmith::python

@@ -14,7 +14,7 @@
 
 #include "errors.h"
 #include "gil.h"
-#include "tensor_type.h"
+#include "origin.h"
 
 namespace einsmith::python {
 
@@ -34,6 +34,7 @@ class Call {
   void add_operand(nb::handle object);
   void add_placeholder(const Dims& shape, DType dtype);
   [[nodiscard]] std::span<const Tensor> operands() const { return operands_; }
+  [[nodiscard]] TypeRules type_rules() const { return origin_.type_rules(); }
 
   /// The tensor to compute into; none for a null handle or None.
   std::optional<Tensor> set_out(nb::handle object);
@@ -43,9 +44,13 @@ class Call {
   nb::object run(const Compute& compute, ZeroRank zero_rank = ZeroRank::scalar) {
     if (is_tiny()) return finish(compute(), zero_rank);
     std::optional<Tensor> result;
+    const AllocatorScope memory(origin_.allocator());
     run_without_gil([&] { result = compute(); });
     return finish(result.value(), zero_rank);
   }
+
+  /// Tells the library of `out`, if there is one, that it changes.
+  void mark_out_written() const;
 
   /// What to return to Python for the library's result.
   nb::object finish(const Tensor& result, ZeroRank zero_rank);
@@ -67,7 +72,7 @@ class Call {
   nb::handle first_;  // what holds the first operand's memory, for a result that is a view of it
   nb::handle out_;
   nb::object out_stand_in_;  // for an `out` that no tensor can describe
-  Kind kind_ = Kind::numpy;
+  Origin origin_;
 };
 
 }  // namespace einsmith::python

@@ -16,6 +16,8 @@
 #include "gil.h"
 #include "plan.h"
 #include "progress.h"
+#include "sparse_type.h"
+#include "torch.h"
 #include "vectorcall.h"
 
 namespace einsmith::python {
@@ -94,7 +96,8 @@ PyObject* call_compute(PyObject* /*module*/, PyObject* const* arguments, Py_ssiz
     const Keywords keywords =
         sort_keywords(call, positionals, names, {kOut, kStrict, kMemoryLimit, kProgress}, add);
     call.add_out(keywords.out);
-    const Options options = read_options("compute", keywords);
+    Options options = read_options("compute", keywords);
+    options.types = call.type_rules();
     const Progress progress("compute", keywords.progress);
     return call.run([&] { return compute_all(call.program(), call.arguments(), options); });
   });
@@ -146,7 +149,7 @@ void bind_compute(nb::module_& module) {
 bool is_for_program(std::span<PyObject* const> positionals) {
   if (positionals.empty() || !is_text(positionals[0])) return false;
   return read_text(positionals[0]).find('=') != std::string_view::npos ||
-         (positionals.size() == 2 && PyDict_Check(positionals[1]));
+         (positionals.size() == 2 && PyDict_Check(positionals[1]) && !is_sparse(positionals[1]));
 }
 
 PlannedProgram plan_program(std::span<PyObject* const> positionals, PyObject* names) {
@@ -177,9 +180,21 @@ PlannedProgram plan_program(std::span<PyObject* const> positionals, PyObject* na
   }
   call.add_out(keywords.out);
   for (const Argument& argument : call.arguments()) signature.operands.push_back(argument.name);
+  const bool has_torch_dtype = dtype && is_torch(keywords.dtype, "dtype");
+  options.types = has_torch_dtype ? torch_type_rules() : call.type_rules();
   std::optional<Plan> made;
   run_without_gil([&] { made = plan(call.program(), call.arguments(), options); });
-  return {made.value(), std::move(signature)};
+
+  std::vector<Argument> layouts(call.arguments().begin(), call.arguments().end());
+  for (Argument& argument : layouts) {
+    if (auto* tensor = std::get_if<Tensor>(&argument.value)) *tensor = layout_of(*tensor);
+  }
+  const auto again = [program = call.program(), layouts, options](const TypeRules& rules) {
+    Options other = options;
+    other.types = rules;
+    return plan(program, layouts, other);
+  };
+  return {{made.value(), options.types, again}, std::move(signature)};
 }
 
 NamedCall read_plan_call(const Signature& signature, std::span<PyObject* const> positionals,

@@ -11,6 +11,7 @@
 
 #include "errors.h"
 #include "named_call.h"
+#include "typed_plans.h"
 
 namespace einsmith::python {
 
@@ -26,7 +27,7 @@ struct Signature {
 };
 
 struct PlannedProgram {
-  Plan plan;
+  TypedPlans plans;
   Signature signature;
 };
 

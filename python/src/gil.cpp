@@ -10,6 +10,30 @@
 namespace einsmith::python {
 namespace {
 
+/// Python before 3.14 ends a daemon thread that asks for the GIL during shutdown by unwinding its
+/// stack, which would abort the process in our destructors. This waits for the exit, as 3.14 does.
+template <class Acquire>
+[[gnu::noinline]] void acquire_or_wait(const Acquire& acquire) {
+  struct WaitIfUnwound {
+    bool returned = false;
+    ~WaitIfUnwound() {
+      while (!returned) std::this_thread::sleep_for(std::chrono::hours(1));
+    }
+  } guard;
+  acquire();
+  guard.returned = true;
+}
+
+struct DropReference {
+  void operator()(void* /*data*/) const {
+    if (!nb::is_alive()) return;
+    const HeldGil gil;
+    object.dec_ref();
+  }
+
+  nb::handle object;
+};
+
 class ReleasedGil {
  public:
   explicit ReleasedGil(Release release)
@@ -27,18 +51,8 @@ class ReleasedGil {
   }
 
  private:
-  // Python before 3.14 ends a daemon thread that asks for the GIL during shutdown by unwinding its
-  // stack, which would abort the process in our destructors. Wait for the exit, as 3.14 does.
-  [[gnu::noinline]] void acquire() {
-    if (state_ == nullptr) return;
-    struct WaitIfUnwound {
-      bool returned = false;
-      ~WaitIfUnwound() {
-        while (!returned) std::this_thread::sleep_for(std::chrono::hours(1));
-      }
-    } guard;
-    PyEval_RestoreThread(state_);
-    guard.returned = true;
+  void acquire() {
+    if (state_ != nullptr) acquire_or_wait([this] { PyEval_RestoreThread(state_); });
   }
 
   PyThreadState* state_;  // null until the GIL is first released
@@ -61,12 +75,17 @@ void run_without_gil(const std::function<void()>& work, Release release) {
   if (PyErr_Occurred() != nullptr) throw nb::python_error();
 }
 
-std::shared_ptr<void> owner_of(nb::handle object) {
-  return {object.inc_ref().ptr(), [](void* held) {
-            if (!nb::is_alive()) return;
-            const nb::gil_scoped_acquire gil;
-            Py_DECREF(static_cast<PyObject*>(held));
-          }};
+std::shared_ptr<void> owner_of(nb::handle object, void* data) {
+  return {data != nullptr ? data : object.ptr(), DropReference{object.inc_ref()}};
+}
+
+nb::handle object_in(const std::shared_ptr<void>& owner) {
+  const auto* const drop = std::get_deleter<DropReference>(owner);
+  return drop != nullptr ? drop->object : nb::handle();
+}
+
+HeldGil::HeldGil() {
+  acquire_or_wait([this] { state_ = PyGILState_Ensure(); });
 }
 
 }  // namespace einsmith::python

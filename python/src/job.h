@@ -13,6 +13,8 @@ class Job {
  public:
   virtual ~Job() = default;
 
+  /// Tells the libraries of its destinations that they change. `finish` does so too.
+  virtual void mark_written() const = 0;
   /// Touches no Python object.
   virtual void run() = 0;
   /// What the call returns to Python, after `run` has succeeded.

@@ -11,11 +11,13 @@
 
 #include "adapters.h"
 #include "arguments.h"
+#include "array_memory.h"
 #include "arrays.h"
 #include "blas.h"
 #include "call.h"
 #include "compute.h"
 #include "dims.h"
+#include "helper.h"
 #include "job.h"
 #include "operator_call.h"
 #include "path.h"
@@ -42,7 +44,8 @@ PyTorch, CuPy or einsmith tensor if an operand is one, and otherwise a NumPy arr
 where the operands are. On the CPU, one of them may be sparse.
 
 out: receives the result and is returned. It may overlap the operands.
-dtype: the type to compute in; by default NumPy's promotion of the operands and `out`.
+dtype: the type to compute in; by default the promotion of the operands and `out`, by PyTorch's
+rules if an operand is its tensor, and else by NumPy's.
 order: the result's layout: 'C', 'F', 'A', or 'K' for whichever is fastest.
 casting: which conversions are allowed: 'no', 'equiv', 'safe', 'same_kind' or 'unsafe'.
 optimize: a path to follow, the name of a search, or an optimiser of opt_einsum's or cotengra's.
@@ -93,6 +96,7 @@ PyObject* call_einsum(PyObject* /*module*/, PyObject* const* arguments, Py_ssize
       consult_optimizer("einsum", keywords.optimize, given, call, options);
     }
     options.out = call.set_out(keywords.out);
+    options.types = call.type_rules();
     const Progress progress("einsum", keywords.progress);
     if (options.strip_exponent) return einsum_scaled(given, call, options);
     const auto evaluate = [&](const auto& subscripts) {
@@ -106,13 +110,15 @@ nb::object call_tensordot(nb::handle a, nb::handle b, nb::handle axes) {
   if (nb::object result = call_adapter("tensordot", std::array{a.ptr(), b.ptr(), axes.ptr()})) {
     return result;
   }
+  if (is_sparse(a) || is_sparse(b)) return helper<"_sparse_products.tensordot">()(a, b, axes);
   Call call("tensordot", 2);
   call.add_operand(a);
   call.add_operand(b);
   const std::span<const Tensor> x = call.operands();
+  const TypeRules types = call.type_rules();
   if (is_integer(axes)) {
     const int count = read_int("tensordot", "axes", axes);
-    return call.run([&] { return tensordot(x[0], x[1], count); }, ZeroRank::array);
+    return call.run([&] { return tensordot(x[0], x[1], count, types); }, ZeroRank::array);
   }
   const nb::tuple pair = read_sequence("tensordot", "axes", axes);
   if (pair.size() != 2) {
@@ -121,23 +127,28 @@ nb::object call_tensordot(nb::handle a, nb::handle b, nb::handle axes) {
   }
   const Dims axes_a = read_dims("tensordot", "axes", pair[0]);
   const Dims axes_b = read_dims("tensordot", "axes", pair[1]);
-  return call.run([&] { return tensordot(x[0], x[1], axes_a, axes_b); }, ZeroRank::array);
+  return call.run([&] { return tensordot(x[0], x[1], axes_a, axes_b, types); }, ZeroRank::array);
 }
 
 nb::object call_matmul(nb::handle a, nb::handle b, nb::handle out, nb::handle dtype,
                        nb::handle order, nb::handle casting) {
   const std::array arguments{a.ptr(), b.ptr(), out.ptr(), dtype.ptr(), order.ptr(), casting.ptr()};
   if (nb::object result = call_adapter("matmul", arguments)) return result;
+  if (is_sparse(a) || is_sparse(b)) {
+    return helper<"_sparse_products.matmul">()(a, b, out, dtype, order, casting);
+  }
   Options options = read_options("matmul", {.dtype = dtype, .order = order, .casting = casting});
   Call call("matmul", 2, options.casting);
   call.add_operand(a);
   call.add_operand(b);
   options.out = call.set_out(out);
+  options.types = call.type_rules();
   return call.run([&] { return matmul(call.operands()[0], call.operands()[1], options); });
 }
 
 nb::object call_transpose(nb::handle a, nb::handle axes) {
   if (nb::object result = call_adapter("transpose", std::array{a.ptr(), axes.ptr()})) return result;
+  if (is_sparse(a)) return helper<"_sparse_products.transpose">()(a, axes);
   Call call("transpose", 1);
   call.add_operand(a);
   const Tensor& x = call.operands()[0];
@@ -266,6 +277,22 @@ void bind(nb::module_& module) {
       [](nb::handle threads) { set_num_threads(read_int("set_num_threads", "threads", threads)); },
       "threads"_a.none(), "Sets the most threads that one call uses, for the whole process.");
   module.def("get_num_threads", get_num_threads, "The most threads that one call uses.");
+  // For the package's Python modules, which take arrays as the native functions do.
+  module.def(
+      "_to_array",
+      [](const std::string& call, const std::string& what, nb::handle object) {
+        const Kind kind = kind_of(object);
+        return kind == Kind::numpy ? to_array(call, what, object)
+                                   : wrap_tensor(hold(call, what, object));
+      },
+      "call"_a, "what"_a, "array"_a.none());
+  module.def(
+      "_refuse_richer",
+      [](const std::string& call, const std::string& what, nb::handle object) {
+        refuse_richer(call, what, object);
+      },
+      "call"_a, "what"_a, "array"_a.none());
+  module.def("_mark_written", mark_written);
   module.def("_list_devices", devices_as_lists);
   module.def(
       "devices",

@@ -51,8 +51,13 @@ void NamedCall::add(std::string_view name, nb::handle object) {
 /// The last of `kept_` then holds its memory.
 Tensor NamedCall::borrow(std::string_view name, nb::handle object) {
   if (const Kind kind = kind_of(object); kind != Kind::numpy) {
-    kind_ = std::max(kind_, kind);
-    return borrow_as(kind, kept_.emplace_back(nb::borrow(object)), call_, in_quotes(name));
+    Tensor tensor = borrow_as(kind, kept_.emplace_back(nb::borrow(object)), call_, in_quotes(name));
+    if (!program_.assigns(name) || std::ranges::count(program_.inputs(), name) > 0) {
+      origin_.add(kind, object);
+    } else {
+      origin_.add_destination(kind, object);
+    }
+    return tensor;
   }
   return borrow_array(kept_.emplace_back(to_borrowable(call_, in_quotes(name), object)));
 }
@@ -93,15 +98,19 @@ bool NamedCall::is_tiny() const {
 }
 
 nb::object NamedCall::wrap(const Tensor& result) const {
-  if (kind_ != Kind::numpy) return wrap_as(kind_, result);
-  return result.rank() == 0 ? wrap_scalar(result) : wrap_tensor(result);
+  const bool is_scalar = origin_.kind() == Kind::numpy && result.rank() == 0;
+  return is_scalar ? wrap_scalar(result) : origin_.wrap_new(result);
+}
+
+void NamedCall::mark_destinations_written() const {
+  for (const Destination& destination : destinations_) mark_written(destination.given);
 }
 
 nb::object NamedCall::finish(std::span<const Tensor> results) {
   for (const Destination& destination : destinations_) {
     if (destination.stand_in.is_valid()) copy_array(destination.stand_in, destination.given);
-    if (!PyArray_Check(destination.given.ptr())) mark_written(destination.given);
   }
+  mark_destinations_written();
   const std::vector<std::string> names =
       destinations_.empty() ? std::vector<std::string>() : program_.results();
   const auto object_of = [&](std::size_t n) {

@@ -10,7 +10,7 @@
 
 #include "errors.h"
 #include "gil.h"
-#include "tensor_type.h"
+#include "origin.h"
 
 namespace einsmith::python {
 
@@ -23,6 +23,7 @@ class NamedCall {
 
   [[nodiscard]] const Program& program() const { return program_; }
   [[nodiscard]] std::span<const Argument> arguments() const { return arguments_; }
+  [[nodiscard]] TypeRules type_rules() const { return origin_.type_rules(); }
 
   /// Whether the program has a tensor or a scalar of that name.
   [[nodiscard]] bool has_name(std::string_view name) const;
@@ -38,9 +39,13 @@ class NamedCall {
   template <class Compute>
   nb::object run(const Compute& compute) {
     std::vector<Tensor> results;
+    const AllocatorScope memory(origin_.allocator());
     run_without_gil([&] { results = compute(); }, is_tiny() ? Release::if_long : Release::at_once);
     return finish(results);
   }
+
+  /// Tells the libraries of the destinations that they change.
+  void mark_destinations_written() const;
 
   /// What to return to Python: one result, or a tuple.
   nb::object finish(std::span<const Tensor> results);
@@ -61,7 +66,7 @@ class NamedCall {
   std::vector<Argument> arguments_;
   std::vector<nb::object> kept_;
   std::vector<Destination> destinations_;
-  Kind kind_ = Kind::numpy;
+  Origin origin_;
 };
 
 }  // namespace einsmith::python

@@ -75,7 +75,7 @@ Modes read_modes(std::string_view call, nb::handle object) {
 }
 
 Scalar read_scalar(std::string_view call, std::string_view name, nb::handle object) {
-  refuse_gradient(call, name, object);
+  check_plain_number(call, name, object);
   const Py_complex value = PyComplex_AsCComplex(object.ptr());
   if (PyErr_Occurred() == nullptr) return {value.real, value.imag};
   if (PyErr_ExceptionMatches(PyExc_TypeError) == 0) throw nb::python_error();
@@ -109,9 +109,11 @@ class Operand {
   /// Of a destination that has been written.
   [[nodiscard]] nb::object finish() const {
     if (is_copied()) copy_array(copy_, given_);
-    if (!PyArray_Check(given_.ptr())) mark_written(given_);
+    mark_written(given_);
     return given_;
   }
+
+  [[nodiscard]] nb::handle given() const { return given_; }
 
  private:
   Tensor borrow(std::string_view call, const std::string& name, bool is_destination) {
@@ -119,7 +121,7 @@ class Operand {
       if (const Kind kind = kind_of(given_); kind != Kind::numpy)
         return borrow_as(kind, given_, call, name);
       if (is_destination) refuse_destination(call, name, given_);
-      given_ = checked(PyArray_FROM_O(given_.ptr()));
+      given_ = to_array(call, name, given_);
     }
     const nb::object array = to_borrowable(call, name, given_);
     if (!array.is(given_)) copy_ = array;
@@ -183,6 +185,7 @@ class OperationJob final : public Job {
     }
   }
 
+  void mark_written() const override { python::mark_written(operand(kD).given()); }
   nb::object finish() override { return operand(kD).finish(); }
 
   [[nodiscard]] bool has_copies() const override {

@@ -1,6 +1,9 @@
 #include "operator_call.h"
 
+#include <einsmith/compute.h>
+
 #include <algorithm>
+#include <complex>
 #include <cstddef>
 #include <string>
 
@@ -63,7 +66,6 @@ void resize_torch(std::string_view call, std::string_view what, nb::handle objec
 Tensor OperatorCall::tensor(std::string_view what, nb::handle object) {
   if (object.is_none()) fail(PyExc_TypeError, name_, string(what) + " is None");
   const Kind kind = kind_of(object);
-  ask_for(kind);
   if (kind == Kind::numpy) {
     if (!PyArray_Check(object.ptr()) && is_sparse(object)) {
       fail(PyExc_TypeError, name_, string(what) + " is sparse, but must be dense");
@@ -72,6 +74,7 @@ Tensor OperatorCall::tensor(std::string_view what, nb::handle object) {
     if (!array.is(object)) object = kept_.emplace_back(std::move(array));
   }
   Tensor read = kind != Kind::numpy ? borrow_as(kind, object, name_, what) : borrow_array(object);
+  origin_.add(kind, object);
   if (!read.device().is_cpu()) elements_ += kMostElementsWithGil;  // it may wait for a compiler
   elements_ += static_cast<double>(read.size());
   if (!first_.is_valid()) {
@@ -82,8 +85,8 @@ Tensor OperatorCall::tensor(std::string_view what, nb::handle object) {
 }
 
 Tensor OperatorCall::held(std::string_view what, nb::handle object) {
-  ask_for(kind_of(object));
   Tensor read = hold(name_, what, object);
+  origin_.add(kind_of(object), object);
   elements_ += static_cast<double>(read.size());
   return read;
 }
@@ -94,9 +97,29 @@ ops::Operand OperatorCall::operand(std::string_view what, nb::handle object) {
   return tensor(what, object);
 }
 
+void OperatorCall::apply_default_float(ops::Operand& a, ops::Operand& b) const {
+  const TypeRules rules = origin_.type_rules();
+  if (rules.default_float == DType::f32) return;
+  for (const ops::Operand* one : {&a, &b}) {
+    const auto* const tensor = std::get_if<Tensor>(one);
+    if (tensor != nullptr && tensor->dtype() > DType::u64) return;
+  }
+  for (ops::Operand* one : {&a, &b}) {
+    const auto* const number = std::get_if<Number>(one);
+    if (number == nullptr) continue;
+    const Number::Value& value = number->value();
+    if (!std::holds_alternative<double>(value) &&
+        !std::holds_alternative<std::complex<double>>(value))
+      continue;
+    *one = compute("y[] = x", {{"x", *number}}, {.types = rules});
+  }
+}
+
 sparse::SparseTensor OperatorCall::sparse(std::string_view what, nb::handle object) {
   const Sparse read = read_sparse(name_, what, object);
-  ask_for(read.tensor.axis_names().empty() ? read.kind : Kind::tensor);
+  origin_.add(read.origin);
+  if (!read.tensor.axis_names().empty()) ask_for(Kind::tensor);
+  sparse_inputs_.push_back(read.tensor);
   elements_ += static_cast<double>(read.tensor.values().size());
   if (!sparse_model_.is_valid()) sparse_model_ = object;
   return read.tensor;
@@ -110,7 +133,7 @@ sparse::AnyTensor OperatorCall::any_tensor(std::string_view what, nb::handle obj
 Number OperatorCall::number(std::string_view what, nb::handle object) const {
   if (const std::optional<Number> weak = read_number(object.ptr())) return *weak;
   if (nb::getattr(object, "ndim", nb::int_(1)).equal(nb::int_(0))) {
-    refuse_gradient(name_, what, object);
+    check_plain_number(name_, what, object);
     const nb::object scalar =
         is_tensor(object) ? object.attr("to")("cpu").attr("numpy")() : nb::borrow(object);
     if (const std::optional<Number> weak = read_number(scalar.attr("item")().ptr())) return *weak;
@@ -210,20 +233,20 @@ Tensor* OperatorCall::out(nb::handle object, std::string_view what, int slot) {
 nb::object OperatorCall::wrap(const Tensor& result, int slot) {
   const Destination& destination = destinations_.at(slot);
   const nb::handle given = destination.given;
-  if (!given.is_valid()) return wrap_as(kind_, result);
+  if (!given.is_valid()) return origin_.wrap_new(result);
   const bool is_resized = result.shape() != destination.shape;
   const bool is_elsewhere = is_resized || result.data() != destination.data;
   const Kind kind = kind_of(given);
   if (kind == Kind::tensor) {
-    nb::cast<Tensor&>(given) = result;
+    static_cast<Tensor&>(nb::cast<Wrapper&>(given)) = result;
   } else if (kind == Kind::numpy) {
     if (is_resized) resize_array(name_, destination.what, given, result.shape());
     if (is_elsewhere) copy_array(wrap_tensor(result, kept_.empty() ? given : kept_.back()), given);
   } else {
     if (is_resized) resize(given, destination.what, result);
     if (is_elsewhere) given.attr("copy_")(wrap_as_torch(result, {}));
-    mark_written(given);
   }
+  mark_written(given);
   return nb::borrow(given);
 }
 
@@ -234,12 +257,17 @@ nb::object OperatorCall::wrap(const ops::TensorPair& results) {
 
 nb::object OperatorCall::wrap(const std::vector<Tensor>& results) {
   nb::list all;
-  for (const Tensor& result : results) all.append(wrap_as(kind_, result));
+  for (const Tensor& result : results) all.append(origin_.wrap_new(result));
   return nb::tuple(all);
 }
 
+sparse::SparseTensor OperatorCall::unshared(const sparse::SparseTensor& result) {
+  if (sparse_inputs_.empty()) return result;
+  return run([&] { return sparse::unshared(result, sparse_inputs_); });
+}
+
 nb::object OperatorCall::wrap(const sparse::SparseTensor& result) {
-  return wrap_sparse({result, kind_}, sparse_model_);
+  return wrap_sparse({unshared(result), origin_}, sparse_model_);
 }
 
 nb::object OperatorCall::wrap(const sparse::AnyTensor& result) {
@@ -261,7 +289,7 @@ void OperatorCall::resize(nb::handle object, std::string_view what, const Tensor
 }
 
 nb::object OperatorCall::wrap_view(const Tensor& view) const {
-  if (kind_ != Kind::torch) return wrap_as(kind_, view, first_);
+  if (kind() != Kind::torch) return origin_.wrap_view(view, first_);
   const std::ptrdiff_t bytes =
       static_cast<const std::byte*>(view.data()) - static_cast<const std::byte*>(first_data_);
   const auto offset =
@@ -270,7 +298,7 @@ nb::object OperatorCall::wrap_view(const Tensor& view) const {
 }
 
 nb::object OperatorCall::store(nb::handle target, const sparse::SparseTensor& result) {
-  store_sparse(name_, target, {result, kind_});
+  store_sparse(name_, target, {unshared(result), origin_});
   return nb::borrow(target);
 }
 

@@ -13,7 +13,7 @@
 
 #include "errors.h"
 #include "gil.h"
-#include "tensor_type.h"
+#include "origin.h"
 
 namespace einsmith::python {
 
@@ -31,6 +31,9 @@ class OperatorCall {
   Tensor held(std::string_view what, nb::handle object);
   /// As in PyTorch, a NumPy scalar is a number.
   ops::Operand operand(std::string_view what, nb::handle object);
+  /// Of two operands that meet. The library gives a float number among integers the type float32,
+  /// so this makes it a tensor where PyTorch's default float is another.
+  void apply_default_float(ops::Operand& a, ops::Operand& b) const;
   /// Takes ours, SciPy's and PyTorch's.
   sparse::SparseTensor sparse(std::string_view what, nb::handle object);
   sparse::AnyTensor any_tensor(std::string_view what, nb::handle object);
@@ -54,13 +57,15 @@ class OperatorCall {
 
   /// What the library should write for result number `slot`; null for None.
   Tensor* out(nb::handle object, std::string_view what = "out", int slot = 0);
-  void ask_for(Kind kind) { kind_ = std::max(kind_, kind); }
-  [[nodiscard]] Kind kind() const { return kind_; }
+  void ask_for(Kind kind) { origin_.ask_for(kind); }
+  [[nodiscard]] const Origin& origin() const { return origin_; }
+  [[nodiscard]] Kind kind() const { return origin_.kind(); }
 
   /// Runs `compute`, which must not touch Python objects.
   template <class Compute>
   auto run(const Compute& compute) {
     std::optional<decltype(compute())> result;
+    const AllocatorScope memory(origin_.allocator());
     run_without_gil([&] { result.emplace(compute()); },
                     elements_ <= kMostElementsWithGil ? Release::if_long : Release::at_once);
     return std::move(result).value();
@@ -75,6 +80,7 @@ class OperatorCall {
   nb::object wrap(const Tensor& result, int slot = 0);
   nb::object wrap(const ops::TensorPair& results);
   nb::object wrap(const std::vector<Tensor>& results);
+  /// It shares no part with a sparse input.
   nb::object wrap(const sparse::SparseTensor& result);
   nb::object wrap(const sparse::AnyTensor& result);
   /// Gives a NumPy array or a PyTorch tensor the model's shape and strides, in place.
@@ -87,6 +93,8 @@ class OperatorCall {
  private:
   static constexpr std::int64_t kMostElementsWithGil = 1 << 12;
 
+  sparse::SparseTensor unshared(const sparse::SparseTensor& result);
+
   struct Destination {
     nb::handle given;
     std::string_view what;
@@ -96,12 +104,13 @@ class OperatorCall {
   };
 
   std::string_view name_;
-  Kind kind_ = Kind::numpy;
+  Origin origin_;
   double elements_ = 0;
   std::vector<nb::object> kept_;
   nb::handle first_;  // what holds the first tensor's memory
   const void* first_data_ = nullptr;
   nb::handle sparse_model_;  // the first sparse input
+  std::vector<sparse::SparseTensor> sparse_inputs_;
   std::array<Destination, 2> destinations_;
 };
 

@@ -16,8 +16,9 @@ using nb::handle;
 
 nb::object sub(handle input, handle other, handle alpha, handle out) {
   OperatorCall call("sub");
-  const ops::Operand x = call.operand("input", input);
-  const ops::Operand y = call.operand("other", other);
+  ops::Operand x = call.operand("input", input);
+  ops::Operand y = call.operand("other", other);
+  call.apply_default_float(x, y);
   const Number factor = call.number("alpha", alpha);
   Tensor* const target = call.out(out);
   return call([&] { return ops::sub(x, y, factor, target); });
@@ -25,10 +26,11 @@ nb::object sub(handle input, handle other, handle alpha, handle out) {
 
 nb::object rsub(handle input, handle other, handle alpha) {
   OperatorCall call("rsub");
-  const Tensor x = call.tensor("input", input);
-  const ops::Operand y = call.operand("other", other);
+  ops::Operand x = call.tensor("input", input);
+  ops::Operand y = call.operand("other", other);
+  call.apply_default_float(x, y);
   const Number factor = call.number("alpha", alpha);
-  return call([&] { return ops::rsub(x, y, factor); });
+  return call([&] { return ops::rsub(std::get<Tensor>(x), y, factor); });
 }
 
 nb::object heaviside(handle input, handle values, handle out) {
@@ -61,8 +63,9 @@ nb::object where(handle condition, handle input, handle other, handle out) {
   const Tensor truth = call.tensor("condition", condition);
   if (input.is_none() && other.is_none() && out.is_none())
     return call([&] { return ops::where(truth); });
-  const ops::Operand x = call.operand("input", input);
-  const ops::Operand y = call.operand("other", other);
+  ops::Operand x = call.operand("input", input);
+  ops::Operand y = call.operand("other", other);
+  call.apply_default_float(x, y);
   Tensor* const target = call.out(out);
   return call([&] { return ops::where(truth, x, y, target); });
 }

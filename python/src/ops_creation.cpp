@@ -83,9 +83,9 @@ nb::object efficientzerotensor(const nb::args& listed, handle size, handle dtype
   if (call.layout(layout, "strided") != "strided")
     fail(PyExc_ValueError, call.name(), "layout must be 'strided'");
   // PyTorch has no read-only tensors.
-  return wrap_as(Kind::numpy, ops::efficientzerotensor(read_size(call, listed, size),
-                                                       call.dtype(dtype).value_or(DType::f32),
-                                                       place.value_or(Device{})));
+  return Origin().wrap_view(ops::efficientzerotensor(read_size(call, listed, size),
+                                                     call.dtype(dtype).value_or(DType::f32),
+                                                     place.value_or(Device{})));
 }
 
 nb::object zero(handle input) {
@@ -179,16 +179,17 @@ nb::list to_cpu(handle tensors) {
     }
     OperatorCall call("to_cpu");
     const Tensor tensor = call.tensor("a tensor", one);
-    moved.append(tensor.device().is_cpu() ? nb::borrow(one)
-                                          : wrap_as(kind == Kind::tensor ? kind : Kind::numpy,
-                                                    call.run([&] { return tensor.to(Device{}); })));
+    const Origin origin = kind == Kind::tensor ? call.origin() : Origin();
+    moved.append(tensor.device().is_cpu()
+                     ? nb::borrow(one)
+                     : origin.wrap_new(call.run([&] { return tensor.to(Device{}); })));
   }
   return moved;
 }
 
 struct Blocked {
   ops::BlockedWeight weight;
-  Kind kind;
+  Origin origin;
 };
 
 template <auto kReorder>
@@ -202,7 +203,7 @@ void bind_reorder(nb::module_& module, const char* name) {
         const ops::ConvolutionOptions options{
             call.dims("padding", padding), call.dims("stride", stride),
             call.dims("dilation", dilation), call.integer("groups", groups)};
-        return Blocked{call.run([&] { return kReorder(weight, options); }), call.kind()};
+        return Blocked{call.run([&] { return kReorder(weight, options); }), call.origin()};
       },
       "input"_a, "padding"_a = 0, "stride"_a = 1, "dilation"_a = 1, "groups"_a = 1,
       "Packs a convolution's weights into blocks of channels that fill this CPU's vectors.");
@@ -243,14 +244,14 @@ void bind_creation(nb::module_& module) {
       .def_prop_ro("dtype",
                    [](const Blocked& self) { return dtype_to_numpy(self.weight.blocks().dtype()); })
       .def_prop_ro(
-          "blocks", [](const Blocked& self) { return wrap_as(self.kind, self.weight.blocks()); },
+          "blocks", [](const Blocked& self) { return self.origin.wrap_view(self.weight.blocks()); },
           "The memory, with the axes [G, O, I, kernel..., i, o, g].")
       .def(
           "to_dense",
           [](const Blocked& self) {
             OperatorCall call("to_dense");
-            call.ask_for(self.kind);
-            return call([&] { return self.weight.to_dense(); });
+            call.ask_for(self.origin.kind());
+            return self.origin.wrap_new(call.run([&] { return self.weight.to_dense(); }));
           },
           "The weights as they were given.");
   bind_reorder<ops::mkldnn_reorder_conv2d_weight>(module, "mkldnn_reorder_conv2d_weight");

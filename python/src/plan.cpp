@@ -48,7 +48,8 @@ nb::object run_program(const Planned& planned, std::span<PyObject* const> argume
   nb::handle callback;
   NamedCall call = read_plan_call(*planned.signature, arguments, names, callback);
   const Progress progress("plan", callback);
-  return call.run([&] { return planned.plan.run_all(call.arguments()); });
+  const Plan& plan = planned.plans.under(call.type_rules());
+  return call.run([&] { return plan.run_all(call.arguments()); });
 }
 
 nb::object run_plan(const Planned& planned, std::span<PyObject* const> operands, PyObject* names,
@@ -60,7 +61,7 @@ nb::object run_plan(const Planned& planned, std::span<PyObject* const> operands,
   for (PyObject* operand : operands) call.add_operand(operand);
   const std::optional<Tensor> out = call.set_out(keywords.out);
   const Progress progress("plan", keywords.progress);
-  const Plan& plan = planned.plan;
+  const Plan& plan = planned.plans.under(call.type_rules());
   if (!slice && !planned.strips_exponent) {
     return call.run([&] { return out ? plan(call.operands(), *out) : plan(call.operands()); });
   }
@@ -68,6 +69,11 @@ nb::object run_plan(const Planned& planned, std::span<PyObject* const> operands,
     fail(PyExc_ValueError, "plan",
          std::string(slice ? "run_slice" : "strip_exponent") +
              " makes a new result, and takes no out");
+  }
+  if (slice && plan.num_slices() != planned.plans.first().num_slices()) {
+    fail(PyExc_TypeError, "plan",
+         "these operands compute in " + std::string(name_of(plan.dtype())) +
+             ", which needs other slices; make the plan from arrays of their library");
   }
   if (planned.strips_exponent) {
     return run_scaled(call, [&] { return plan.run_scaled(call.operands(), slice); });
@@ -98,8 +104,16 @@ PyObject* measure(PyObject* self, PyObject* const* arguments, Py_ssize_t count) 
     Call call("plan", count, planned.casting);
     for (PyObject* operand : std::span(arguments, count)) call.add_operand(operand);
     std::vector<double> seconds;
-    run_without_gil([&] { seconds = planned.plan.measure(call.operands()); });
+    run_without_gil([&] { seconds = planned.plans.first().measure(call.operands()); });
     return nb::list(to_tuple(seconds));
+  });
+}
+
+PyObject* dtype_for(PyObject* self, PyObject* const* arguments, Py_ssize_t count) {
+  return guarded([&] {
+    Call call("run", count);
+    for (PyObject* operand : std::span(arguments, count)) call.add_operand(operand);
+    return dtype_to_numpy(planned_of(self).plans.under(call.type_rules()).dtype());
   });
 }
 
@@ -107,7 +121,7 @@ PyObject* list_code(PyObject* self, PyObject* target) {
   return guarded([&]() -> nb::object {
     const auto name = nb::cast<std::string>(nb::handle(target));
     nb::list steps;
-    for (const StepCode& step : planned_of(self).plan.code(name)) {
+    for (const StepCode& step : planned_of(self).plans.first().code(name)) {
       nb::list functions;
       for (const std::string& code : step.functions)
         functions.append(nb::bytes(code.data(), code.size()));
@@ -123,6 +137,27 @@ Plan plan_for(const Positionals& given, const Call& call, const Options& options
       given.subscripts());
 }
 
+/// Empty where the rules make no difference.
+TypedPlans::Planner planner_for(const Positionals& given, const Call& call, Options options,
+                                const Plan& first) {
+  const auto is_as_result = [&](const Tensor& operand) { return operand.dtype() == first.dtype(); };
+  const bool is_whole = first.dtype() <= DType::u64;
+  if (options.dtype || (!is_whole && std::ranges::all_of(call.operands(), is_as_result))) return {};
+  std::vector<Tensor> layouts;
+  for (const Tensor& operand : call.operands()) layouts.push_back(layout_of(operand));
+  if (options.out) options.out = layout_of(*options.out);
+  options.optimize = first.path();
+  const auto* const text = std::get_if<std::string_view>(&given.subscripts());
+  using Kept = std::variant<std::string, Sublists>;
+  const Kept kept = text != nullptr ? Kept(std::string(*text)) : std::get<1>(given.subscripts());
+  return [=](const TypeRules& rules) {
+    Options other = options;
+    other.types = rules;
+    return std::visit([&](const auto& subscripts) { return plan(subscripts, layouts, other); },
+                      kept);
+  };
+}
+
 Planned plan_einsum(std::span<PyObject* const> arguments, PyObject* names) {
   const Positionals given("plan", arguments);
   const Keywords keywords = read_keywords("plan", names, arguments.data() + arguments.size());
@@ -136,6 +171,7 @@ Planned plan_einsum(std::span<PyObject* const> arguments, PyObject* names) {
     consult_optimizer("plan", keywords.optimize, given, call, options);
   }
   options.out = call.set_out(keywords.out);
+  options.types = call.type_rules();
 
   std::optional<Plan> made;
   run_without_gil([&] { made = plan_for(given, call, options); });
@@ -143,7 +179,7 @@ Planned plan_einsum(std::span<PyObject* const> arguments, PyObject* names) {
   for (const Tensor& operand : call.operands()) shapes.append(to_tuple(operand.shape()));
   nb::list all;
   for (PyObject* argument : arguments) all.append(nb::handle(argument));
-  return {made.value(),
+  return {{made.value(), options.types, planner_for(given, call, options, made.value())},
           options.casting,
           options.strip_exponent,
           std::nullopt,
@@ -154,7 +190,7 @@ Planned plan_einsum(std::span<PyObject* const> arguments, PyObject* names) {
 Planned plan_either(std::span<PyObject* const> arguments, PyObject* names) {
   if (!is_for_program(arguments)) return plan_einsum(arguments, names);
   PlannedProgram made = plan_program(arguments, names);
-  return {.plan = std::move(made.plan), .signature = std::move(made.signature)};
+  return {.plans = std::move(made.plans), .signature = std::move(made.signature)};
 }
 
 PyObject* make_plan(PyObject* module, PyObject* const* arguments, Py_ssize_t count,
@@ -212,7 +248,7 @@ nb::object repr_of(const Plan& plan) {
 template <auto kRead, class... Unused>
 PyObject* expose(PyObject* self, Unused... /*unused*/) {
   return guarded(
-      [&]() -> nb::object { return nb::cast(std::invoke(kRead, planned_of(self).plan)); });
+      [&]() -> nb::object { return nb::cast(std::invoke(kRead, planned_of(self).plans.first())); });
 }
 
 PyObject* draw(PyObject* self, PyObject* /*unused*/) {
@@ -239,7 +275,7 @@ PyObject* get_recipe(PyObject* self, void* /*unused*/) {
     const Planned& planned = planned_of(self);
     if (planned.signature) return nb::none();
     nb::list slices;
-    for (const auto& [label, block] : planned.plan.sliced_labels())
+    for (const auto& [label, block] : planned.plans.first().sliced_labels())
       slices.append(nb::make_tuple(label, block));
     return nb::make_tuple(planned.arguments, slices,
                           planned.memory_limit ? nb::cast(*planned.memory_limit) : nb::none(),
@@ -297,12 +333,13 @@ nb::object make_type() {
       {"shape", expose<shape_of, void*>, nullptr, "The shape of the (first) result."},
       {"dtype", expose<dtype_of_result, void*>, nullptr, "The type of the (first) result."},
   }};
-  static std::array<PyMethodDef, 7> methods{{
+  static std::array<PyMethodDef, 8> methods{{
       {"run", as_method(run_anywhere), METH_VARARGS | METH_KEYWORDS,
        "run($self, /, *operands, client=None, progress=None, **named)\n--\n\n"
        "Calls the plan, or spreads its slices over the cluster of a dask.distributed client.\n\n"
        "`progress=True` shows a bar on a terminal."},
       {"_code", list_code, METH_O, "Each step's kernel, language and functions, for a target."},
+      {"_dtype_for", as_method(dtype_for), METH_FASTCALL, "That of its result for these operands."},
       {"_repr_svg_", draw, METH_NOARGS, "The picture of the tree that a notebook shows."},
       {"run_slice", as_method(run_slice), METH_FASTCALL | METH_KEYWORDS,
        "run_slice($self, n, /, *operands, progress=None)\n--\n\n"

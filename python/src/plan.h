@@ -9,7 +9,7 @@ namespace einsmith::python {
 
 /// What a Python `Plan` holds.
 struct Planned {
-  Plan plan;
+  TypedPlans plans;
   std::optional<Casting> casting;
   bool strips_exponent = false;
   std::optional<Signature> signature;  // of an index program

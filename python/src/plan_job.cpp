@@ -31,7 +31,7 @@ void refuse_progress(nb::handle progress) {
 /// Holds a vectorcall's positional arguments, and the values of its keywords, which follow them.
 class PlanJob : public Job {
  public:
-  PlanJob(Plan plan, Objects positionals, PyObject* names) : plan_(std::move(plan)) {
+  PlanJob(Objects positionals, PyObject* names) {
     const std::size_t keywords = names == nullptr ? 0 : PyTuple_GET_SIZE(names);
     for (PyObject* object : Objects(positionals.data(), positionals.size() + keywords)) {
       kept_.push_back(nb::borrow(object));
@@ -41,17 +41,18 @@ class PlanJob : public Job {
   [[nodiscard]] bool has_copies() const override { return std::ranges::any_of(kept_, needs_copy); }
 
  protected:
-  [[nodiscard]] const Plan& plan() const { return plan_; }
+  [[nodiscard]] const Plan& plan() const { return plan_.value(); }
+  void set_plan(Plan plan) { plan_ = std::move(plan); }
 
  private:
-  Plan plan_;
+  std::optional<Plan> plan_;
   std::vector<nb::object> kept_;
 };
 
 class EinsumJob final : public PlanJob {
  public:
   EinsumJob(const Planned& planned, Objects operands, PyObject* names)
-      : PlanJob(planned.plan, operands, names),
+      : PlanJob(operands, names),
         call_("plan", operands.size(), planned.casting),
         strips_exponent_(planned.strips_exponent) {
     const Keywords keywords =
@@ -62,7 +63,10 @@ class EinsumJob final : public PlanJob {
     if (out_ && strips_exponent_) {
       fail(PyExc_ValueError, "plan", "strip_exponent makes a new result, and takes no out");
     }
+    set_plan(planned.plans.under(call_.type_rules()));
   }
+
+  void mark_written() const override { call_.mark_out_written(); }
 
   void run() override {
     const std::span<const Tensor> operands = call_.operands();
@@ -96,10 +100,13 @@ class EinsumJob final : public PlanJob {
 class ProgramJob final : public PlanJob {
  public:
   ProgramJob(const Planned& planned, Objects positionals, PyObject* names)
-      : PlanJob(planned.plan, positionals, names),
+      : PlanJob(positionals, names),
         call_(read_plan_call(planned.signature.value(), positionals, names, progress_)) {
     refuse_progress(progress_);
+    set_plan(planned.plans.under(call_.type_rules()));
   }
+
+  void mark_written() const override { call_.mark_destinations_written(); }
 
   void run() override { results_ = plan().run_all(call_.arguments()); }
   nb::object finish() override { return call_.finish(results_); }

@@ -47,6 +47,7 @@ class Ticket {
   [[nodiscard]] bool has_copies() const { return job_->has_copies(); }
 
   void post(Queue& queue) {
+    job_->mark_written();  // autograd must know before the reply, and even if the job is cancelled
     JobRequest request = start();
     run_without_gil([&] { queue.submit(std::move(request)); });
   }

@@ -21,16 +21,34 @@ bool is_ours(handle object) { return nb::isinstance<Sparse>(object); }
 
 /// PyTorch has no read-only tensors.
 nb::object wrap_part(const Sparse& self, const Tensor& part) {
-  return wrap_as(self.kind, self.kind == Kind::torch && part.read_only() ? ops::clone(part) : part);
+  const bool is_copied = self.origin.kind() == Kind::torch && part.read_only();
+  return self.origin.wrap_view(is_copied ? ops::clone(part) : part);
 }
 
-/// A method that gives another tensor.
+/// The indices and then the values of a new result, as arrays that PyTorch or SciPy may resize.
+nb::list parts_for(const SparseTensor& tensor, handle model) {
+  Origin origin;
+  if (is_torch(model)) origin.ask_for(Kind::torch);
+  nb::list parts;
+  if (tensor.layout() == sparse::Layout::csr) {
+    parts.append(origin.wrap_new(tensor.crow_indices()));
+    parts.append(origin.wrap_new(tensor.col_indices()));
+  } else {
+    parts.append(origin.wrap_new(tensor.indices()));
+  }
+  parts.append(origin.wrap_new(tensor.values()));
+  return parts;
+}
+
+/// A method that gives another tensor. A sparse one shares the parts that need no change.
 template <class Method>
 auto converting(const char* name, Method method) {
   return [=](handle self) {
     OperatorCall call(name);
     const SparseTensor tensor = call.sparse("self", self);
-    return call([&] { return std::invoke(method, tensor); });
+    const sparse::AnyTensor result = call.run([&] { return std::invoke(method, tensor); });
+    const auto* const converted = std::get_if<SparseTensor>(&result);
+    return converted != nullptr ? nb::cast(Sparse{*converted, call.origin()}) : call.wrap(result);
   };
 }
 
@@ -62,14 +80,15 @@ Sparse read_sparse(std::string_view call, std::string_view what, handle object) 
 
 nb::object wrap_sparse(const Sparse& sparse, handle model) {
   nb::object ours = nb::cast(sparse);
-  return !model.is_valid() || is_ours(model) ? ours : helper<"_sparse_types.like">()(ours, model);
+  if (!model.is_valid() || is_ours(model)) return ours;
+  return helper<"_sparse_types.like">()(ours, parts_for(sparse.tensor, model), model);
 }
 
 void store_sparse(std::string_view call, handle target, const Sparse& sparse) {
   if (is_ours(target)) {
     nb::cast<Sparse&>(target).tensor = sparse.tensor;
   } else {
-    helper<"_sparse_types.store">()(sparse, target, call);
+    helper<"_sparse_types.store">()(sparse, parts_for(sparse.tensor, target), target, call);
   }
 }
 
@@ -83,6 +102,7 @@ nb::object sparse_einsum(const Positionals& given, const Keywords& keywords, Opt
   for (std::size_t n = 0; n < given.operand_count(); ++n) {
     operands.push_back(call.any_tensor("operand " + std::to_string(n), given.operand(n)));
   }
+  options.types = call.origin().type_rules();
   if (const Tensor* out = keywords.out.is_valid() ? call.out(keywords.out) : nullptr)
     options.out = *out;
   const sparse::AnyTensor result = call.run([&] {

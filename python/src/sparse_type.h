@@ -9,13 +9,13 @@
 
 #include "arguments.h"
 #include "errors.h"
-#include "tensor_type.h"
+#include "origin.h"
 
 namespace einsmith::python {
 
 struct Sparse {
   sparse::SparseTensor tensor;
-  Kind kind;  // of its parts, and of dense results
+  Origin origin;  // of its parts, and of dense results
 };
 
 std::string_view layout_name(sparse::Layout layout);
@@ -23,7 +23,7 @@ std::string_view layout_name(sparse::Layout layout);
 /// Of any of the three libraries.
 bool is_sparse(nb::handle object);
 Sparse read_sparse(std::string_view call, std::string_view what, nb::handle object);
-/// In the library of `model`, if that is given and can express it.
+/// In the library of `model`, if that is given and can express it. The parts are then its own.
 nb::object wrap_sparse(const Sparse& sparse, nb::handle model);
 void store_sparse(std::string_view call, nb::handle target, const Sparse& sparse);
 

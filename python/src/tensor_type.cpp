@@ -7,11 +7,13 @@
 #include <utility>
 
 #include "arguments.h"
+#include "array_memory.h"
 #include "arrays.h"
 #include "dims.h"
 #include "dlpack.h"
 #include "gil.h"
 #include "helper.h"
+#include "origin.h"
 #include "torch.h"
 
 namespace einsmith::python {
@@ -22,13 +24,6 @@ constexpr const char* kTensorDoc = R"(An array on any device, whose axes may hav
 `Tensor(data, names=None)` shares the memory of a NumPy, PyTorch, JAX or CuPy array. A call that is
 given one returns one. `numpy()`, `numpy.asarray` and `torch.from_dlpack` share its memory too.)";
 
-Tensor owned_by(const Tensor& lent, nb::handle object) {
-  Tensor held = Tensor::borrow(lent.data(), lent.dtype(), lent.shape(), lent.strides(),
-                               owner_of(object), lent.device());
-  held.set_read_only(lent.read_only());
-  return held;
-}
-
 void check_distinct(std::string_view call, const std::vector<std::string>& names) {
   for (const std::string& name : names) {
     if (name.empty() || std::ranges::count(names, name) == 1) continue;
@@ -36,7 +31,7 @@ void check_distinct(std::string_view call, const std::vector<std::string>& names
   }
 }
 
-Tensor named(Tensor tensor, std::vector<std::string> names) {
+Wrapper named(Wrapper tensor, std::vector<std::string> names) {
   tensor.set_axis_names(std::move(names));
   return tensor;
 }
@@ -54,6 +49,12 @@ bool is_instance(nb::handle object, const char* module_name, const char* class_n
 
 Tensor hold_array(const nb::object& array) { return owned_by(borrow_array(array), array); }
 
+bool is_held_as_copy(nb::handle data) {
+  if (PyArray_Check(data.ptr())) return !is_borrowable(as_array(data));
+  return is_torch(data) &&
+         (nb::cast<bool>(data.attr("is_conj")()) || nb::cast<bool>(data.attr("is_neg")()));
+}
+
 Tensor moved(const Tensor& tensor, Device device) {
   std::optional<Tensor> copy;
   run_without_gil([&] { copy = tensor.to(device); });
@@ -62,7 +63,14 @@ Tensor moved(const Tensor& tensor, Device device) {
 
 }  // namespace
 
-bool is_tensor(nb::handle object) { return nb::isinstance<Tensor>(object); }
+Tensor owned_by(const Tensor& lent, nb::handle object) {
+  Tensor held = Tensor::borrow(lent.data(), lent.dtype(), lent.shape(), lent.strides(),
+                               owner_of(object), lent.device());
+  held.set_read_only(lent.read_only());
+  return held;
+}
+
+bool is_tensor(nb::handle object) { return nb::isinstance<Wrapper>(object); }
 
 Kind kind_of(nb::handle object) {
   if (PyArray_Check(object.ptr())) return Kind::numpy;
@@ -74,7 +82,7 @@ Kind kind_of(nb::handle object) {
 }
 
 Tensor borrow_as(Kind kind, nb::handle object, std::string_view call, std::string_view what) {
-  if (kind == Kind::tensor) return nb::cast<const Tensor&>(object);
+  if (kind == Kind::tensor) return static_cast<const Tensor&>(nb::cast<const Wrapper&>(object));
   const std::string name = std::string(call).append(": ").append(what);
   if (kind == Kind::torch) return borrow_torch(object, name);
   if (kind != Kind::jax) return import_dlpack(object, name);
@@ -95,24 +103,20 @@ void mark_written(nb::handle object) {
   const Kind kind = kind_of(object);
   if (kind == Kind::torch) mark_torch_written(object);
   // Taking an array from us makes CuPy's stream wait.
-  if (kind == Kind::cupy) wrap_as(kind, import_dlpack(object, "out"));
+  if (kind == Kind::cupy) wrap_as_cupy(import_dlpack(object, "out"));
   if (kind == Kind::dlpack) synchronize(import_dlpack(object, "out").device());
+  if (kind != Kind::numpy && kind != Kind::tensor) return;
+  const nb::handle lender =
+      lender_of(kind == Kind::numpy ? object : object_in(nb::cast<const Wrapper&>(object).owner()));
+  if (lender.is_valid() && is_torch(lender)) mark_torch_written(lender);
 }
 
-nb::object wrap_as(Kind kind, const Tensor& tensor, nb::handle source) {
-  const Device::Kind place = tensor.device().kind;
-  if (kind == Kind::numpy && place == Device::Kind::cpu) return wrap_tensor(tensor, source);
-  if (kind == Kind::torch && place != Device::Kind::opencl) return wrap_as_torch(tensor, source);
-  if (kind == Kind::jax && place != Device::Kind::opencl)
-    return helper<"_jax.adopt">()(wrap_as(Kind::numpy, tensor, source));
-  if (kind == Kind::cupy && place == Device::Kind::cuda)
-    return find_module("cupy").attr("from_dlpack")(tensor);
-  return nb::cast(tensor.owner() ? tensor : owned_by(tensor, source));
+nb::object wrap_as_cupy(const Tensor& tensor) {
+  return find_module("cupy").attr("from_dlpack")(Wrapper{tensor});
 }
 
 nb::object to_borrowable(std::string_view call, std::string_view what, nb::handle object) {
-  nb::object array =
-      PyArray_Check(object.ptr()) ? nb::borrow(object) : checked(PyArray_FROM_O(object.ptr()));
+  nb::object array = to_array(call, what, object);
   const std::optional<DType> dtype = dtype_from_numpy(PyArray_DESCR(as_array(array)));
   if (!dtype) refuse_dtype(call, std::string(what), array);
   if (is_borrowable(as_array(array))) return array;
@@ -184,56 +188,61 @@ std::vector<std::string> refined_names(std::span<const std::string> own, int ran
 
 void bind_tensor_type(nb::module_& module) {
   using namespace nb::literals;
-  const auto numpy = [](const Tensor& self) { return wrap_tensor(self); };
-  nb::class_<Tensor>(module, "Tensor", kTensorDoc)
+  const auto numpy = [](const Wrapper& self) { return wrap_tensor(self); };
+  nb::class_<Wrapper>(module, "Tensor", kTensorDoc)
       .def(
           "__init__",
-          [](Tensor* self, nb::handle data, nb::handle names) {
-            const Tensor held = hold("Tensor", "data", data);
-            new (self) Tensor(names.is_none() ? held : named(held, read_names("Tensor", names)));
+          [](Wrapper* self, nb::handle data, nb::handle names) {
+            Wrapper held{hold("Tensor", "data", data)};
+            Origin origin;
+            origin.add(kind_of(data), data);
+            held.follows_torch = origin.type_rules().are_pytorchs();
+            // A write to a copy would never reach the array.
+            if (is_held_as_copy(data)) held.set_read_only(true);
+            new (self) Wrapper(names.is_none() ? held : named(held, read_names("Tensor", names)));
           },
           "data"_a, "names"_a = nb::none())
-      .def_prop_ro("shape", [](const Tensor& self) { return to_tuple(self.shape()); })
+      .def_prop_ro("shape", [](const Wrapper& self) { return to_tuple(self.shape()); })
       .def_prop_ro("ndim", &Tensor::rank)
-      .def_prop_ro("dtype", [](const Tensor& self) { return dtype_to_numpy(self.dtype()); })
-      .def_prop_ro("device", [](const Tensor& self) { return name_of(self.device()); })
+      .def_prop_ro("dtype", [](const Wrapper& self) { return dtype_to_numpy(self.dtype()); })
+      .def_prop_ro("device", [](const Wrapper& self) { return name_of(self.device()); })
       .def(
           "to",
-          [](const Tensor& self, nb::handle device) {
-            return moved(self, read_device("to", device));
+          [](const Wrapper& self, nb::handle device) {
+            return Wrapper{moved(self, read_device("to", device)), self.follows_torch};
           },
           "device"_a.none(),
           "A copy on 'cpu', 'cuda' or 'opencl', or the same memory if it is there already.")
       .def_prop_ro(
           "names",
-          [](const Tensor& self) { return names_to_tuple(self.axis_names(), self.rank()); })
+          [](const Wrapper& self) { return names_to_tuple(self.axis_names(), self.rank()); })
       .def(
           "refine_names",
-          [](const Tensor& self, const nb::args& names) {
+          [](const Wrapper& self, const nb::args& names) {
             return named(self, refined_names(self.axis_names(), self.rank(), names));
           },
           "A view in which axes that had no name have these.")
       .def("numpy", numpy, "A NumPy array on the same memory.")
       .def(
           "__array__",
-          [numpy](const Tensor& self, nb::handle dtype, nb::handle copy) {
+          [numpy](const Wrapper& self, nb::handle dtype, nb::handle copy) {
             return nb::module_::import_("numpy").attr("asarray")(numpy(self), dtype,
                                                                  "copy"_a = copy);
           },
           "dtype"_a = nb::none(), "copy"_a = nb::none())
       .def("__dlpack__",
-           [numpy](const Tensor& self, const nb::kwargs& options) -> nb::object {
+           [numpy](const Wrapper& self, const nb::kwargs& options) -> nb::object {
              if (!self.device().is_cpu()) return export_dlpack(self, options);
              // NumPy exports no bfloat16.
              const nb::object array =
                  self.dtype() == DType::bf16 ? wrap_as_torch(self, {}) : numpy(self);
              return array.attr("__dlpack__")(**options);
            })
-      .def("__dlpack_device__", [](const Tensor& self) { return dlpack_device(self.device()); })
-      .def("__repr__", [numpy](const Tensor& self) {
+      .def("__dlpack_device__", [](const Wrapper& self) { return dlpack_device(self.device()); })
+      .def("__repr__", [](const Wrapper& self) {
         const bool is_here = self.device().is_cpu();
         return nb::str(is_here ? "Tensor({!r}, names={!r})" : "Tensor({!r}, names={!r}).to({!r})")
-            .format(numpy(moved(self, {})), names_to_tuple(self.axis_names(), self.rank()),
+            .format(wrap_tensor(moved(self, {})), names_to_tuple(self.axis_names(), self.rank()),
                     name_of(self.device()));
       });
 }

@@ -19,6 +19,12 @@ namespace einsmith::python {
 /// result, that is an `einsmith.Tensor`.
 enum class Kind : std::uint8_t { numpy, torch, jax, cupy, dlpack, tensor };
 
+/// What an `einsmith.Tensor` holds.
+struct Wrapper : Tensor {
+  /// It was made from PyTorch's tensors, and keeps their rules for types.
+  bool follows_torch = false;
+};
+
 bool is_tensor(nb::handle object);
 Kind kind_of(nb::handle object);
 
@@ -29,11 +35,13 @@ Tensor borrow_as(Kind kind, nb::handle object, std::string_view call, std::strin
 [[noreturn]] void refuse_destination(std::string_view call, const std::string& what,
                                      nb::handle object);
 
-/// Tells a destination's library that it has been written.
+/// Tells a destination's library that it has been written, and PyTorch if the memory is its own.
 void mark_written(nb::handle object);
 
-/// An array of that kind on the tensor's memory, which its owner, or else `source`, keeps alive.
-nb::object wrap_as(Kind kind, const Tensor& tensor, nb::handle source = {});
+/// The same tensor, which keeps the object alive.
+Tensor owned_by(const Tensor& lent, nb::handle object);
+
+nb::object wrap_as_cupy(const Tensor& tensor);
 
 /// A NumPy array that a tensor can describe: the object itself, or what it converts to.
 nb::object to_borrowable(std::string_view call, std::string_view what, nb::handle object);

@@ -10,6 +10,7 @@
 #include "api/plan_state.h"
 #include "api/report.h"
 #include "api/tune.h"
+#include "core/dtype_traits.h"
 #include "core/message.h"
 #include "runtime/lru_cache.h"
 
@@ -61,11 +62,17 @@ struct EinsumPlan final : PlanState {
                              std::shared_ptr<const Executable>& other) const {
     const Engine engine;
     Key key(call, engine);
-    if (key.bytes() == first_key) return *first;
+    // A slice is a partial result, and a half would round it or overflow.
+    const bool widens = keeps_slices && core::is_half(settings.compute);
+    if (key.bytes() == first_key && !widens) return *first;
     key.add(keeps_slices);
     other = others.find_or_make(key.bytes(), [&] {
       check_types(call.operands);
       Settings again = settings;
+      if (widens) {
+        again.compute = core::widened(settings.compute);
+        again.casting = Casting::unsafe;
+      }
       if (keeps_slices) {
         const planner::Plan& plan = first->plan();
         again.slices.emplace(plan.cuts.begin(), plan.cuts.begin() + plan.slice_cuts);

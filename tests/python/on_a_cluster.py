@@ -9,7 +9,7 @@ import pytest
 from distributed import Client
 
 import einsmith as es
-from support import whole_numbers
+from support import assert_same, whole_numbers
 
 NETWORK = "abi,bcj,cdk,dal,ij,kl->ac"
 
@@ -34,6 +34,18 @@ def check_forms(client):
     np.testing.assert_allclose(mantissa * 10 ** (exponent - 600), wanted, atol=1e-6)
     with pytest.raises(ValueError, match="the plan is for"):
         plan.run(*arrays_of(3), client=client)
+
+
+def check_types(client):
+    x, y = np.array([300, 300, -300, -299], "float16"), np.full(4, 200, "float16")
+    assert_same(es.plan("i,i", x, y, slices="i").run(x, y, client=client), np.float16(200))
+    x = np.random.default_rng(0).random((2000, 4), np.float32)
+    plan = es.plan("ij->j", x, slices="i")
+    got = plan.run(x, client=client)
+    assert_same(got, x.sum(0, dtype=float).astype("float32"))
+    assert got.flags.owndata
+    with pytest.raises(TypeError, match="run: operand 0 has a mask"):
+        plan.run(np.ma.masked_less(x, 0.5), client=client)
 
 
 def check_nothing_stays_after_a_stop(client):
@@ -65,6 +77,7 @@ if __name__ == "__main__":
     options = {"host": "127.0.0.1", "dashboard_address": None}
     with Client(n_workers=2, threads_per_worker=1, **options) as cluster:
         check_forms(cluster)
+        check_types(cluster)
         check_nothing_stays_after_a_stop(cluster)
         check_with_a_death(cluster)
     print("right")

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import einsmith as es
-from support import HERE, run_process, whole_numbers
+from support import HERE, assert_same, run_process, whole_numbers
 
 
 @pytest.mark.parametrize("dtype", ["float16", "int8", "bool", "complex128"])
@@ -77,3 +77,18 @@ def test_a_cluster_gives_the_right_result_though_a_worker_dies():
     done = run_process(sys.executable, HERE / "on_a_cluster.py")
     assert (done.returncode, done.stdout) == (0, "right\n"), done.stderr[-3000:]
     assert "Exception while handling" not in done.stderr
+
+
+def test_halves_are_rounded_once():
+    x, y = np.array([300, 300, -300, -299], "float16"), np.full(4, 200, "float16")
+    lazy = da.from_array(x, 2)
+    for result in es.einsum("i,i", lazy, y), es.matmul(lazy, y), es.tensordot(lazy, y, 1):
+        assert_same(result.compute(scheduler="sync"), np.float16(200))
+    pairs = es.einsum("i,i,i", lazy, y, y / 400, optimize=False)
+    assert_same(pairs.compute(scheduler="sync"), np.float16(100))
+
+
+def test_many_blocks_add_up_accurately():
+    x = np.random.default_rng(0).random((300, 8), np.float32)
+    got = es.einsum("ij->j", da.from_array(x, (1, 8))).compute(scheduler="sync")
+    assert_same(got, x.sum(0, dtype=float).astype("float32"))

@@ -232,13 +232,22 @@ def test_operators(dtype):
 
 
 @each_half
+def test_slices_are_not_rounded(half):
+    x, y = np.array([384, 384, -384, -382], half), np.full(4, 202, half)
+    plan = es.plan("i,i", x, y, slices="i")
+    slices = [plan.run_slice(n, x, y) for n in range(plan.num_slices)]
+    assert_same(np.array(slices), x.astype("float32") * 202)
+    assert_same(plan(x, y), half.type(404))
+
+
+@each_half
 def test_what_takes_no_halves_says_so(half):
     x = np.ones(3, half)
     for call in [
         lambda: es.random.poisson(x),
         lambda: es.random.standard_gamma_grad(x, x),
         lambda: es.sparse.sparse_coo_tensor([[0, 1, 2]], x),
-        lambda: es.einsum("i,i", es.sparse.sparse_coo_tensor([[2]], [True]), x),
+        lambda: es.einsum("i,i->i", es.sparse.sparse_coo_tensor([[2]], [True]), x),
         lambda: es.einsum("i,i", x, x, strip_exponent=True),
     ]:
         with pytest.raises(TypeError, match=half.name):

@@ -34,6 +34,26 @@ def test_jax_arrays_pass_in_and_out():
     run_python(source, {"JAX_PLATFORMS": "cpu"})
 
 
+def test_a_jax_result_lies_where_jax_would_put_it():
+    source = """
+        import jax, jax.numpy as jnp
+        from jax.sharding import Mesh, NamedSharding, PartitionSpec
+        free, devices = jnp.ones((2, 2)), jax.devices()
+        rows = NamedSharding(Mesh(np.array(devices[1:]), ["rows"]), PartitionSpec("rows"))
+        for x in free, jax.device_put(free, devices[1]), jax.device_put(free, rows):
+            wanted = free @ x
+            for got in (
+                es.einsum("ij,jk", free, x),
+                es.compute("y[i,j] = a[i,j] + b[i,j]", a=x, b=free),
+                es.ops.sub(x, -1),
+                es.transpose(x + 1),
+            ):
+                assert (got.devices(), got.committed) == (wanted.devices(), wanted.committed)
+                assert (got == wanted).all()
+    """
+    run_python(source, {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "3"})
+
+
 @pytest.fixture
 def calls(monkeypatch):
     """The names of our functions that were called."""

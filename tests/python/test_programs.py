@@ -24,6 +24,7 @@ PRODUCT = "c[i,k] = sum[j](a[i,j] * b[j,k])"
         "t[i]=x[i]*2;;y[i]=t[i]+1;",
         "\ty [ i , ] = (\n  x[\ni] * 2  # ) ]\n  + 1\n)\n",
         "y[i] = x[i] * 2 \\\n + 1",
+        "y[i] = x[i] * 2 \\\r + 1\r",
         "y[i]\u00a0=\u00a0x[i] * 2 + 1",
         "Δ_1[行] = x[行] * 2.; é[ß] = Δ_1[ß] + 1_0e-1; return (é,)",
         "x2[x] = x[x] + x[x]; sum[sum] = x2[sum] + 1; return[max] = sum[max]; return return",

@@ -221,7 +221,7 @@ def test_every_scipy_format():
     assert unsorted.indices.tolist() == [2, 0, 2]
     with pytest.raises(TypeError, match="cannot be changed in place"):
         es.ops.zero_(unsorted)
-    for call in es.ops.var, lambda x: es.matmul(x, x):
+    for call in es.ops.var, lambda x: es.compute("y[i,j] = x[i,j]", x=x):
         with pytest.raises(TypeError, match=r"sparse|to_dense"):
             call(es.sparse.from_scipy(unsorted))
 
