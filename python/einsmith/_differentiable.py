@@ -1,6 +1,7 @@
 """The `autograd.Function` through which every call that needs a gradient goes."""
 
 import functools
+import inspect
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -129,6 +130,10 @@ class Differentiable(torch.autograd.Function):  # type: ignore[misc]
             "einsmith has no forward-mode differentiation; "
             "use jacrev for jacfwd, and jacrev(jacrev(f)) for hessian(f)"
         )
+
+
+# PyTorch asks for this signature in every call, and working it out is much of a small call's time.
+vars(Differentiable.forward)["__signature__"] = inspect.signature(Differentiable.forward)
 
 
 def apply(call: Call, tensors: Tensors) -> Any:
