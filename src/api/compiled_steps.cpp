@@ -1,6 +1,7 @@
 #include "api/compiled_steps.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "api/backends.h"
 #include "runtime/interrupt.h"
@@ -24,6 +25,32 @@ planner::Step joining_step(const planner::Loop::Sum& sum, bool is_first) {
       .is_in_place = !is_first};
   if (!is_first) step.inputs.push_back(total);
   return step;
+}
+
+/// Its inputs are the term, the total and the compensation, which it adds to. It sees complex
+/// numbers as pairs of real ones.
+planner::Step compensating_step(const planner::Loop::Sum& sum) {
+  using core::Op;
+  constexpr DType kType = DType::f64;
+  core::Expression combine;
+  const int term = combine.add_argument(0, kType);
+  const int total = combine.add_argument(1, kType);
+  const int taken =
+      combine.add(Op::subtract, kType, {combine.add(Op::add, kType, {total, term}), total});
+  const int error = combine.add(Op::subtract, kType, {term, taken});
+  const int infinity = combine.add_number(std::numeric_limits<double>::infinity(), 0, kType);
+  const int is_finite =
+      combine.add(Op::less, DType::boolean, {combine.add(Op::abs, kType, {error}), infinity});
+  const int kept =
+      combine.add(Op::select, kType, {is_finite, error, combine.add_integer(0, kType)});
+  combine.add(Op::add, kType, {combine.add_argument(2, kType), kept});
+  const planner::Access each{kType, {1}, core::Expression::identity(kType)};
+  return {.extents = {sum.elements * size_of(sum.total_type) / size_of(kType)},
+          .kept = 1,
+          .inputs = {each, each, each},
+          .output = each,
+          .combine = combine,
+          .is_in_place = true};
 }
 
 }  // namespace
@@ -90,8 +117,10 @@ CompiledSteps::CompiledSteps(const planner::Plan& plan, const Engine& engine, De
   if (device.is_cpu()) return;
   for (const planner::Loop& loop : plan.loops) {
     for (const planner::Loop::Sum& sum : loop.sums) {
-      entries_[sum.closing_step].joins = {backends.backend().compile(joining_step(sum, true)),
-                                          backends.backend().compile(joining_step(sum, false))};
+      const planner::Backend& backend = backends.backend();
+      entries_[sum.closing_step].joins = {
+          backend.compile(joining_step(sum, true)), backend.compile(joining_step(sum, false)),
+          sum.compensation_offset != 0 ? backend.compile(compensating_step(sum)) : nullptr};
     }
   }
 }

@@ -28,12 +28,16 @@ class CompiledSteps {
     return *entries_[step].variants[edges];
   }
 
-  /// On a GPU: starts a sum's total from its term, or joins the term to it.
+  /// What a GPU does with each term of a sum over tiles or slices.
+  enum class Join : std::uint8_t {
+    starting,      // the total, from the first term
+    joining,       // a later term to the total
+    compensating,  // for that, just before
+  };
   [[nodiscard]] const planner::CompiledStep& join_of(const planner::Loop::Sum& sum,
-                                                     bool is_first) const {
-    return *entries_[sum.closing_step].joins[is_first ? 0 : 1];
+                                                     Join join) const {
+    return *entries_[sum.closing_step].joins[static_cast<int>(join)];
   }
-
   /// What a step allocates for itself, on all the threads that run it.
   [[nodiscard]] std::int64_t own_bytes(std::size_t step) const { return entries_[step].own_bytes; }
 
@@ -45,7 +49,7 @@ class CompiledSteps {
   struct Entry {
     std::vector<Code> variants;
     std::int64_t own_bytes = 0;
-    std::array<Code, 2> joins;
+    std::array<Code, 3> joins;
   };
   class Compiler;
 

@@ -65,6 +65,20 @@ void add_term(const Dense& total, const Dense& term, bool is_first) {
   }
 }
 
+void add_compensated_parts(double* __restrict total, double* __restrict lost,
+                           const double* __restrict term, std::int64_t count) {
+  const auto add = [&](int n) {
+    const double sum = total[n] + term[n];
+    const double error = term[n] - (sum - total[n]);
+    lost[n] += std::abs(error) <= std::numeric_limits<double>::max() ? error : 0;
+    total[n] = sum;
+  };
+  for (; count >= kRun; count -= kRun, total += kRun, lost += kRun, term += kRun) {
+    for (int n = 0; n < kRun; ++n) add(n);
+  }
+  for (int n = 0; n < count; ++n) add(n);
+}
+
 /// NaN beats every number.
 template <class Beats>
 struct Better {
@@ -138,6 +152,11 @@ void join_term(core::Op op, const Dense& total, const Dense& term, bool is_first
   if (op == core::Op::add) return add_term(total, term, is_first);
   if (op == core::Op::max) return pick<std::greater<>>(total, term, is_first);
   pick<std::less<>>(total, term, is_first);
+}
+
+void add_compensated(const Dense& total, void* lost, const Dense& term) {
+  add_compensated_parts(static_cast<double*>(total.data), static_cast<double*>(lost),
+                        static_cast<const double*>(term.data), count_parts(term));
 }
 
 double largest_magnitude(const Dense& values) {

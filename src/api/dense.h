@@ -19,6 +19,10 @@ struct Dense {
 /// the type of `term`, or for a sum that type in double precision.
 void join_term(core::Op op, const Dense& total, const Dense& term, bool is_first);
 
+/// Adds a `term` in double precision to `total`, and what that rounds away to `lost`, which is like
+/// `total`.
+void add_compensated(const Dense& total, void* lost, const Dense& term);
+
 // The rest are for real and complex floating types.
 
 /// Of the finite real and imaginary parts; 0 if there are none.

@@ -233,7 +233,9 @@ class Runner {
       return {address(sum.total, position) + share * sum.bytes_between_totals, sum.elements,
               sum.total_type};
     };
-    ScaledValues scaled_total{total_of(loop.sums.front())};  // an einsum has only one
+    const Loop::Sum& only = loop.sums.front();  // an einsum has one, and only it is scaled
+    ScaledValues scaled_total{total_of(only)};
+    scaled_total.values.elements += only.compensation_offset / size_of(only.total_type);
     const double hoisted_exponent = exponent_;
     const std::int64_t first = start_of(share);
     for (std::int64_t round = first; round < start_of(share + 1) && !is_stopped(position);
@@ -247,14 +249,26 @@ class Runner {
             ScaledValues scaled{term, std::exchange(exponent_, hoisted_exponent)};
             align(scaled_total, scaled);
           }
-          const Dense total = total_of(sum);
-          if (steps_.device().is_cpu()) return join_term(sum.op, total, term, round == first);
-          const std::array<const void*, 2> inputs = {term.data, total.data};
-          steps_.join_of(sum, round == first).run(inputs.data(), total.data);
+          join(sum, total_of(sum), term, round == first);
         });
       }
     }
     if (plan_.strips_exponent) align(scaled_total, result_);
+  }
+
+  void join(const Loop::Sum& sum, const Dense& total, const Dense& term, bool is_first) const {
+    const Device device = steps_.device();
+    std::byte* const lost = static_cast<std::byte*>(total.data) + sum.compensation_offset;
+    const bool compensates = sum.compensation_offset != 0;
+    if (compensates && is_first) clear(lost, total.elements * size_of(total.dtype), device);
+    if (device.is_cpu()) {
+      if (compensates && !is_first) return add_compensated(total, lost, term);
+      return join_term(sum.op, total, term, is_first);
+    }
+    using enum CompiledSteps::Join;
+    const std::array<const void*, 3> inputs = {term.data, total.data, lost};
+    if (compensates && !is_first) steps_.join_of(sum, compensating).run(inputs.data(), lost);
+    steps_.join_of(sum, is_first ? starting : joining).run(inputs.data(), total.data);
   }
 
   const planner::Plan& plan_;

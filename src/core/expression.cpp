@@ -6,6 +6,7 @@
 
 #include "core/dtype_traits.h"
 #include "core/literals.h"
+#include "core/scaling.h"
 
 namespace einsmith::core {
 namespace {
@@ -38,6 +39,7 @@ constexpr std::array<OpFacts, static_cast<int>(Op::pair_product) + 1> kOps = {{
     {"floor", 1, 1},
     {"mantissa", 12, 12},
     {"exponent", 18, 18},
+    {"power_of_two", 2, 2},
     {"sin", 26, 32},
     {"cos", 25, 31},
     {"tan", 30, 38},
@@ -64,6 +66,7 @@ constexpr std::array<OpFacts, static_cast<int>(Op::pair_product) + 1> kOps = {{
     {"divide", 8, 8, 57, 57},
     {"power", 116, 125, 198, 225},
     {"scale", 3, 3, 11, 11},
+    {"multiply_mantissas", 13, 13, 55, 55},
     {"equal", 1, 1, 5, 5},
     {"not_equal", 1, 1, 4, 4},
     {"less", 1, 1},
@@ -126,6 +129,7 @@ std::string_view name_of(Op op) { return kOps[static_cast<int>(op)].name; }
 Expression Expression::identity(DType dtype) { return {{{.dtype = dtype, .argument = 0}}}; }
 
 Expression Expression::binary(Op op, DType dtype) {
+  if (op == Op::multiply_mantissas) return binary(Op::multiply, dtype).then(mantissa_of(dtype));
   return {
       {{.dtype = dtype, .argument = 0}, {.dtype = dtype, .argument = 1}, {op, dtype, {0, 1, -1}}}};
 }
@@ -133,7 +137,7 @@ Expression Expression::binary(Op op, DType dtype) {
 Expression Expression::neutral(Op reduction, DType dtype) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   Expression result;
-  if (reduction == Op::add || reduction == Op::multiply) {
+  if (reduction != Op::max && reduction != Op::min) {
     result.add_integer(reduction == Op::add ? 0 : 1, dtype);
   } else if (is_inexact(dtype)) {
     result.add_number(reduction == Op::min ? kInfinity : -kInfinity, 0, dtype);

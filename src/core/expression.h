@@ -33,8 +33,9 @@ enum class Op : std::uint8_t {
   // These do not.
   ceil,
   floor,
-  mantissa,  // m of x = m * 2^e, in size from 1/2 to under 1; 0, NaN and infinities pass
-  exponent,  // that e, as a float; 0 for those
+  mantissa,      // m of x = m * 2^e, in size from 1/2 to under 1; 0, NaN and infinities pass
+  exponent,      // that e, as a float; 0 for those
+  power_of_two,  // of a whole number, exactly; the result must be a normal number
   sin,
   cos,
   tan,
@@ -63,6 +64,9 @@ enum class Op : std::uint8_t {
   divide,    // for floats and complex numbers
   power,     // for floats and complex numbers
   scale,     // operand 0 times operand 1, but exactly 0 wherever operand 0 is
+  // Only a reduction: the product's mantissa, which cannot leave the range. See `core/scaling.h`.
+  multiply_mantissas,
+
   // These give a boolean, from operands of one dtype. Complex numbers have no order.
   equal,
   not_equal,

@@ -54,11 +54,13 @@ struct Apply {
   std::vector<TermId> arguments;
 };
 
-/// Terms of one dtype, joined by `op` in whichever order the planner finds cheapest. Front ends
-/// write each product as one of these, so that a sum of products can be seen for what it is.
-struct Combine {
-  Op op = Op::multiply;
+/// Terms of one dtype, multiplied from left to right. Where a product is the body of a sum, the
+/// planner groups its factors as it finds cheapest. So front ends put in one of these only what no
+/// brackets, function or statement holds together.
+struct Product {
   std::vector<TermId> operands;
+  /// Which operands divide, and never the first. It is empty in an einsum.
+  std::vector<bool> divides = {};
 };
 
 /// `op` (add, multiply, max or min) over every value of `indices`, in the dtype of `body`.
@@ -68,7 +70,7 @@ struct Reduce {
   TermId body = 0;
 };
 
-using Term = std::variant<Element, Position, Apply, Combine, Reduce>;
+using Term = std::variant<Element, Position, Apply, Product, Reduce>;
 
 /// `target = terms.back()`, for every value of the target's indices. If one is repeated, the
 /// elements off that diagonal are zero. Terms refer only to earlier ones, so a walk needs no stack.

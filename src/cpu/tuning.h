@@ -51,6 +51,10 @@ inline constexpr double kLeastWatchedPoints = 2048;
 // Unrolling. More terms in a loop's body gain nothing and lengthen code generation.
 inline constexpr int kUnrolledTerms = 4;
 inline constexpr int kShortSum = 8;  // unrolled whole
+// A pairwise sum adds this many terms in turn, which is exact if they are equal. A body has enough
+// of them for each sum that compensating it costs little.
+inline constexpr int kPairwiseChain = 4;
+inline constexpr int kCompensatedTermsInBody = 8;
 inline constexpr int kMostVectorsInBody = 48;
 inline constexpr double kMostInstructionsInBody = 400;  // so that a loop stays decoded
 // A register tile repeats these for each of its sums, and has few registers to spare.

@@ -95,9 +95,8 @@ class DeviceStep final : public planner::CompiledStep {
     description_ = gemm_ ? "cuBLAS" : gpu::describe(design);
     if (design.parts > 1) {
       totals_bytes_ = design.parts * volume_of(problem.kept) * size_of(problem.compute());
-      const Design joining =
-          choose_design(joining_parts(design.problem, design.parts, freedom.limits.has_f64),
-                        {freedom.limits, /*may_split=*/false});
+      const Design joining = choose_design(joining_parts(design.problem, design.parts),
+                                           {freedom.limits, /*may_split=*/false});
       second_.emplace(context, writer_of(joining, freedom.limits));
     }
     if (gemm_) return;

@@ -22,6 +22,7 @@ inline constexpr double kLoadCost = 4;
 inline constexpr double kIndexCost = 4;  // for each loop that a flat index is taken apart into
 inline constexpr double kThreadCost = 20;
 inline constexpr double kJoinCost = 40;
+inline constexpr double kCompensationCost = 6;  // to add one term
 
 /// How much of the lesser costs the greatest one hides.
 inline constexpr double kOverlap = 0.9;
@@ -29,8 +30,6 @@ inline constexpr double kOverlap = 0.9;
 /// cuBLAS is taken to need this share of a generated product's time.
 inline constexpr double kCublasShare = 0.7;
 
-/// A thread adds single-precision terms in blocks of this many rounds.
-inline constexpr std::int64_t kRoundsInBlock = 256;
 /// A product's register takes no more single-precision terms than this.
 inline constexpr std::int64_t kMostTermsInRegister = 1 << 16;
 

@@ -181,7 +181,7 @@ class Checker {
       operands.clear();
       for (const int operand : node.operands) operands.push_back(values[operand]);
       located(node.place, [&] { values.push_back(evaluate(node, operands, extents, writer)); });
-      if (uses[values.size() - 1] > 1) values.back().is_shared = true;
+      values.back().is_sealed = uses[values.size() - 1] > 1 || !node.is_product();
       if (!free.empty()) values.back().has_axes = !free[values.size() - 1].empty();
     }
     return values.back();

@@ -223,7 +223,7 @@ core::Program einsum_program(const Subscripts& subscripts, std::span<const Tenso
   std::vector<IndexId> summed = all_but(statement.target.indices, program.indices.size());
   const DType compute =
       operands.size() > 1 || !summed.empty() ? core::widened(rules.compute) : rules.compute;
-  core::Combine product{.op = core::Op::multiply};
+  core::Product product;
   product.operands.reserve(operands.size());
   program.variables.reserve(operands.size() + 1);
   statement.terms.reserve(operands.size() + 2);

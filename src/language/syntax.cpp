@@ -134,8 +134,7 @@ int StatementWriter::call(const Function& function, std::vector<int> operands, P
 }
 
 int StatementWriter::in_brackets(int node, Place place) {
-  const Function* function = statement_.nodes[node].function;
-  if (function != find_function("*") && function != find_function("/")) return node;
+  if (!statement_.nodes[node].is_product()) return node;
   return call(*find_function("identity"), {node}, place);
 }
 

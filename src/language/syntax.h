@@ -44,6 +44,11 @@ struct SyntaxNode {
   std::string tensor;                  // of an element
   std::vector<int> indices;            // positions in `Assignment::indices`
   Constant literal;
+
+  /// Whether it is a `*` or a `/`.
+  [[nodiscard]] bool is_product() const {
+    return function != nullptr && (function->name == "*" || function->name == "/");
+  }
 };
 
 /// `target = nodes.back()`. A `+=` has its addition among the nodes.

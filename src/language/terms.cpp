@@ -33,7 +33,7 @@ bool has_exact_reciprocal(const Constant& divisor) {
 
 std::span<core::TermId> operands_of(core::Term& term) {
   if (auto* apply = std::get_if<core::Apply>(&term)) return apply->arguments;
-  if (auto* combine = std::get_if<core::Combine>(&term)) return combine->operands;
+  if (auto* product = std::get_if<core::Product>(&term)) return product->operands;
   if (auto* reduce = std::get_if<core::Reduce>(&term)) return {&reduce->body, 1};
   return {};
 }
@@ -73,7 +73,7 @@ Value TermWriter::position(core::IndexId index, std::int64_t extent) {
 
 Value TermWriter::convert(const Value& value, DType dtype) {
   if (!value.is_weak() && value.held_as() == dtype) {
-    return {.dtype = dtype, .id = value.id, .is_shared = value.is_shared};
+    return {.dtype = dtype, .id = value.id, .is_sealed = value.is_sealed};
   }
   if (value.is_weak() && literal_of(value) == nullptr) {
     return element({flip_slot(scalars_.slot_for(value.id, dtype)), {}}, dtype);
@@ -203,20 +203,14 @@ Value TermWriter::arithmetic(Op op, const Value& a, const Value& b) {
   return op == Op::multiply ? product(a, b, dtype) : apply(op, dtype, {a, b}, dtype);
 }
 
-/// A chain of one dtype becomes one term.
-Value TermWriter::product(const Value& a, const Value& b, DType dtype) {
-  core::Combine whole{Op::multiply};
-  for (const Value& given : {a, b}) {
-    const Value factor = convert(given, dtype);
-    auto* part = factor.is_shared ? nullptr : std::get_if<core::Combine>(&terms_[factor.id]);
-    if (part == nullptr) {
-      whole.operands.push_back(factor.id);
-    } else if (whole.operands.empty()) {
-      whole.operands = std::move(part->operands);
-    } else {
-      whole.operands.insert(whole.operands.end(), part->operands.begin(), part->operands.end());
-    }
-  }
+/// A chain of one dtype becomes one term. A product on the right was in brackets, and stays apart.
+Value TermWriter::product(const Value& a, const Value& b, DType dtype, bool divides) {
+  const Value left = convert(a, dtype);
+  const Value right = convert(b, dtype);
+  auto* chain = left.is_sealed ? nullptr : std::get_if<core::Product>(&terms_[left.id]);
+  core::Product whole = chain != nullptr ? std::move(*chain) : core::Product{{left.id}, {false}};
+  whole.operands.push_back(right.id);
+  whole.divides.push_back(divides);
   return add(std::move(whole), dtype);
 }
 
@@ -226,7 +220,7 @@ Value TermWriter::divide(const Value& a, const Value& b) {
   if (divisor != nullptr && has_exact_reciprocal(*divisor)) {
     return product(a, literal(Constant::real(1 / divisor->value.real())), dtype);
   }
-  return apply(Op::divide, dtype, {a, b}, dtype);
+  return product(a, b, dtype, /*divides=*/true);
 }
 
 Value TermWriter::where(const Value& condition, const Value& a, const Value& b) {

@@ -41,7 +41,7 @@ class TermWriter {
   Value fold(const Function& function, std::span<const Value> operands);
   Value unary(const Function& function, const Value& x);
   Value arithmetic(core::Op op, const Value& a, const Value& b);
-  Value product(const Value& a, const Value& b, DType dtype);
+  Value product(const Value& a, const Value& b, DType dtype, bool divides = false);
   Value divide(const Value& a, const Value& b);
   Value power(const Value& base, const Value& exponent);
   Value whole_power(const Value& base, std::int64_t exponent, DType dtype);

@@ -23,7 +23,7 @@ struct Value {
   int id = 0;  // among the program's `Scalars` if it is weak, and else a term
   /// An i64 whose magnitude is known to be at most this is held in an i32 term, which is faster.
   std::optional<double> bound;
-  bool is_shared = false;   // by several operations, so none may take its term apart
+  bool is_sealed = false;  // it is in brackets or has several uses, so no product may take it apart
   bool is_widened = false;  // a half that is held in an f32 term, and is not yet rounded
   bool has_axes = true;     // it has a free index; only PyTorch's rules ask
 

@@ -97,7 +97,8 @@ Array dense_array(std::vector<Array::Axis> axes, DType dtype) {
   return {.dtype = dtype, .expression = core::Expression::identity(dtype), .axes = std::move(axes)};
 }
 
-std::vector<Array::Axis> loops_of(std::span<const Array> inputs, const Array& output) {
+std::vector<Array::Axis> loops_of(std::span<const Array> inputs, const Array& output,
+                                  const Recipe* recipe) {
   std::vector<Array::Axis> loops = output.axes;
   for (const Array& input : inputs) {
     for (const Array::Axis& axis : input.axes) {
@@ -105,6 +106,11 @@ std::vector<Array::Axis> loops_of(std::span<const Array> inputs, const Array& ou
         loops.push_back(axis);
       }
     }
+  }
+  if (recipe != nullptr && !recipe->term_order.empty()) {
+    std::ranges::sort(
+        std::span(loops).subspan(output.axes.size()), {},
+        [&](const Array::Axis& loop) { return std::ranges::find(recipe->term_order, loop.index); });
   }
   return loops;
 }
@@ -116,7 +122,7 @@ double volume_of(std::span<const Array::Axis> axes) {
 }
 
 Step make_step(std::span<const Array> inputs, const Array& output, const Recipe* recipe) {
-  const std::vector<Array::Axis> loops = loops_of(inputs, output);
+  const std::vector<Array::Axis> loops = loops_of(inputs, output, recipe);
   if (volume_of(loops) > kMaxPoints) {
     core::fail(ErrorCode::limit, "one step has ", volume_of(loops), " terms; the limit is ",
                kMaxPoints);
@@ -145,6 +151,7 @@ Step make_step(std::span<const Array> inputs, const Array& output, const Recipe*
   step.combine = recipe->combine;
   step.reduction = recipe->reduction;
   step.is_in_place = recipe->is_in_place;
+  step.keeps_order = !recipe->term_order.empty();
   return step;
 }
 

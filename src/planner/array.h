@@ -54,7 +54,8 @@ Array dense_array(std::vector<Array::Axis> axes, DType dtype);
 
 /// The axes of the loops that make `output` from `inputs`: the output's, then the reduced ones.
 /// Their strides mean nothing.
-std::vector<Array::Axis> loops_of(std::span<const Array> inputs, const Array& output);
+std::vector<Array::Axis> loops_of(std::span<const Array> inputs, const Array& output,
+                                  const Recipe* recipe);
 
 double volume_of(std::span<const Array::Axis> axes);
 

@@ -1,5 +1,6 @@
 #include "planner/contraction.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/message.h"
@@ -44,8 +45,8 @@ std::optional<Contraction> as_contraction(const core::Program& program) {
   const core::Statement& statement = program.statements.front();
   const auto [sum, write] = unwrap<core::Reduce>(statement, statement.terms.back());
   if (sum == nullptr || sum->op != core::Op::add) return std::nullopt;
-  const auto* product = std::get_if<core::Combine>(&statement.terms[sum->body]);
-  if (product == nullptr || product->op != core::Op::multiply ||
+  const auto* product = std::get_if<core::Product>(&statement.terms[sum->body]);
+  if (product == nullptr || std::ranges::count(product->divides, true) > 0 ||
       program.results.front() != statement.target.variable) {
     return std::nullopt;
   }
@@ -61,6 +62,8 @@ std::optional<Contraction> as_contraction(const core::Program& program) {
   for (const core::TermId operand : product->operands) {
     const auto [element, read] = unwrap<core::Element>(statement, statement.terms[operand]);
     if (element == nullptr) return std::nullopt;
+    // An einsum would multiply its scalars together, where a program applies each as it is written.
+    if (element->indices.empty() && !product->divides.empty()) return std::nullopt;
     contraction.factors.push_back({*element, or_identity(read, *element)});
   }
   if (!covers_indices(contraction, program)) return std::nullopt;

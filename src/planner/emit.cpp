@@ -10,12 +10,13 @@
 #include "planner/arena.h"
 #include "planner/cold.h"
 #include "planner/describe.h"
+#include "planner/summation.h"
 
 namespace einsmith::planner {
 namespace {
 
-// More terms than this are added up in double precision, so that a long sum does not stall.
-constexpr std::int64_t kMostSinglePrecisionTerms = 64;
+// A matrix product adds this many tiles or slices in its own precision, as a BLAS does its blocks.
+constexpr std::int64_t kMostPlainTermsOfProduct = 64;
 
 /// An array that has its place.
 struct Stored {
@@ -193,21 +194,38 @@ class Emitter {
     return nest;
   }
 
+  /// A long sum gets twice the precision: single becomes double, and double is compensated.
   Loop::Sum start_sum(Outlet& outlet, std::int64_t terms, std::int64_t shares) {
     const Recipe* recipe = graph_.recipe_of(outlet.node);
     const core::Op op = recipe == nullptr ? core::Op::add : recipe->reduction;
     const DType compute = compute_type(outlet.node);
-    const bool is_long = op == core::Op::add && terms > kMostSinglePrecisionTerms;
+    const bool is_long = op == core::Op::add && core::is_inexact(compute) &&
+                         terms > (is_matrix_product(outlet.node) ? kMostPlainTermsOfProduct : 2);
     const DType type = is_long ? core::in_double_precision(compute) : compute;
-    outlet.total = reserve(outlet.output->array.memory_order(), type, shares);
+    // The closing step takes each compensation for one more total.
+    const std::int64_t planes = is_long && type == compute ? 2 : 1;
+    outlet.total = reserve(outlet.output->array.memory_order(), type, shares * planes);
     Array& total = outlet.total.array;
     total.expression = total.expression.as(compute);
+    const std::int64_t pitch = shares * planes > 1 ? total.axes[0].stride * size_of(type) : 0;
     return {.total = total.place,
             .op = op,
             .term_type = compute,
             .total_type = type,
-            .elements = static_cast<std::int64_t>(total.size()) / shares,
-            .bytes_between_totals = shares > 1 ? total.axes[0].stride * size_of(type) : 0};
+            .elements = static_cast<std::int64_t>(total.size()) / (shares * planes),
+            .bytes_between_totals = planes * pitch,
+            .compensation_offset = (planes - 1) * pitch};
+  }
+
+  /// As `summation_of` judges a step, which does not exist yet.
+  [[nodiscard]] bool is_matrix_product(int node) const {
+    const Graph::Node& step = graph_.nodes[node];
+    const Recipe* recipe = graph_.recipe_of(node);
+    if (recipe != nullptr && products_in(recipe->combine).empty()) return false;
+    return std::ranges::any_of(step.inputs, [&](int input) {
+      const IndexSet& own = graph_.nodes[input].kept;
+      return !std::ranges::includes(own, step.kept) && !std::ranges::includes(step.kept, own);
+    });
   }
 
   [[nodiscard]] DType compute_type(int node) const {
@@ -236,11 +254,12 @@ class Emitter {
       const Recipe* recipe = graph_.recipe_of(outlet.node);
       if (recipe == nullptr) {
         add_step(std::array{&outlet.total}, *outlet.output, nullptr);
-        continue;
+      } else {
+        const Recipe write = recipe->only_write();
+        const std::span<const int> inputs = graph_.nodes[outlet.node].inputs;
+        add_step_on(&outlet.total, inputs.last(write.write_riders), *outlet.output, &write);
       }
-      const Recipe write = recipe->only_write();
-      const std::span<const int> inputs = graph_.nodes[outlet.node].inputs;
-      add_step_on(&outlet.total, inputs.last(write.write_riders), *outlet.output, &write);
+      plan_.steps.back().step.joins_parts = true;
     }
     if (open_.size() > nest.outer_depth) close_loop();
   }
@@ -390,7 +409,7 @@ class Emitter {
     }
     planned.output = output.place;
     planned.step = make_step(inputs, output, recipe);
-    const std::vector<Array::Axis> loops = loops_of(inputs, output);
+    const std::vector<Array::Axis> loops = loops_of(inputs, output, recipe);
     for (const int cut : planned.cuts) {
       const auto loop = std::ranges::find(loops, plan_.cuts[cut].index, &Array::Axis::index);
       if (loop == loops.end() || !plan_.cuts[cut].is_ragged()) continue;

@@ -124,9 +124,9 @@ FittedOrder fit_order(Graph bare, const Network& network, std::vector<Merge> mer
   Nesting nesting = choose_nesting(bare, slices, request);
   FittedOrder first{std::move(merges), std::move(bare), std::move(nesting)};
   const bool fits_whole = first.nesting.slices.empty() && first.nesting.unmet_bytes == 0;
-  if (fits_whole || network.inputs.size() <= 2 || std::holds_alternative<Path>(request.optimize)) {
-    return first;
-  }
+  const bool is_given =
+      std::holds_alternative<Path>(request.optimize) || request.optimize == Optimize(false);
+  if (fits_whole || network.inputs.size() <= 2 || is_given) return first;
   return Reordering(std::move(first), network, slices, request).run();
 }
 

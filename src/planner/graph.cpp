@@ -38,7 +38,8 @@ int summed_early(Graph& graph, const Extents& extents, int node, int partner,
   const auto is_lone = [&](core::IndexId index) {
     return !contains(graph.nodes[partner].kept, index) && !contains(kept, index);
   };
-  if (std::ranges::none_of(all, is_lone)) return node;
+  // A scalar must not leave the sum.
+  if (std::ranges::none_of(all, is_lone) || graph.nodes[partner].kept.empty()) return node;
   IndexSet needed = all;
   std::erase_if(needed, is_lone);
   const double size = volume_of(all, extents);

@@ -155,6 +155,8 @@ struct Loop {
     DType total_type = DType::f64;
     std::int64_t elements = 0;
     std::int64_t bytes_between_totals = 0;
+    /// If not 0, what the additions round away is added up this far behind each total.
+    std::int64_t compensation_offset = 0;
     int closing_step = 0;  // which reads the totals, after the loop
   };
 

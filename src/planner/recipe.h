@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "core/expression.h"
+#include "core/program.h"
 
 namespace einsmith::planner {
 
@@ -19,7 +20,14 @@ struct Recipe {
   core::Expression write;
   int write_riders = 0;
   bool is_in_place = false;
+  /// For `Step::keeps_order`: the reduced indices, the fastest first. Empty if any order will do.
+  std::vector<core::IndexId> term_order = {};
 
+  /// Whether tiles may each take some of its terms.
+  [[nodiscard]] bool can_be_cut() const {
+    return term_order.empty() && reduction != core::Op::multiply &&
+           reduction != core::Op::multiply_mantissas;
+  }
   /// Where a reduction is cut, this makes each part of it.
   [[nodiscard]] Recipe before_write() const {
     return {reads, combine, reduction, core::Expression::identity(combine.dtype())};

@@ -44,6 +44,7 @@ std::optional<Group> group_of(const Graph& graph, int first, int last) {
     const auto is_member = [&](int earlier) { return earlier >= first; };
     if (!std::ranges::includes(step.kept, rows) || points < 1 || points > kMostPointsInRow ||
         std::ranges::any_of(graph.duty_of(node)->follows_whole, is_member) ||
+        !graph.recipe_of(node)->term_order.empty() ||
         (reduces(step) && (step.kept != rows || !streams_rows(graph, step, rows)))) {
       return std::nullopt;
     }

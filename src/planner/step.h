@@ -14,6 +14,9 @@ namespace einsmith::planner {
 /// A step reads at most this many arrays, riders included.
 inline constexpr int kMostInputs = 7;
 
+/// A longer sum, taken term by term, would be less accurate than a BLAS's.
+inline constexpr double kMostOrderedTerms = 1 << 12;
+
 /// Where an array of positions starts. It has no memory, and each of its elements takes one byte.
 inline constexpr std::uintptr_t kPositionOrigin = std::uintptr_t{1} << 62;
 
@@ -68,6 +71,11 @@ struct Step {
   /// Allows the output to be, element for element, one of its riders. With no reduced loop, it may
   /// be any array that is read.
   bool is_in_place = false;
+  /// Demands that each sum take its terms one by one, the first reduced loop fastest. Its bits then
+  /// depend on no layout, tile or thread count. It has at most `kMostOrderedTerms`.
+  bool keeps_order = false;
+  /// Whether its terms are the totals of parts of one sum, which must lose nothing when joined.
+  bool joins_parts = false;
 
   bool operator==(const Step&) const = default;
 };

@@ -183,8 +183,7 @@ class Tiler {
     for (const int node : nodes) {
       const Recipe* recipe = graph_.recipe_of(node);
       const bool is_read = touchers_[node].size() > 1 && touchers_[node][1] <= nodes.back();
-      const bool can_be_summed =
-          !is_read && (recipe == nullptr || recipe->reduction != core::Op::multiply);
+      const bool can_be_summed = !is_read && (recipe == nullptr || recipe->can_be_cut());
       const IndexSet& own = can_be_summed ? graph_.nodes[node].loops : graph_.nodes[node].kept;
       std::erase_if(shared, [&](IndexId index) { return !contains(own, index); });
     }

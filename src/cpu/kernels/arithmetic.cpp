@@ -183,6 +183,8 @@ ir::Vector Arithmetic::float_binary(Op op, Value a, Value b, ir::Vector result) 
       return is_complex ? math::complex::divide(x, y).vector() : emit(Opcode::divide, result);
     case Op::power:
       return (is_complex ? math::complex::power : math::power)(x, y).vector();
+    case Op::multiply_mantissas:
+      return evaluate(core::Expression::binary(op, a.dtype), std::array{a, b}).vector;
     case Op::scale:
       if (is_complex) return (math::complex::multiply(x, y) & math::complex::differ(x, 0)).vector();
       return ((x * y) & differs(x, 0)).vector();
@@ -281,6 +283,16 @@ Value Arithmetic::reduce_lanes(Op op, std::span<const Value> values, int lanes) 
     partial.resize(std::min(distance, count));
   }
   return partial.front();
+}
+
+std::pair<Value, Value> Arithmetic::add_with_error(Value sum, Value term) {
+  const math::Real total = floats(sum) + floats(term);
+  const math::Real error = floats(term) - (total - floats(sum));
+  return {{total.vector(), sum.dtype}, {error.vector(), sum.dtype}};
+}
+
+Value Arithmetic::finite_or_zero(Value value) {
+  return {(floats(value) & (abs(floats(value)) < math::kInfinity)).vector(), value.dtype};
 }
 
 ir::Vector Arithmetic::repeat_part(Value value, int part) {

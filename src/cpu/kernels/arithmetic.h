@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "core/expression.h"
@@ -45,6 +46,11 @@ class Arithmetic {
 
   /// Lane n of the result is the reduction of all `lanes` of `values[n]`.
   Value reduce_lanes(core::Op op, std::span<const Value> values, int lanes);
+
+  /// The sum of floats, and what it rounded away. The second is exact unless the term is the
+  /// larger, and is not finite if the sum is not.
+  std::pair<Value, Value> add_with_error(Value sum, Value term);
+  Value finite_or_zero(Value value);
 
   /// A complex vector's real (0) or imaginary (1) parts, each twice.
   ir::Vector repeat_part(Value value, int part);

@@ -28,6 +28,7 @@ class NestEmitter {
       }
     }
     frame_.accumulate = builder_.argument(0) + offsetof(NestArguments, accumulate);
+    frame_.errors_offset = builder_.argument(0) + offsetof(NestArguments, errors_offset);
     if (std::ranges::any_of(nest_.loops, &Loop::repeats)) {
       levels_ = load_argument(offsetof(NestArguments, levels));
     }

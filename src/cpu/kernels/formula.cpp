@@ -47,19 +47,30 @@ bool Formula::is_plain(int operand) const {
 }
 
 bool Formula::is_pairwise() const {
-  const auto takes_part = [&](const Input& input) {
-    return input.host == Input::kCombined && input.read.dtype() == compute_type();
-  };
-  return hosted_by(Input::kCombined).size() == 2 && takes_part(inputs[0]) && takes_part(inputs[1]);
+  const OperandList combined = hosted_by(Input::kCombined);
+  return combined.size() >= 2 && combined.begin()[1] == 1 &&
+         std::ranges::all_of(combined, [&](int n) {
+           return (n < 2 || inputs[n].side >= 0) && inputs[n].read.dtype() == compute_type();
+         });
+}
+
+OperandList Formula::on_side(int side) const {
+  OperandList list;
+  for (int input = 0; input < std::ssize(inputs); ++input) {
+    if (input == side || inputs[input].side == side) list.add(input);
+  }
+  return list;
 }
 
 bool Formula::is_multiply_add() const {
+  if (reduction != Op::add || !core::is_float(core::real_part(compute_type())) || !is_pairwise()) {
+    return false;
+  }
+  // The cost model asks often, so the usual case is told without a list.
   const std::vector<core::Node>& nodes = combine.nodes;
-  return reduction == Op::add && nodes.size() == 3 &&
-         (nodes[2].op == Op::multiply || multiplies_pairs()) &&
-         nodes[2].operands[0] != nodes[2].operands[1] &&
-         nodes[0].argument + nodes[1].argument == 1 &&
-         core::is_float(core::real_part(compute_type())) && is_pairwise();
+  if (nodes.size() != 3) return !planner::products_in(combine).empty();
+  return (nodes[2].op == Op::multiply || multiplies_pairs()) &&
+         nodes[2].operands[0] != nodes[2].operands[1] && nodes[0].argument + nodes[1].argument == 1;
 }
 
 int Formula::registers_per_sum() const {
@@ -88,7 +99,12 @@ int Formula::lanes(int vector_bytes) const {
 }
 
 double Formula::combining_instructions() const {
-  if (is_multiply_add()) return core::is_complex(compute_type()) ? 2 : 1;
+  if (is_multiply_add()) {
+    // Several products are added to each other, and then to the sum.
+    const std::size_t each =
+        combine.nodes.size() == 3 ? 1 : planner::products_in(combine).size() + 1;
+    return static_cast<double>(each) * registers_per_sum();
+  }
   if (sums_real_products()) return combine.instructions();
   return combine.instructions() +
          (reduction ? Expression::binary(*reduction, compute_type()).instructions() : 0);
@@ -104,7 +120,10 @@ Formula Formula::swapped() const {
   const auto exchange = [](int& input) { input = input == 0 || input == 1 ? 1 - input : input; };
   Formula result = *this;
   std::swap(result.inputs[0], result.inputs[1]);
-  for (Input& input : result.inputs) exchange(input.host);
+  for (Input& input : result.inputs) {
+    exchange(input.host);
+    exchange(input.side);
+  }
   for (core::Node& node : result.combine.nodes) exchange(node.argument);
   return result;
 }
@@ -131,7 +150,8 @@ void Formula::stage(int operand) {
     return;
   }
   const DType dtype = inputs[operand].read.dtype();
-  inputs[operand] = {dtype, Expression::identity(dtype)};
+  inputs[operand] = {
+      .dtype = dtype, .read = Expression::identity(dtype), .side = inputs[operand].side};
 }
 
 void Formula::drop_terms() {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/expression.h"
+#include "planner/summation.h"
 
 namespace einsmith::cpu {
 
@@ -40,6 +41,9 @@ struct Input {
   bool is_constant = false;      // it varies in no loop
   std::int64_t ahead_bytes = 0;  // if not 0, each load asks for the line this far on
   bool is_output = false;        // it may be the output's own memory
+  /// If it is 0 or 1, a further input that `combine` takes varies only where that one does, and so
+  /// can stand beside it in a register tile.
+  int side = -1;
 
   bool operator==(const Input&) const = default;
 };
@@ -54,6 +58,7 @@ struct Formula {
   bool keeps_order = false;
   /// Whether the output is also an input, so that no element may be computed twice.
   bool is_in_place = false;
+  planner::Summation summation = planner::Summation::plain;
 
   [[nodiscard]] bool has(int operand) const {
     return operand == kOutput ||
@@ -79,15 +84,20 @@ struct Formula {
   /// Whether an operand's elements in memory are those that a buffer would hold.
   [[nodiscard]] bool is_plain(int operand) const;
 
-  /// Whether it combines inputs 0 and 1, both of the compute type, and no others.
+  /// Whether it combines inputs 0 and 1, and no others but those on their sides, all of the compute
+  /// type.
   [[nodiscard]] bool is_pairwise() const;
 
-  /// Whether it sums products of floats or complex numbers, as multiply-add instructions do.
+  /// Input 0 or 1, and the others on its side.
+  [[nodiscard]] OperandList on_side(int side) const;
+  /// Whether it sums products of floats or complex numbers, as multiply-add instructions do. A term
+  /// may have several, as in `a * b - c * d`.
   [[nodiscard]] bool is_multiply_add() const;
 
   /// A sum of complex products takes two: one by each part of input 0.
   [[nodiscard]] int registers_per_sum() const;
 
+  [[nodiscard]] bool is_compensated() const { return summation == planner::Summation::compensated; }
   [[nodiscard]] bool multiplies_pairs() const {
     return combine.nodes.back().op == core::Op::pair_product;
   }

@@ -58,7 +58,8 @@ struct Nest {
   int lane_loops = 0;
   /// A loop that runs inside all others of its group.
   int innermost = 0;
-  /// Whether a call may ask to add to the output, which must then be plain.
+  /// Whether a call may ask to add to the output, which must then be plain. A compensated sum keeps
+  /// its errors in a second array like the output.
   bool accumulates = false;
   /// Whether to ask for a tile's output while its sums are made.
   bool prefetches_output = false;
@@ -99,6 +100,7 @@ struct Nest {
 struct NestArguments {
   std::array<const std::byte*, kOperands> operands;
   std::int64_t accumulate;
+  std::int64_t errors_offset;          // of that second array, from the output
   const std::int32_t* prefetch_table;  // offsets from `upcoming`
   std::array<const std::byte*, kOperands> upcoming;
   const struct Level* levels;  // one for each loop

@@ -1,6 +1,7 @@
 #include "cpu/kernels/tile.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "core/dtype_traits.h"
@@ -19,13 +20,21 @@ TileEmitter::TileEmitter(ir::Builder& builder, const Nest& nest, const Frame& fr
       extents_(extents),
       vector_registers_(vector_registers),
       lanes_(formula_.lanes(builder.vector_bytes())),
-      is_multiply_add_(formula_.is_multiply_add()),
+      is_plain_(formula_.summation == planner::Summation::plain),
+      // The terms of one body are added pairwise, which needs no compensation.
+      compensates_(formula_.is_compensated() &&
+                   (formula_.keeps_order || !nest.nesting(true).empty())),
       registers_per_sum_(formula_.registers_per_sum()),
       lanes_are_reduced_(nest.lane_loops > 0 && nest.loops.front().reduced),
       overlaps_(!lanes_are_reduced_ && !formula_.is_in_place &&
                 !tuning::has_mask_registers(builder.vector_bytes())),
       kept_(points(false, false)) {
   if (!lanes_are_reduced_) run_ = points(true, false);
+  if (!formula_.is_multiply_add()) return;
+  // A complex product takes its first factor apart, which is quickest for one that is broadcast.
+  products_ = planner::products_in(formula_.combine);
+  if (products_.front().first != 1) return;
+  for (planner::SignedProduct& product : products_) std::swap(product.first, product.second);
 }
 
 std::vector<Offsets> TileEmitter::points(bool in_lanes, bool reduced) const {
@@ -151,65 +160,100 @@ TileEmitter::Sum TileEmitter::empty_sum() {
   return {value};
 }
 
-void TileEmitter::add_product(Value sum, ir::Vector a, ir::Vector b) {
-  const DType factors = formula_.multiplies_pairs() ? DType::bf16 : core::real_part(sum.dtype);
-  builder_.multiply_add(factors, sum.vector, a, b);
-}
-
 void TileEmitter::add_term(Sum& sum, const Offsets& base, Chunk chunk) {
   const int count = static_cast<int>(chunk.size());
   const bool has_idle_lanes = lanes_are_reduced_ && count < lanes_;
-  if (!is_multiply_add_ || has_idle_lanes) {
-    const std::array<Value, kOutput> inputs = read_all(base, chunk);
-    if (formula_.sums_real_products() && !has_idle_lanes) {
-      return arithmetic_.add_product_to(sum.value, formula_.combine, inputs);
-    }
-    Value value = arithmetic_.evaluate(formula_.combine, inputs);
-    if (has_idle_lanes)
-      value = arithmetic_.keep_lanes(arithmetic_.widen(value), count, *formula_.reduction);
-    if (nest_.skips_nan_tests) {
-      const ir::Opcode bare =
-          formula_.reduction == core::Op::max ? ir::Opcode::max : ir::Opcode::min;
-      builder_.binary(bare, value.dtype, sum.value.vector, value.vector, sum.value.vector);
-      return;
-    }
-    sum.value = formula_.reduction
-                    ? arithmetic_.binary(*formula_.reduction, sum.value, value, sum.value.vector)
-                    : value;
+  if (!products_.empty() && !has_idle_lanes) return add_products(sum, base, chunk);
+  const std::array<Value, kOutput> inputs = read_all(base, chunk);
+  if (formula_.sums_real_products() && !has_idle_lanes) {
+    return arithmetic_.add_product_to(sum.value, formula_.combine, inputs);
+  }
+  Value value = arithmetic_.evaluate(formula_.combine, inputs);
+  if (has_idle_lanes)
+    value = arithmetic_.keep_lanes(arithmetic_.widen(value), count, *formula_.reduction);
+  if (nest_.skips_nan_tests) {
+    const ir::Opcode bare = formula_.reduction == core::Op::max ? ir::Opcode::max : ir::Opcode::min;
+    builder_.binary(bare, value.dtype, sum.value.vector, value.vector, sum.value.vector);
     return;
   }
+  sum.value = formula_.reduction
+                  ? arithmetic_.binary(*formula_.reduction, sum.value, value, sum.value.vector)
+                  : value;
+}
 
-  const ir::Vector y = read(1, base, chunk).value.vector;
-  if (registers_per_sum_ == 1) {
-    add_product(sum.value, read(0, base, chunk).value.vector, y);
-    return;
-  }
+/// A term's products cancel each other before the term joins the sum.
+void TileEmitter::add_products(Sum& sum, const Offsets& base, Chunk chunk) {
+  if (products_.size() == 1) return add_product(sum, products_.front(), base, chunk);
+  Sum term = empty_sum();
+  for (const planner::SignedProduct& product : products_) add_product(term, product, base, chunk);
+  arithmetic_.binary(core::Op::add, sum.value, term.value, sum.value.vector);
+  if (registers_per_sum_ == 1) return;
+  arithmetic_.binary(core::Op::add, sum.by_imaginary, term.by_imaginary, sum.by_imaginary.vector);
+}
+
+void TileEmitter::add_product(Sum& sum, planner::SignedProduct product, const Offsets& base,
+                              Chunk chunk) {
+  const int first = product.first;
+  const ir::Vector y = read(product.second, base, chunk).value.vector;
+  const auto add = [&](Value to, ir::Vector x) {
+    const DType type = formula_.multiplies_pairs() ? DType::bf16 : core::real_part(to.dtype);
+    if (!product.subtracts) return builder_.multiply_add(type, to.vector, x, y);
+    builder_.ternary(ir::Opcode::minus_product, type, x, y, to.vector, to.vector);
+  };
+  if (registers_per_sum_ == 1) return add(sum.value, read(first, base, chunk).value.vector);
+
   const bool is_broadcast =
-      formula_.is_plain(0) &&
-      std::ranges::all_of(chunk, [&](const auto& lane) { return lane[0] == chunk[0][0]; });
+      formula_.is_plain(first) &&
+      std::ranges::all_of(chunk, [&](const auto& lane) { return lane[first] == chunk[0][first]; });
   for (int part = 0; part < 2; ++part) {
     ir::Vector x;
     if (is_broadcast) {
-      x = gatherers_[0]->broadcast_half(base[0] + chunk[0][0], part);
+      x = gatherers_[first]->broadcast_half(base[first] + chunk[0][first], part);
     } else {
-      Derived& whole = read(0, base, chunk);
+      Derived& whole = read(first, base, chunk);
       if (!whole.parts[part].valid())
         whole.parts[part] = arithmetic_.repeat_part(whole.value, part);
       x = whole.parts[part];
     }
-    add_product(part == 0 ? sum.value : sum.by_imaginary, x, y);
+    add(part == 0 ? sum.value : sum.by_imaginary, x);
   }
 }
 
+Value TileEmitter::add_pairwise(std::span<const Place> terms, std::vector<int>& starts) {
+  if (terms.size() > tuning::kPairwiseChain) {
+    const std::size_t half = std::bit_ceil(terms.size()) / 2;
+    const Value first = add_pairwise(terms.first(half), starts);
+    return arithmetic_.binary(core::Op::add, first, add_pairwise(terms.subspan(half), starts));
+  }
+  const bool fuses = !products_.empty() || formula_.sums_real_products();
+  Sum sum;
+  for (const auto& [base, chunk] : terms) {
+    starts.push_back(builder_.position());
+    const bool is_first = !sum.value.vector.valid();
+    if (fuses) {
+      if (is_first) sum = empty_sum();
+      add_term(sum, base, chunk);
+      continue;
+    }
+    Value term = arithmetic_.evaluate(formula_.combine, read_all(base, chunk));
+    if (const int count = static_cast<int>(chunk.size()); lanes_are_reduced_ && count < lanes_) {
+      term = arithmetic_.keep_lanes(term, count);
+    }
+    sum.value = is_first ? term : arithmetic_.binary(core::Op::add, sum.value, term);
+  }
+  return total(sum);
+}
+
 Value TileEmitter::total(const Sum& sum) {
-  if (!sum.by_imaginary.vector.valid()) return sum.value;
-  return arithmetic_.add_rotated(sum.value, sum.by_imaginary);
+  if (sum.by_imaginary.vector.valid()) return arithmetic_.add_rotated(sum.value, sum.by_imaginary);
+  if (!sum.error.vector.valid()) return sum.value;
+  return arithmetic_.binary(core::Op::add, sum.value, arithmetic_.finite_or_zero(sum.error));
 }
 
 void TileEmitter::emit_whole() {
   const std::vector<Offsets> reduced = points(false, true);
   const auto vectors = std::ssize(kept_) * std::ssize(chunks(run_, false));
-  if (lanes_are_reduced_ ||
+  if (lanes_are_reduced_ || !is_plain_ ||
       (reduced.size() > 2 && vectors * registers_per_sum_ < vector_registers_)) {
     begin();
     add_terms();
@@ -236,7 +280,9 @@ void TileEmitter::emit_whole() {
 
 void TileEmitter::begin() {
   int per_point = static_cast<int>(chunks(run_, false).size());
-  if (lanes_are_reduced_) {
+  if (lanes_are_reduced_ && !is_plain_) {
+    per_point = 1;  // the chains of one body are apart already
+  } else if (lanes_are_reduced_) {
     int terms = 1;
     for (const Loop& loop : nest_.loops) terms *= loop.reduced ? loop.tile : 1;
     const int wanted =
@@ -245,7 +291,11 @@ void TileEmitter::begin() {
   }
   if (nest_.prefetches_output && nest_.output_lines_per_body == 0) prefetch_output();
   sums_.resize(kept_.size() * per_point);
-  for (Sum& sum : sums_) sum = empty_sum();
+  const DType dtype = formula_.compute_type();
+  for (Sum& sum : sums_) {
+    sum = is_plain_ ? empty_sum() : Sum{arithmetic_.zero(dtype)};
+    if (compensates_) sum.error = arithmetic_.zero(dtype);
+  }
 }
 
 void TileEmitter::prefetch_output() {
@@ -262,6 +312,7 @@ void TileEmitter::prefetch_output() {
 void TileEmitter::add_terms() {
   if (lanes_are_reduced_) run_ = points(true, true);
   open_terms();
+  if (!is_plain_) return add_terms_accurately();
   const std::vector<Chunk> vectors = chunks(run_, overlaps_);
   std::vector<int> starts;
   const auto add = [&](Sum& sum, const Offsets& base, Chunk chunk) {
@@ -285,6 +336,37 @@ void TileEmitter::add_terms() {
     }
   }
   interleave(starts, formula_.term_instructions(), sums_.size());
+}
+
+void TileEmitter::add_terms_accurately() {
+  const std::vector<Chunk> vectors = chunks(run_, overlaps_);
+  const std::vector<Offsets> reduced = points(false, true);
+  std::vector<int> starts;
+  const auto add = [&](Sum& sum, std::span<const Place> terms) {
+    const Value partial = add_pairwise(terms, starts);
+    if (!compensates_) {
+      arithmetic_.binary(core::Op::add, sum.value, partial, sum.value.vector);
+      return;
+    }
+    const auto [value, error] = arithmetic_.add_with_error(sum.value, partial);
+    arithmetic_.binary(core::Op::add, sum.error, error, sum.error.vector);
+    builder_.copy(sum.value.vector, value.vector);
+  };
+
+  const std::size_t vectors_per_sum = lanes_are_reduced_ ? vectors.size() : 1;
+  auto sum = sums_.begin();
+  for (const Offsets& kept : kept_) {
+    for (std::size_t first = 0; first < vectors.size(); first += vectors_per_sum, ++sum) {
+      std::vector<Place> terms;
+      for (const Offsets& point : reduced) {
+        for (std::size_t n = 0; n < vectors_per_sum; ++n)
+          terms.push_back({kept + point, vectors[first + n]});
+      }
+      const std::size_t together = formula_.keeps_order ? 1 : terms.size();
+      for (std::size_t n = 0; n < terms.size(); n += together) add(*sum, {&terms[n], together});
+    }
+  }
+  interleave(starts, formula_.term_instructions(), sums_.size() * (compensates_ ? 2 : 1));
 }
 
 void TileEmitter::end() {
@@ -317,24 +399,48 @@ void TileEmitter::end() {
   store(values, places);
 }
 
-/// Earlier sums are all loaded before the first store, since places may overlap.
-void TileEmitter::store(std::span<Value> values, std::span<const Place> places) {
-  const ir::Scalar pointer = frame_.pointers[kOutput];
+/// Earlier sums are all loaded before the first store, since places may overlap. A compensated sum
+/// follows Kahan, so that the output holds the best total after every box.
+void TileEmitter::add_earlier_boxes(std::span<Value> values, std::span<const Place> places) {
+  const ir::Scalar output = frame_.pointers[kOutput];
+  const DType dtype = formula_.compute_type();
   const int bytes = formula_.element_bytes(kOutput);
-  const auto offsets_of = [&](const Place& place) {
-    return lane_offsets(kOutput, place.base[kOutput], place.chunk);
+  const auto offsets_of = [&](std::size_t n) {
+    return lane_offsets(kOutput, places[n].base[kOutput], places[n].chunk);
   };
-  if (nest_.accumulates) {
-    builder_.if_nonzero(builder_.load_word(frame_.accumulate), [&] {
+  const auto load_from = [&](ir::Scalar pointer, std::size_t n) {
+    const LaneOffsets offsets = offsets_of(n);
+    Gatherer earlier(builder_, pointer, bytes, /*is_output=*/true,
+                     [&] { return std::vector(offsets.begin(), offsets.end()); });
+    return Value{earlier.load(offsets), dtype};
+  };
+
+  if (!formula_.is_compensated()) {
+    return builder_.if_nonzero(builder_.load_word(frame_.accumulate), [&] {
       for (std::size_t n = 0; n < values.size(); ++n) {
-        const LaneOffsets offsets = offsets_of(places[n]);
-        Gatherer output(builder_, pointer, bytes, /*is_output=*/true,
-                        [&] { return std::vector(offsets.begin(), offsets.end()); });
-        const Value earlier = {output.load(offsets), formula_.compute_type()};
-        arithmetic_.binary(*formula_.reduction, values[n], earlier, values[n].vector);
+        arithmetic_.binary(*formula_.reduction, values[n], load_from(output, n), values[n].vector);
       }
     });
   }
+  const ir::Scalar stored_errors = builder_.add_word(output, frame_.errors_offset);
+  std::vector<ir::Vector> errors(values.size());
+  for (ir::Vector& error : errors) error = builder_.zero();
+  builder_.if_nonzero(builder_.load_word(frame_.accumulate), [&] {
+    for (std::size_t n = 0; n < values.size(); ++n) {
+      const Value term = arithmetic_.binary(core::Op::add, values[n], load_from(stored_errors, n));
+      const auto [value, error] = arithmetic_.add_with_error(load_from(output, n), term);
+      builder_.copy(errors[n], arithmetic_.finite_or_zero(error).vector);
+      builder_.copy(values[n].vector, value.vector);
+    }
+  });
+  for (std::size_t n = 0; n < values.size(); ++n)
+    scatter(builder_, stored_errors, bytes, offsets_of(n), errors[n]);
+}
+
+void TileEmitter::store(std::span<Value> values, std::span<const Place> places) {
+  if (nest_.accumulates) add_earlier_boxes(values, places);
+  const ir::Scalar pointer = frame_.pointers[kOutput];
+  const int bytes = formula_.element_bytes(kOutput);
   std::vector<int> starts;
   for (std::size_t n = 0; n < values.size(); ++n) {
     starts.push_back(builder_.position());
@@ -345,7 +451,7 @@ void TileEmitter::store(std::span<Value> values, std::span<const Place> places) 
     }
     const Value written = arithmetic_.evaluate(formula_.write, arguments);
     const ir::Vector vector = arithmetic_.narrow(written).vector;
-    const LaneOffsets offsets = offsets_of(places[n]);
+    const LaneOffsets offsets = lane_offsets(kOutput, places[n].base[kOutput], places[n].chunk);
     if (nest_.streams) {
       builder_.stream({pointer, {}, offsets.front()}, vector);
     } else {

@@ -16,6 +16,7 @@ namespace einsmith::cpu {
 struct Frame {
   std::array<ir::Scalar, kOperands> pointers;
   ir::Address accumulate;
+  ir::Address errors_offset;
 };
 
 /// Emits the straight code of one tile of a nest's output: either `emit_whole`, or `begin`, then
@@ -42,6 +43,7 @@ class TileEmitter {
   struct Sum {
     Value value;
     Value by_imaginary;
+    Value error;  // of a compensated sum, whose value is then whole
   };
 
   /// An input's value, and the registers of its element and its riders that it was made from.
@@ -70,10 +72,17 @@ class TileEmitter {
   /// The arguments of `combine`.
   std::array<Value, kOutput> read_all(const Offsets& base, Chunk chunk);
   void add_term(Sum& sum, const Offsets& base, Chunk chunk);
+  void add_products(Sum& sum, const Offsets& base, Chunk chunk);
+  /// The sum of a few terms, in short chains that are joined in pairs. Each term's first
+  /// instruction is noted in `starts`.
+  Value add_pairwise(std::span<const Place> terms, std::vector<int>& starts);
+  /// What `add_terms` does for a sum that is not plain.
+  void add_terms_accurately();
   Sum empty_sum();
-  void add_product(Value sum, ir::Vector a, ir::Vector b);
+  void add_product(Sum& sum, planner::SignedProduct product, const Offsets& base, Chunk chunk);
   Value total(const Sum& sum);
   void prefetch_output();
+  void add_earlier_boxes(std::span<Value> values, std::span<const Place> places);
   void store(std::span<Value> values, std::span<const Place> places);
   /// Lets vectors of this many instructions each take turns, while `held` registers stay in use.
   void interleave(std::span<const int> starts, double instructions, std::size_t held);
@@ -86,7 +95,9 @@ class TileEmitter {
   const std::vector<int>& extents_;
   int vector_registers_;
   int lanes_;
-  bool is_multiply_add_;
+  std::vector<planner::SignedProduct> products_;  // of a term, if it is made of multiply-adds
+  bool is_plain_;
+  bool compensates_;  // within a box
   int registers_per_sum_;
   bool lanes_are_reduced_;
   bool overlaps_;   // whether a short last vector steps back over its neighbour

@@ -54,6 +54,8 @@ Real apply(Op op, const Real& x) {
       return round(x, ir::Rounding::up);
     case Op::floor:
       return round(x, ir::Rounding::down);
+    case Op::power_of_two:
+      return (x + (x.rounder() + x.exponent_bias())) << x.fraction_bits();
     case Op::mantissa:
       return mantissa(x);
     case Op::exponent:

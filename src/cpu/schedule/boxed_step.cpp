@@ -77,6 +77,7 @@ class BoxedStep::Worker {
       arguments.upcoming[operand] = call_.operands[operand] + next.offsets[operand];
     }
     arguments.accumulate = visit.begins_sum ? 0 : 1;
+    arguments.errors_offset = step_.errors_offset_;
     arguments.prefetch_table = step_.prefetches_.entries.data();
     for (const int input : step_.fetched_) {
       arguments.upcoming[input] = call_.next_tiles[input] + visit.place.offsets[input];
@@ -209,6 +210,10 @@ void BoxedStep::place_buffers(const Formula& formula, const Schedule& schedule,
     shapes[operand] = shape_buffer(schedule.layout, schedule.box, operand, formula);
     buffer_offsets_[operand] = buffer_bytes_;
     buffer_bytes_ += round_up(shapes[operand].bytes, tuning::kLineBytes);
+  }
+  if (formula.is_compensated() && grid_.reduced.size() > 1) {
+    errors_offset_ = buffer_bytes_ - buffer_offsets_[kOutput];
+    buffer_bytes_ += errors_offset_;
   }
   if (schedule.layout.writing != Writing::drained) return;
   std::int64_t bytes = formula.element_bytes(kOutput);

@@ -65,6 +65,7 @@ class BoxedStep final : public planner::CompiledStep {
   Offsets origin_;
   std::array<bool, kOperands> staged_;
   Offsets buffer_offsets_ = {};
+  std::int64_t errors_offset_ = 0;  // of a compensated sum, from the output's buffer
   std::optional<std::int64_t> drain_offset_;
   std::int64_t buffer_bytes_ = 0;
   std::uintptr_t unaligned_bits_;  // of an output that cannot be streamed

@@ -16,7 +16,9 @@ namespace {
 // in double precision.
 constexpr double kMostTermsInBox = 1 << 16;
 // Where the lanes do not share a sum, one of them takes all its terms, and all their roundings.
-constexpr double kMostSingleTermsInLane = 1 << 12;
+// A BLAS's blocks are some hundreds long, and a compensation's own roundings show after thousands.
+constexpr double kMostTermsInLane = 1 << 10;
+constexpr double kMostCompensatedTermsInLane = 1 << 12;
 constexpr double kMostSingleTermsInPart = 1 << 22;
 
 /// The share of `tasks` equal tasks that the busiest thread gets.
@@ -105,10 +107,11 @@ BoxCosts::BoxCosts(const Formula& formula, const Layout& layout, const Target& t
       own_(layout.loops.size()) {
   for (const int operand : operands_) all_bytes_ += core_.footprints().total_bytes(operand);
   most_terms_ = kMostTermsInBox;
-  if (!may_split || core::real_part(formula.compute_type()) != DType::f32) return;
+  if (!may_split || !core::is_inexact(formula.compute_type())) return;
   if (formula.reduction == core::Op::add && !formula.keeps_order && !layout.loops.front().reduced) {
-    most_terms_ = kMostSingleTermsInLane;
+    most_terms_ = formula.is_compensated() ? kMostCompensatedTermsInLane : kMostTermsInLane;
   }
+  if (core::real_part(formula.compute_type()) != DType::f32) return;
   least_parts_ = std::min(std::ceil(terms_of(layout.loops) / kMostSingleTermsInPart), 1e15);
 }
 
@@ -144,8 +147,12 @@ bool BoxCosts::is_allowed(Box box, const Counts& counts, const Shares& shares) c
       buffers += shares[operand].elements * formula_.staged_bytes(operand);
   }
   if (layout_.writing == Writing::drained) buffers += shares[kOutput].bytes();
-  const bool can_accumulate = layout_.staged[kOutput] ||
-                              (formula_.is_plain(kOutput) && layout_.writing != Writing::streamed);
+  // A compensated sum keeps its errors in a second buffer.
+  const bool has_errors = formula_.is_compensated() && counts.reduced() > 1;
+  if (has_errors) buffers += shares[kOutput].elements * compute_bytes_;
+  const bool can_accumulate =
+      layout_.staged[kOutput] ||
+      (formula_.is_plain(kOutput) && layout_.writing != Writing::streamed && !has_errors);
   return counts.ragged <= tuning::kMostRaggedLoops && buffers <= tuning::kMostBufferBytes &&
          core_.terms(box) <= most_terms_ &&
          (counts.reduced() == 1 || (can_accumulate && !formula_.keeps_order));
@@ -284,7 +291,11 @@ Traversal BoxCosts::traverse(int resident, const Counts& counts, const Sweeps& s
     double listing = 0;  // what a table adds to the kernel's time
     std::array<bool, kOperands> has = {};
   };
-  const std::array<double, kOperands> times = counts.sweeps(is_pairwise_, resident, threads);
+  std::array<double, kOperands> times = counts.sweeps(is_pairwise_, resident, threads);
+  for (int input = 2; is_pairwise_ && input < std::ssize(formula_.inputs); ++input) {
+    const int side = formula_.inputs[input].side;
+    if (side >= 0) times[input] = std::min(times[input], times[side]);
+  }
   Flow followed;
   Flow unfollowed;
   double streams = 0;

@@ -96,15 +96,20 @@ bool writes_from_tiles(const Formula& formula) {
 }
 
 std::optional<Layout> register_layout(const Formula& formula, const std::vector<Loop>& loops,
-                                      Role in_lanes, const std::array<bool, kOperands>& staged) {
+                                      Role in_lanes, std::array<bool, kOperands> staged) {
   std::vector<int> in_place;  // of the operands that vary along the run
   int largest = 1;
-  for (const int operand : {0, 1, kOutput}) {
+  for (const int operand : formula.operands()) {
+    const int side = operand < 2 || operand == kOutput ? operand : formula.inputs[operand].side;
+    if (side < 0) continue;  // a rider
+    if (side != operand && in_lanes == Role::batch) return std::nullopt;
+    if (side != operand && formula.inputs[operand].is_constant) continue;
+    staged[operand] = staged[side];
     if (!staged[operand] &&
         !(operand == kOutput ? writes_from_tiles(formula) : formula.is_plain(operand))) {
       return std::nullopt;
     }
-    if (operand == 0 && in_lanes == Role::column) continue;
+    if (side == 0 && in_lanes == Role::column) continue;
     if (!staged[operand]) in_place.push_back(operand);
     if (elements_of(loops, operand) > elements_of(loops, largest)) largest = operand;
   }
@@ -296,12 +301,13 @@ std::int64_t pad_row(std::int64_t bytes) {
 std::vector<Layout> list_layouts(const Problem& problem, const Target& target) {
   const Formula& formula = problem.formula;
   const bool suits_register_tiles =
-      formula.is_pairwise() &&
-      formula.combine.instructions() <= tuning::kMostTermInstructionsInTile;
+      formula.is_multiply_add() ||
+      (formula.is_pairwise() &&
+       formula.combine.instructions() <= tuning::kMostTermInstructionsInTile);
   std::vector<Layout> nests;
   for (LoopTile& tile : list_loop_tiles(formula, problem.loops, target)) {
     nests.push_back(loop_layout(problem, std::move(tile)));
-    if (!formula.reduction || formula.is_plain(kOutput)) continue;
+    if (!formula.reduction || (formula.is_plain(kOutput) && !formula.is_compensated())) continue;
     nests.push_back(nests.back());
     nests.back().staged[kOutput] = true;
   }

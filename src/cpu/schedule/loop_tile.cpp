@@ -31,6 +31,7 @@ class Tiler {
         guide_(guide),
         lanes_(formula.lanes(target.vector_bytes)),
         registers_per_sum_(core::is_complex(formula.compute_type()) ? 2 : 1),
+        is_compensated_(formula.is_compensated()),
         inputs_(formula.read_inputs()),
         instructions_(formula.term_instructions()),
         most_vectors_(most_vectors_in_body(formula)) {
@@ -82,7 +83,13 @@ class Tiler {
                     ? 0
                     : 3;
     if (instructions_ > tuning::kMostTermInstructionsInTile) spare = 6;
-    return std::min(most_vectors_, (target_.vector_registers * 5 / 8 - spare) / registers_per_sum_);
+    const int each = is_compensated_ ? 2 : registers_per_sum_;
+    return std::min(most_vectors_, (target_.vector_registers * 5 / 8 - spare) / each);
+  }
+
+  /// The short chains of a compensated sum overlap each other, so fewer sums keep the CPU busy.
+  [[nodiscard]] int sums_in_flight() const {
+    return tuning::kSumsInFlight / (is_compensated_ ? 2 : registers_per_sum_);
   }
 
   /// Whether an input's rows along this loop all fall in one set of the first cache.
@@ -161,17 +168,20 @@ class Tiler {
       wanted = std::max(1, tuning::kLineBytes / target_.vector_bytes);
     } else if (run_is_reduced()) {
       wanted = elements_of(loops_, kOutput) >= 4 ? 2 : 8 / registers_per_sum_;
+      if (is_compensated_)
+        wanted = std::clamp(most_vectors_ / 4, 2, tuning::kCompensatedTermsInBody);
     } else if (terms() > tuning::kShortSum) {
-      wanted = tuning::kSumsInFlight / registers_per_sum_;
+      wanted = sums_in_flight();
     }
+    const int most = is_compensated_ && run_is_reduced() ? most_vectors_ : most_kept_vectors();
     Loop& last = loops_[run_.back()];
     const std::int64_t inner = run_points() / last.tile;
     // A loop that is only a little longer than the tile is better unrolled whole.
-    const int whole = std::min(wanted * 3 / 2, std::max(wanted, most_kept_vectors()));
+    const int whole = std::min(wanted * 3 / 2, std::max(wanted, most));
     if (last.extent <= whole * lanes_ / inner) {
       last.tile = static_cast<int>(last.extent);
     } else {
-      const int factor = std::max(1, std::min(wanted, most_kept_vectors()) / run_vectors());
+      const int factor = std::max(1, std::min(wanted, most) / run_vectors());
       last.tile = static_cast<int>(std::min<std::int64_t>(last.extent, last.tile * factor));
     }
   }
@@ -212,14 +222,18 @@ class Tiler {
     if (run_is_reduced()) return;
     const bool is_short = terms() <= tuning::kShortSum;
     for (const int n : ordered(true)) {
-      grow(n, is_short ? loops_[n].extent : divide_up(2 * tuning::kSumsInFlight, vectors(true)));
+      const std::int64_t wanted =
+          is_compensated_
+              ? divide_up(tuning::kCompensatedTermsInBody * vectors(false), vectors(true))
+              : divide_up(2 * tuning::kSumsInFlight, vectors(true));
+      grow(n, is_short ? loops_[n].extent : wanted);
       if (loops_[n].repeats()) break;
     }
   }
 
   /// Gives a small tile more work, first from loops along which an input is reused.
   void unroll_kept() {
-    const int wanted = terms() > 2 ? tuning::kSumsInFlight / registers_per_sum_ : 4;
+    const int wanted = terms() > 2 ? sums_in_flight() : 4;
     const std::vector<int> order = ordered(false);
     for (const int input : inputs_) {
       if (inputs_.size() == 1 || !is_read_for_terms(input) || formula_.inputs[input].is_constant)
@@ -279,7 +293,7 @@ class Tiler {
     }
     double arithmetic = std::max(tuning::kMultiplyAddCycles * registers_per_sum_,
                                  target_.costs->instruction_cycles * instructions_);
-    if (terms() > tuning::kShortSum && !run_is_reduced()) {
+    if (terms() > tuning::kShortSum && !run_is_reduced() && !is_compensated_) {
       arithmetic = std::max(arithmetic, tuning::kMultiplyAddLatency / vectors(false));
     }
     // The share of lanes at work, over the whole of the run's last loop.
@@ -322,6 +336,7 @@ class Tiler {
   int guide_;
   int lanes_;
   int registers_per_sum_;
+  bool is_compensated_;
   OperandList inputs_;
   double instructions_;  // for a vector of terms
   int most_vectors_;

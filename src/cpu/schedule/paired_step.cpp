@@ -20,7 +20,7 @@ bool is_bf16_product(const planner::Step& step) {
            input.riders.empty() && input.fetched.is_empty();
   };
   const auto is_fetched = [](const Access& rider) { return !rider.fetched.is_empty(); };
-  return step.reduction == Op::add && step.inputs.size() == 2 &&
+  return step.reduction == Op::add && step.inputs.size() == 2 && !step.keeps_order &&
          std::ranges::none_of(step.output.riders, is_fetched) &&
          step.combine == Expression::binary(Op::multiply, DType::f32) &&
          std::ranges::all_of(step.inputs, is_widened) &&

@@ -63,14 +63,32 @@ void flatten(Formula& formula) {
   }
 }
 
+/// Whether `operand` varies in no loop in which `host` does not. Loops of extent 1 count too, so
+/// that all tiles of a step are judged alike.
+bool varies_within(const Accesses& accesses, int operand, int host) {
+  return std::ranges::equal(
+      accesses[operand]->strides, accesses[host]->strides,
+      [](std::int64_t own, std::int64_t hosts) { return own == 0 || hosts != 0; });
+}
+
 /// A buffer has no room for a loop in which only a rider varies.
-bool riders_fit_hosts(const Problem& problem) {
-  return std::ranges::all_of(problem.formula.read_inputs(), [&](int input) {
-    const int host = problem.formula.inputs[input].host;
-    return host < 0 || std::ranges::none_of(problem.loops, [&](const Loop& loop) {
-             return loop.strides[host] == 0 && loop.strides[input] != 0;
-           });
+bool riders_fit_hosts(const Formula& formula, const Accesses& accesses) {
+  return std::ranges::all_of(formula.read_inputs(), [&](int input) {
+    const int host = formula.inputs[input].host;
+    return host < 0 || varies_within(accesses, input, host);
   });
+}
+
+/// Where inputs 0 and 1 span a register tile, puts the others on their sides.
+void assign_sides(Formula& formula, const Accesses& accesses) {
+  const OperandList combined = formula.hosted_by(Input::kCombined);
+  if (!formula.reduction || combined.size() <= 2) return;
+  if (varies_within(accesses, 0, 1) || varies_within(accesses, 1, 0)) return;
+  for (const int input : combined) {
+    for (const int side : {1, 0}) {
+      if (input > 1 && varies_within(accesses, input, side)) formula.inputs[input].side = side;
+    }
+  }
 }
 
 }  // namespace
@@ -86,6 +104,8 @@ Problem simplify(const planner::Step& step) {
   formula.write = step.output.expression;
   formula.is_in_place = step.is_in_place;
   if (problem.is_empty) return problem;
+  formula.summation = planner::summation_of(step);
+  formula.keeps_order = step.keeps_order || (step.joins_parts && formula.is_compensated());
   const Accesses accesses = list_operands(step, formula);
   for (const int input : formula.read_inputs()) {
     formula.inputs[input].is_output =
@@ -105,7 +125,7 @@ Problem simplify(const planner::Step& step) {
     for (const int operand : operands) {
       loop.strides[operand] = accesses[operand]->strides[n] * formula.element_bytes(operand);
     }
-    if (runs_backwards(loop)) {
+    if (runs_backwards(loop) && !(loop.reduced && step.keeps_order)) {
       for (const int operand : operands) {
         problem.origin[operand] += (loop.extent - 1) * loop.strides[operand];
         loop.strides[operand] = -loop.strides[operand];
@@ -114,7 +134,7 @@ Problem simplify(const planner::Step& step) {
     if (loop.reduced) formula.reduction = step.reduction;
     problem.loops.push_back(loop);
   }
-  merge_loops(problem.loops);
+  merge_loops(problem.loops, formula.keeps_order);
 
   for (const int operand : operands) {
     problem.cold_bytes[operand] = accesses[operand]->cold_bytes;
@@ -127,7 +147,8 @@ Problem simplify(const planner::Step& step) {
     core::fail(ErrorCode::unsupported, "a step reduces over no input");
   }
   const bool has_riders = formula.inputs.size() > step.inputs.size();
-  if (has_riders && (!formula.reduction || !riders_fit_hosts(problem))) flatten(formula);
+  if (has_riders && (!formula.reduction || !riders_fit_hosts(formula, accesses))) flatten(formula);
+  assign_sides(formula, accesses);
   return problem;
 }
 

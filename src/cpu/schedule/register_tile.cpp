@@ -44,11 +44,23 @@ RegisterTiler::RegisterTiler(const Formula& formula, const Target& target, bool 
       most_rows_(rows_alias ? tuning::kCacheWays : kMostRows),
       registers_(target.vector_registers - 1),
       parts_(formula.registers_per_sum()),
-      sum_cycles_(parts_ * tuning::kMultiplyAddCycles),
+      row_inputs_(formula.on_side(0).size()),
+      run_inputs_(formula.on_side(1).size()),
+      registers_per_sum_(formula.is_compensated() ? 2 : parts_),
+      registers_per_vector_(run_inputs_),
+      sum_cycles_(formula.combining_instructions() * tuning::kMultiplyAddCycles),
       load_cycles_(formula.is_multiply_add() ? 0 : costs_.instruction_cycles),
       both_in_lanes_(both_in_lanes) {
   if (parts_ == 2) registers_ -= 1;
   if (both_in_lanes) registers_ -= parts_ == 2 ? 3 * narrowest_ - 2 : narrowest_ - 1;
+  // A term of several products has registers of its own.
+  if (row_inputs_ + run_inputs_ > 2) registers_ -= parts_ * row_inputs_;
+  // An accurate sum takes all terms of a body before the next sum does, so their inputs are all
+  // live.
+  if (formula.summation != planner::Summation::plain) {
+    registers_per_vector_ *= tuning::kUnrolledTerms;
+    registers_ -= row_inputs_ * (tuning::kUnrolledTerms - 1);
+  }
   if (!formula.is_multiply_add()) {
     const bool is_real = core::is_float(formula.compute_type());
     registers_ -= is_real ? tuning::kFloatTemporaries : tuning::kIntegerTemporaries;
@@ -80,7 +92,8 @@ void RegisterTiler::measure(const Plane& plane, RegisterTile& tile) const {
     for (const Piece& height : down) {
       const double count = width.count * height.count * repeats;
       const double sums = width.size * height.size;
-      const double loads = (width.size + height.size * parts_) * costs_.sustained_load_cycles;
+      const double loads = (width.size * run_inputs_ + height.size * row_inputs_ * parts_) *
+                           costs_.sustained_load_cycles;
 
       tile.term_cycles +=
           count * (std::max({sums * sum_cycles_ + (width.size + height.size) * load_cycles_, loads,
@@ -98,8 +111,10 @@ RegisterTile RegisterTiler::choose(const Plane& plane) const {
   RegisterTile best;
   const auto consider = [&](int vectors, int columns) {
     const int width = vectors * columns;
-    const int most = std::min(width < 3 ? most_rows_ : std::min(most_rows_, tuning::kCacheWays),
-                              (registers_ - width) / (width * parts_));
+    const int most = std::min(
+        width < 3 ? most_rows_ : std::min(most_rows_, tuning::kCacheWays),
+        std::max((registers_ - width * registers_per_vector_) / (width * registers_per_sum_),
+                 width == 1 ? 1 : 0));
     if (most < 1) return;
     RegisterTile tile = {vectors, columns, even_tile(plane.rows, most)};
     if (tile.rows == plane.rows) tile.outer_rows = even_tile(plane.outer_rows, most / tile.rows);

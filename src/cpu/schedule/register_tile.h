@@ -48,8 +48,12 @@ class RegisterTiler {
   int widest_;
   int narrowest_;
   int most_rows_;
-  int registers_;  // for sums and input 1
-  int parts_;      // registers for each sum
+  int registers_;   // for sums and input 1
+  int parts_;       // of each element of input 0
+  int row_inputs_;  // input 0 and those on its side
+  int run_inputs_;  // likewise for input 1
+  int registers_per_sum_;
+  int registers_per_vector_;  // of the run, for the inputs that vary along it
   double sum_cycles_;
   double load_cycles_;  // that loads take from the arithmetic, where that fills every port
   bool both_in_lanes_;

@@ -91,7 +91,8 @@ std::vector<Schedule> rank_schedules(const Problem& problem, const Target& targe
       search.grow();
     }
     if (has_panels) {
-      search.try_panels(layout, size_of(problem.formula.compute_type()),
+      const double inputs_on_side = problem.formula.hosted_by(Input::kCombined).size() / 2.0;
+      search.try_panels(layout, inputs_on_side * size_of(problem.formula.compute_type()),
                         static_cast<double>(target.l2_bytes), threads);
     }
     if (is_aligned) search.try_long_rows(layout, problem.formula);

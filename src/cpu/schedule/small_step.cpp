@@ -88,9 +88,14 @@ bool is_small(const Problem& problem) {
 }
 
 std::unique_ptr<const planner::CompiledStep> compile_small(Problem problem, const Target& target) {
-  problem.formula.keeps_order = true;
+  Formula& formula = problem.formula;
+  if (formula.keeps_order) return std::make_unique<SmallStep>(std::move(problem), target);
+  formula.keeps_order = true;
+  // Terms that come one by one cannot be added in pairs.
+  if (formula.summation == planner::Summation::pairwise)
+    formula.summation = planner::Summation::compensated;
   // The last input's order, which for ordinary arrays is often that of all.
-  const int last = std::max(problem.formula.hosted_by(Input::kCombined).size() - 1, 0);
+  const int last = std::max(formula.hosted_by(Input::kCombined).size() - 1, 0);
   std::ranges::stable_sort(problem.loops, {}, [&](const Loop& loop) {
     return std::abs(loop.strides[loop.reduced ? last : kOutput]);
   });

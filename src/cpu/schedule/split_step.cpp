@@ -60,6 +60,9 @@ std::unique_ptr<const planner::CompiledStep> compile_schedule(const Problem& pro
   total.formula.inputs[0] = {compute, Expression::identity(compute).as(wide)};
   total.formula.combine = Expression::identity(wide);
   total.formula.write = Expression::identity(wide).as(compute).then(problem.formula.write);
+  // Single precision is joined in double, and double with compensation, part by part.
+  total.formula.keeps_order = wide == compute && problem.formula.is_compensated();
+  if (!total.formula.keeps_order) total.formula.summation = planner::Summation::plain;
   total.origin[0] = 0;
 
   // Partial sums lie densely in the output's order, so what was contiguous still is.

@@ -51,7 +51,8 @@ std::optional<Gemm::Matrix> Gemm::matrix_of(const Problem& problem, int array, b
 
 std::optional<Gemm> Gemm::recognise(const Problem& problem, const Freedom& freedom) {
   if (freedom.limits.dialect != Dialect::cuda || !problem.is_sum_of_products() ||
-      problem.all_arrays().size() != 3 || problem.reduced.size() != 1) {
+      problem.keeps_order || problem.is_compensated || problem.all_arrays().size() != 3 ||
+      problem.reduced.size() != 1) {
     return std::nullopt;
   }
   const DType compute = problem.compute();

@@ -133,6 +133,8 @@ string of_floats(Op op, DType dtype, const string& a, const string& b) {
       return concat("pow(", a, ", ", b, ")");
     case Op::scale:
       return concat(a, " == 0 ? ", cast(dtype, "0"), " : ", a, " * ", b);
+    case Op::power_of_two:
+      return concat("ldexp(", cast(dtype, "1"), ", (int)", a, ")");
     case Op::mantissa:
     case Op::exponent:
     case Op::sigmoid:

@@ -35,8 +35,8 @@ struct Teams {
   int run = 1;
 };
 
-/// A reduction over two reads, in tiles. Side 0 has the output's shortest stride, if either has.
-/// The kept loops are those of side 0, those of side 1, and the batch.
+/// A reduction over two reads or more, in tiles. Side 0 has the output's shortest stride, if either
+/// has. The kept loops are those of side 0, those of side 1, and the batch.
 struct Product {
   enum class Core : std::uint8_t { plain, f16, bf16, tf32, f64 };  // the others are tensor cores
   struct Side {
@@ -49,7 +49,8 @@ struct Product {
   };
 
   std::array<Side, 2> sides;
-  int depth = 1;  // the terms that are in the group's memory at once
+  std::vector<int> side_of_read;  // reads after the first two vary only where their side's does
+  int depth = 1;                  // the terms that are in the group's memory at once
   Core core = Core::plain;
 };
 

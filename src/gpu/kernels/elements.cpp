@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/dtype_traits.h"
 #include "gpu/kernels/arithmetic.h"
 
 namespace einsmith::gpu {
@@ -162,6 +163,20 @@ void Elements::write(const Point& point, const Run& run, const string& value) co
   store(point, run);
 }
 
+void Elements::add_term(const string& sum, const string& error, const string& values) const {
+  const DType dtype = problem_.compute();
+  if (!error.empty()) return add_compensated(sum, error, combined(values));
+  if (!problem_.is_sum_of_products())
+    return source_.line(sum, " = ", joined(sum, combined(values)), ";");
+  source_.line(sum, " = fma", core::is_complex(dtype) ? concat("_", type_name(dtype)) : "", "(",
+               values, ", ", sum, ");");
+}
+
+void Elements::add_compensated(const string& sum, const string& error, const string& value) const {
+  source_.line("compensate_", type_name(problem_.compute()), "(&", sum, ", &", error, ", ", value,
+               ");");
+}
+
 string Elements::read(int number, std::string_view which) const {
   return concat(name("read", number), "(", list_elements(problem_.reads[number].arrays, which),
                 ")");
@@ -171,12 +186,12 @@ string Elements::combined(const string& values) const {
   return concat(name("combine"), "(", values, ")");
 }
 
-string Elements::term(std::string_view which) const {
+string Elements::reads(std::string_view which) const {
   string values;
   for (int n = 0; n < std::ssize(problem_.reads); ++n) {
     values += concat(n == 0 ? "" : ", ", read(n, which));
   }
-  return combined(values);
+  return values;
 }
 
 string Elements::neutral() const { return name("neutral") + "()"; }

@@ -70,10 +70,17 @@ class Elements {
   /// element's number is `e`.
   void write(const Point& point, const Run& run, const std::string& value) const;
 
+  /// Joins a term to `sum`. A term is given as the values of its reads, with commas between them.
+  /// With an `error` the sum is compensated.
+  void add_term(const std::string& sum, const std::string& error, const std::string& values) const;
+  void add_compensated(const std::string& sum, const std::string& error,
+                       const std::string& value) const;
+
   // These give expressions.
   [[nodiscard]] std::string read(int number, std::string_view which) const;
   [[nodiscard]] std::string combined(const std::string& values) const;
-  [[nodiscard]] std::string term(std::string_view which) const;
+  [[nodiscard]] std::string reads(std::string_view which) const;
+  [[nodiscard]] std::string term(std::string_view which) const { return combined(reads(which)); }
   [[nodiscard]] std::string neutral() const;
   [[nodiscard]] std::string joined(const std::string& a, const std::string& b) const;
   [[nodiscard]] std::string written(const std::string& value, std::string_view which) const;

@@ -107,6 +107,20 @@ FUNCTION f16 round_f16(f32 x) { f16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : 
      "FUNCTION $R mantissa_$R($R x) { int e; return isfinite(x) ? frexp(x, &e) : x; }\n"},
     {"exponent_$R",
      "FUNCTION $R exponent_$R($R x) { int e = 0; if (isfinite(x)) frexp(x, &e); return ($R)e; }\n"},
+    // Kahan's summation. An infinite sum has no error.
+    {"compensate_$R", R"(FUNCTION void compensate_$R($R* sum, $R* error, $R term) {
+  const $R corrected = term + *error;
+  const $R total = *sum + corrected;
+  const $R lost = corrected - (total - *sum);
+  *error = isfinite(lost) ? lost : ($R)0;
+  *sum = total;
+}
+)"},
+    {"compensate_$C", R"(FUNCTION void compensate_$C($C* sum, $C* error, $C term) {
+  compensate_$R(&sum->re, &error->re, term.re);
+  compensate_$R(&sum->im, &error->im, term.im);
+}
+)"},
     {"sigmoid_$R", R"(FUNCTION $R sigmoid_$R($R x) {
   const $R e = exp(-fabs(x));
   return (x < 0 ? e : ($R)1) / (1 + e);

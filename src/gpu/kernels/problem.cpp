@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/dtype_traits.h"
+#include "planner/summation.h"
 
 namespace einsmith::gpu {
 namespace {
@@ -54,6 +55,10 @@ void sort_by(int array, Loops& loops) {
   std::ranges::stable_sort(loops, {}, [array](const Loop& loop) {
     return std::pair(loop.strides[array] == 0, std::abs(loop.strides[array]));
   });
+}
+
+bool Problem::adds_floats() const {
+  return reduction == core::Op::add && core::is_inexact(compute());
 }
 
 bool Problem::adds_singles() const {
@@ -116,8 +121,11 @@ std::optional<Problem> simplify(const planner::Step& step) {
   const auto empty_loop = std::ranges::find(step.extents, 0);
   if (empty_loop - step.extents.begin() < step.kept) return std::nullopt;
 
-  Problem problem{
-      .combine = step.combine, .reduction = step.reduction, .is_in_place = step.is_in_place};
+  Problem problem{.combine = step.combine,
+                  .reduction = step.reduction,
+                  .is_in_place = step.is_in_place,
+                  .keeps_order = step.keeps_order,
+                  .is_compensated = planner::summation_of(step) != planner::Summation::plain};
   Loops loops(step.extents.size());
   const auto add = [&](int array, const planner::Access& access) {
     problem.arrays[array] = {access.dtype, access.is_position};
@@ -149,7 +157,7 @@ std::optional<Problem> simplify(const planner::Step& step) {
     problem.reduced.clear();
   }
   sort_by(kOutput, problem.kept);
-  sort_by(problem.largest_input(), problem.reduced);
+  if (!problem.keeps_order) sort_by(problem.largest_input(), problem.reduced);
   merge_neighbours(problem.kept);
   merge_neighbours(problem.reduced);
   return problem;
@@ -163,17 +171,16 @@ Problem summing_parts(Problem problem) {
   return problem;
 }
 
-Problem joining_parts(Problem problem, std::int64_t parts, bool has_f64) {
+Problem joining_parts(Problem problem, std::int64_t parts) {
   const DType own = problem.compute();
-  const DType wide = has_f64 && problem.adds_singles() ? core::in_double_precision(own) : own;
+  problem.is_compensated = problem.adds_floats();
   pack_like_output(0, problem.kept);
   sort_by(kOutput, problem.kept);
   merge_neighbours(problem.kept);
   problem.reduced = {{parts, {volume_of(problem.kept)}}};
   problem.arrays[0] = {own};
-  problem.reads = {{Expression::identity(own).as(wide), {0}}};
-  problem.combine = Expression::identity(wide);
-  problem.write.expression = Expression::identity(wide).as(own).then(problem.write.expression);
+  problem.reads = {{Expression::identity(own), {0}}};
+  problem.combine = Expression::identity(own);
   return problem;
 }
 

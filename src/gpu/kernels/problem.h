@@ -50,9 +50,12 @@ struct Problem {
   core::Op reduction = core::Op::add;
   Function write;
   bool is_in_place = false;
+  bool keeps_order = false;     // as in `planner::Step`
+  bool is_compensated = false;  // for any `planner::Summation` that is not plain
 
   [[nodiscard]] DType compute() const { return combine.dtype(); }
   [[nodiscard]] int size_of(int array) const { return einsmith::size_of(arrays[array].dtype); }
+  [[nodiscard]] bool adds_floats() const;
   [[nodiscard]] bool adds_singles() const;
   [[nodiscard]] bool is_sum_of_products() const;
 
@@ -76,6 +79,6 @@ Problem summing_parts(Problem problem);
 
 /// The second half, whose array 0 is those totals. Both halves must be given the same kept loops,
 /// since cutting one in two may change where the totals lie.
-Problem joining_parts(Problem problem, std::int64_t parts, bool has_f64);
+Problem joining_parts(Problem problem, std::int64_t parts);
 
 }  // namespace einsmith::gpu

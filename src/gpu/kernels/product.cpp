@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <vector>
 
 #include "core/dtype_traits.h"
 #include "core/rounding.h"
@@ -23,12 +24,14 @@ constexpr std::int64_t kWidestBand = 16;
 
 /// One input's way into the group's memory.
 struct Feed : Product::Side {
-  Feed(const Problem& problem, const Product& product, int side)
-      : Side(product.sides[side]),
-        number(side),
+  Feed(const Problem& problem, const Product& product, int own_read, int place)
+      : Side(product.sides[product.side_of_read[own_read]]),
+        number(place),
+        side(product.side_of_read[own_read]),
         own(loops_of(problem, product, side)),
         points(volume_of(own)),
-        panel(problem, product, side) {
+        panel(problem, product, own_read) {
+    read = own_read;
     const bool runs_along_terms = panel.runs_along_terms;
     const Loop& loop = runs_along_terms ? problem.reduced.front() : own.front();
     const int row = runs_along_terms ? product.depth : size();
@@ -47,11 +50,12 @@ struct Feed : Product::Side {
 
   /// The place in the tile of a thread's sum number `sum`.
   [[nodiscard]] string place_of(std::string_view sum) const {
-    return concat(sum, " / ", together, " * ", threads * together, " + place", number, " * ",
+    return concat(sum, " / ", together, " * ", threads * together, " + place", side, " * ",
                   together, " + ", sum, " % ", together);
   }
 
-  int number;
+  int number;  // the first two feeds are the sides' own reads
+  int side;
   std::span<const Loop> own;
   std::int64_t points;
   Panel panel;
@@ -68,11 +72,13 @@ class ProductWriter {
         elements_(elements),
         source_(elements.source()),
         problem_(elements.problem()),
-        feeds_{Feed(problem_, product, 0), Feed(problem_, product, 1)},
         parts_(parts),
         terms_(volume_of(problem_.reduced)),
         steps_(divide_up(terms_, product.depth * parts)),
-        has_ragged_terms_(steps_ * product.depth * parts != terms_) {}
+        has_ragged_terms_(steps_ * product.depth * parts != terms_) {
+    for (int n = 0; n < std::ssize(problem_.reads); ++n)
+      feeds_.emplace_back(problem_, product, n < 2 ? product.sides[n].read : n, n);
+  }
 
   KernelText write() {
     const std::int64_t groups = place_group();
@@ -131,11 +137,14 @@ class ProductWriter {
         elements_.declare(array, feed.run.length, concat("[", feed.passes(), "]"));
       }
     }
-    source_.line(type_name(problem_.compute()), " sums[", feeds_[1].held, "][", feeds_[0].held,
-                 "];");
-    for_each_sum();
-    source_.line("sums[j][i] = ", elements_.neutral(), ";");
-    source_.close(2);
+    for (const std::string_view name : {"sums", "errors"}) {
+      if (name == "errors" && !problem_.is_compensated) break;
+      source_.line(type_name(problem_.compute()), " ", name, "[", feeds_[1].held, "][",
+                   feeds_[0].held, "];");
+      for_each_sum();
+      source_.line(name, "[j][i] = ", elements_.neutral(), ";");
+      source_.close(2);
+    }
   }
 
   void for_each_sum(int step_of_i = 1, int step_of_j = 1) {
@@ -167,7 +176,7 @@ class ProductWriter {
     };
     for_each_run(feed);
     const string point =
-        run_number(concat("origin", feed.number, " + point"), feed.points % feed.size() != 0,
+        run_number(concat("origin", feed.side, " + point"), feed.points % feed.size() != 0,
                    feed.points, feed.run_of_points());
     const string term =
         run_number("first_term + term", has_ragged_terms_, terms_, feed.run_of_terms());
@@ -216,15 +225,15 @@ class ProductWriter {
   }
 
   void multiply() {
-    const bool multiplies = problem_.is_sum_of_products();
+    const bool multiplies = problem_.is_sum_of_products() && !problem_.is_compensated;
     source_.unrolled("term", product_.depth);
     if (has_ragged_terms_ && !multiplies) {
       source_.line("if (first_term - ", product_.depth, " + term >= ", terms_, "u) break;");
     }
-    std::array<string, 2> factors;  // in the order of the reads
+    std::vector<string> factors(feeds_.size());  // in the order of the reads
     for (const Feed& feed : feeds_) {
       const string type = source_.run_type(feed.panel.dtype, feed.together);
-      const char* const sum = feed.number == 0 ? "i" : "j";
+      const char* const sum = feed.side == 0 ? "i" : "j";
       source_.line(type, " factors", feed.number, "[", feed.held / feed.together, "];");
       source_.unrolled(sum, feed.held, feed.together);
       const string run = concat("factors", feed.number, "[", sum, " / ", feed.together, "]");
@@ -233,15 +242,10 @@ class ProductWriter {
       source_.close();
       factors[feed.read] = concat(run, ".e[", sum, " % ", feed.together, "]");
     }
-    const string both = concat(factors[0], ", ", factors[1]);
-    const DType dtype = problem_.compute();
+    string values;
+    for (const string& factor : factors) values += concat(values.empty() ? "" : ", ", factor);
     for_each_sum();
-    source_.line("sums[j][i] = ",
-                 multiplies
-                     ? concat("fma", core::is_complex(dtype) ? concat("_", type_name(dtype)) : "",
-                              "(", both, ", sums[j][i])")
-                     : elements_.joined("sums[j][i]", elements_.combined(both)),
-                 ";");
+    elements_.add_term("sums[j][i]", problem_.is_compensated ? "errors[j][i]" : "", values);
     source_.close(3);
   }
 
@@ -305,7 +309,7 @@ class ProductWriter {
   const Elements& elements_;
   Source& source_;
   const Problem& problem_;
-  std::array<Feed, 2> feeds_;
+  std::vector<Feed> feeds_;
   std::int64_t parts_;
   std::int64_t terms_;
   std::int64_t steps_;  // of each part

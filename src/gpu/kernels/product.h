@@ -10,7 +10,8 @@
 
 namespace einsmith::gpu {
 
-/// Nothing unless each of two reads has a kept loop to itself.
+/// Nothing unless each of the first two reads has a kept loop to itself, and no other read has
+/// loops of both.
 std::optional<Design> design_product(const Problem& given, const Freedom& freedom);
 std::string describe(const Product& product);
 KernelText write_kernel(const Product& product, const Elements& elements, std::int64_t parts);
@@ -18,9 +19,9 @@ KernelText write_kernel(const Product& product, const Elements& elements, std::i
 /// Those of side 0 or 1, or with 2 the batch.
 std::span<const Loop> loops_of(const Problem& problem, const Product& product, int side);
 
-/// How a side's tile lies in the group's memory.
+/// How a read's tile lies in the group's memory.
 struct Panel {
-  Panel(const Problem& problem, const Product& product, int side);
+  Panel(const Problem& problem, const Product& product, int read);
 
   DType dtype;
   bool runs_along_terms;  // in the input; else along the side's points

@@ -12,6 +12,7 @@
 #include "gpu/kernels/cost.h"
 #include "gpu/kernels/product.h"
 #include "gpu/tuning.h"
+#include "planner/summation.h"
 
 namespace einsmith::gpu {
 namespace {
@@ -48,6 +49,7 @@ void arrange(Loops& loops, int first, int second, std::int64_t shortest) {
 bool find_sides(Problem& problem, Product& product) {
   std::array<Loops, 3> sets;
   int leading = -1;
+  std::vector<std::array<bool, 3>> varies_in_set(problem.reads.size());
   for (const Loop& loop : problem.kept) {
     const auto varies = [&](int read) {
       return std::ranges::any_of(problem.reads[read].arrays,
@@ -55,9 +57,15 @@ bool find_sides(Problem& problem, Product& product) {
     };
     const int owner = varies(0) == varies(1) ? 2 : varies(0) ? 0 : 1;
     sets[owner].push_back(loop);
+    for (int read = 0; read < std::ssize(problem.reads); ++read)
+      varies_in_set[read][owner] |= varies(read);
     if (leading < 0 && owner < 2) leading = owner;
   }
   if (sets[0].empty() || sets[1].empty()) return false;
+  for (const std::array<bool, 3>& varies : varies_in_set) {
+    if (varies[0] && varies[1]) return false;
+    product.side_of_read.push_back(varies[leading] ? 0 : 1);
+  }
   problem.kept.clear();
   for (int side = 0; const int read : {leading, 1 - leading}) {
     const bool output_leads = problem.bytes_of(kOutput) > 2 * problem.bytes_of(read);
@@ -68,6 +76,7 @@ bool find_sides(Problem& problem, Product& product) {
     product.sides[side++] = {read, static_cast<int>(sets[read].size())};
   }
   problem.kept.insert(problem.kept.end(), sets[2].begin(), sets[2].end());
+  if (problem.keeps_order) return true;
   const int larger = problem.bytes_of(0) >= problem.bytes_of(1) ? 0 : 1;
   arrange(problem.reduced, larger, 1 - larger, std::max(kVectorBytes / problem.size_of(larger), 2));
   return true;
@@ -82,7 +91,9 @@ DType narrow_type(const core::Expression& read) {
 }
 
 Core core_for(const Problem& problem, const Freedom& freedom) {
-  if (!freedom.limits.has_tensor_cores || !problem.is_sum_of_products()) return Core::plain;
+  if (!freedom.limits.has_tensor_cores || !problem.is_sum_of_products() || problem.keeps_order ||
+      problem.is_compensated)
+    return Core::plain;
   if (problem.compute() == DType::f64) return Core::f64;
   if (problem.compute() != DType::f32) return Core::plain;
   const DType narrow = narrow_type(problem.reads[0].expression);
@@ -94,8 +105,8 @@ Core core_for(const Problem& problem, const Freedom& freedom) {
 
 bool fits(const Problem& problem, const Product& product, const Limits& limits) {
   int bytes = 0;
-  for (const int side : {0, 1}) {
-    const Panel panel(problem, product, side);
+  for (int read = 0; read < std::ssize(problem.reads); ++read) {
+    const Panel panel(problem, product, read);
     bytes += 2 * panel.length * size_of(panel.dtype) + kVectorBytes;
   }
   return bytes <= limits.local_bytes();
@@ -105,6 +116,7 @@ bool fits(const Problem& problem, const Product& product, const Limits& limits) 
 double instructions_of_sum(const Problem& problem, Core core) {
   if (core == Core::f16 || core == Core::bf16) return 0.2;
   if (core != Core::plain) return core == Core::tf32 ? 0.4 : 1.1;
+  if (problem.is_compensated) return tuning::kCompensationCost + problem.combine.instructions();
   if (!problem.is_sum_of_products()) return 1 + problem.combine.instructions();
   const int per_part = size_of(core::real_part(problem.compute())) / 4;
   return core::is_complex(problem.compute()) ? 4 * per_part : per_part;
@@ -139,7 +151,7 @@ double estimate(const Problem& problem, const Product& product, std::int64_t par
     const double waste = waste_in(box, problem, side.read);
     const double staging =
         tuning::kLoadCost * (1 + waste) + problem.reads[side.read].expression.instructions();
-    const int bytes = size_of(Panel(problem, product, number).dtype);
+    const int bytes = size_of(Panel(problem, product, side.read).dtype);
     const int loads = side.held / std::gcd(side.held, kVectorBytes / bytes);
     of_term += (product.core == Core::plain ? tuning::kLoadCost * loads : side.held * bytes / 8.0) +
                staging * side.size() / kThreads;
@@ -157,6 +169,7 @@ std::int64_t choose_parts(const Problem& problem, const Product& product, const 
   const std::int64_t terms = volume_of(problem.reduced);
   const std::int64_t fewest =
       problem.adds_singles() ? divide_up(terms, tuning::kMostTermsInRegister) : 1;
+  if (problem.keeps_order) return 1;
   if (!freedom.may_split) return fewest == 1 ? 1 : 0;
   const std::int64_t steps = divide_up(terms, product.depth);
   const std::int64_t filling =
@@ -184,9 +197,9 @@ std::span<const Loop> loops_of(const Problem& problem, const Product& product, i
   return kept.subspan(side * first, product.sides[side].loops);
 }
 
-Panel::Panel(const Problem& problem, const Product& product, int side)
-    : dtype(problem.reads[product.sides[side].read].expression.dtype()) {
-  const int read = product.sides[side].read;
+Panel::Panel(const Problem& problem, const Product& product, int read)
+    : dtype(problem.reads[read].expression.dtype()) {
+  const int side = product.side_of_read[read];
   const std::int64_t along_points =
       std::abs(loops_of(problem, product, side).front().strides[read]);
   const std::int64_t along_terms = std::abs(problem.reduced.front().strides[read]);
@@ -210,7 +223,9 @@ Panel::Panel(const Problem& problem, const Product& product, int side)
 }
 
 std::optional<Design> design_product(const Problem& given, const Freedom& freedom) {
-  if (given.reads.size() != 2) return std::nullopt;
+  // More reads than two would take a panel each, which only a sum of products repays.
+  if (given.reads.size() != 2 && planner::products_in(given.combine).size() < 2)
+    return std::nullopt;
   Problem problem = given;
   Product product{.core = core_for(problem, freedom)};
   if (!find_sides(problem, product)) return std::nullopt;
@@ -225,8 +240,10 @@ std::optional<Design> design_product(const Problem& given, const Freedom& freedo
     if (seconds < best.seconds) best = {{}, product, parts, seconds};
   };
   const bool is_on_f64_cores = product.core == Core::f64;
-  const int most_sums =
-      is_on_f64_cores ? kMostSumsOnF64Cores : kMostSumBytes / size_of(problem.compute());
+  const int most_sums = is_on_f64_cores
+                            ? kMostSumsOnF64Cores
+                            : kMostSumBytes / size_of(problem.compute()) /
+                                  (problem.is_compensated || problem.reads.size() > 2 ? 2 : 1);
   // Tensor cores fix the threads' places, and hold pairs. Odd sizes serve only short sides.
   const bool is_plain = product.core == Core::plain;
   const auto is_worth_trying = [&](int number) {

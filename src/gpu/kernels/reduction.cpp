@@ -68,8 +68,14 @@ double estimate(const Problem& problem, const std::vector<int>& arrays, const Te
   return load.seconds(limits) + seconds_to_join(problem, parts, limits);
 }
 
+/// A thread may take any number of terms, so it compensates a matrix product's too. An ordered sum
+/// must do just what a product's tile does.
+bool compensates(const Problem& problem) {
+  return problem.keeps_order ? problem.is_compensated : problem.adds_floats();
+}
+
 void write_terms(const Teams& teams, const Elements& elements, const Point& point,
-                 const string& sums, const string& begin, const string& end) {
+                 const string& begin, const string& end) {
   Source& source = elements.source();
   const Problem& problem = elements.problem();
   source.open("UNROLL_SOME for (uidx term = ", begin, "; term < ", end, "; term += ", teams.size,
@@ -77,9 +83,10 @@ void write_terms(const Teams& teams, const Elements& elements, const Point& poin
   elements.declare_and_load(
       problem.term_arrays(), point.with(source, "term", problem.reduced, reduced_run(teams)),
       Run::along(teams.is_adjacent ? problem.reduced : problem.kept, teams.run));
-  const string sum = concat(sums, teams.is_adjacent ? "[0]" : "[e]");
+  const std::string_view which = teams.is_adjacent ? "[0]" : "[e]";
   source.unrolled("e", teams.run);
-  source.line(sum, " = ", elements.joined(sum, elements.term(".e[e]")), ";");
+  elements.add_term(concat("sums", which), compensates(problem) ? concat("errors", which) : "",
+                    elements.reads(".e[e]"));
   source.close(2);
 }
 
@@ -124,7 +131,11 @@ void join_team(const Teams& teams, const Elements& elements) {
     source.unrolled("e", kept_run(teams));
     const string theirs =
         concat("totals[e * ", kThreads, " + THREAD + other * ", members * spacing, "]");
-    source.line("sums[e] = ", elements.joined("sums[e]", theirs), ";");
+    if (compensates(elements.problem())) {
+      elements.add_compensated("sums[e]", "errors[e]", theirs);
+    } else {
+      source.line("sums[e] = ", elements.joined("sums[e]", theirs), ";");
+    }
     source.close(3);
     if (members > alike) source.line("BARRIER;");
   }
@@ -141,14 +152,15 @@ Design design_teams(Problem problem, const Freedom& freedom) {
     for (const bool is_adjacent : {false, true}) {
       const int run = run_along(problem, is_adjacent ? problem.reduced : problem.kept, arrays);
       for (Teams teams{1, is_adjacent, run}; teams.size <= kThreads; teams.size *= 2) {
-        const std::int64_t parts =
-            freedom.may_split ? choose_parts(problem, teams, freedom.limits) : 1;
+        const std::int64_t parts = freedom.may_split && !problem.keeps_order
+                                       ? choose_parts(problem, teams, freedom.limits)
+                                       : 1;
         const double seconds = estimate(problem, arrays, teams, parts, freedom.limits);
         if (seconds < best.seconds) {
           best = {{}, teams, parts, seconds};
           best_order = problem.kept;
         }
-        if (count_rounds(problem, teams, 1) == 1) break;
+        if (count_rounds(problem, teams, 1) == 1 || problem.keeps_order) break;
       }
     }
   }
@@ -167,22 +179,12 @@ void write_team_reduction(const Teams& teams, const Elements& elements, const Po
   Source& source = elements.source();
   const Problem& problem = elements.problem();
   const std::int64_t terms = volume_of(problem.reduced) / reduced_run(teams);
-  const std::int64_t block = tuning::kRoundsInBlock * teams.size;
   declare_sums(teams, elements, "sums");
+  if (compensates(problem)) declare_sums(teams, elements, "errors");
   source.open("if (is_live)");
   const string begin = concat(first, " + member");
   const string end = source.index(concat("LESSER(", first, " + ", share, "u, ", terms, "u)"));
-  if (problem.adds_singles() && share > block) {
-    source.open("for (uidx block = ", begin, "; block < ", end, "; block += ", block, ")");
-    declare_sums(teams, elements, "some");
-    write_terms(teams, elements, point, "some", "block",
-                source.index(concat("LESSER(block + ", block, ", ", end, ")")));
-    source.unrolled("e", kept_run(teams));
-    source.line("sums[e] = ", elements.joined("sums[e]", "some[e]"), ";");
-    source.close(2);
-  } else {
-    write_terms(teams, elements, point, "sums", begin, end);
-  }
+  write_terms(teams, elements, point, begin, end);
   source.close();
   join_team(teams, elements);
   source.open("if (is_live && member == 0)");

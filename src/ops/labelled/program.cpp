@@ -89,7 +89,7 @@ class ProgramWriter {
   TermId reduced() {
     core::Reduce reduction{op_of(operation_.inner), {}, read(kA)};
     if (operation_.kind == Kind::contract) {
-      reduction.body = statement_.add(core::Combine{Op::multiply, {reduction.body, read(kB)}});
+      reduction.body = statement_.add(core::Product{{reduction.body, read(kB)}});
     }
     for (const core::IndexId index : elements_[kA].indices) {
       if (std::ranges::count(statement_.target.indices, index) == 0) {

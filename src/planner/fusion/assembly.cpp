@@ -188,6 +188,8 @@ class Assembler {
     std::ranges::sort(node.loops);
     core::check_limit("an intermediate", node.kept.size(), "axes", core::kMaxRank);
     Graph::Duty duty{.recipe = draft.recipe, .name = values_[draft.output.value].name};
+    if (draft.keeps_order)
+      duty.recipe.term_order.assign(draft.reduced.rbegin(), draft.reduced.rend());
     for (const Use& input : draft.inputs) {
       const auto argument = arguments_.find(input);
       const int source = argument != arguments_.end() ? argument->second

@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "core/dtype_traits.h"
 #include "planner/step.h"
 
 namespace einsmith::planner::fusion {
@@ -36,7 +37,9 @@ struct Bound {
 /// Spells values out, down to given ones. It recurses no deeper than a step has instructions.
 class Expander {
  public:
-  Expander(const Values& values, std::span<const Use> leaves) : values_(values), leaves_(leaves) {}
+  /// With `is_term` the value is a term of a sum, where `Values::rounded` matters.
+  Expander(const Values& values, std::span<const Use> leaves, bool is_term = false)
+      : values_(values), leaves_(leaves), is_term_(is_term) {}
 
   Bound run(const Use& use) && {
     add(use);
@@ -56,7 +59,9 @@ class Expander {
         node.operands[n] = add(values_.seen_through(use, value.operands[n]));
       }
       const bool is_copy = node.op == Op::convert && values_.dtype(value.operands[0]) == node.dtype;
-      if (is_copy) return node.operands[0];
+      if (is_copy && !(is_term_ && bound_.expression.nodes[node.operands[0]].op == Op::multiply)) {
+        return node.operands[0];
+      }
     }
     bound_.expression.nodes.push_back(node);
     return nodes_[use] = static_cast<int>(bound_.expression.nodes.size()) - 1;
@@ -64,6 +69,7 @@ class Expander {
 
   const Values& values_;
   std::span<const Use> leaves_;
+  bool is_term_;
   Bound bound_;
   std::map<Use, int> nodes_;
 };
@@ -98,8 +104,8 @@ class Drafter {
                 .recipe = {.reduction = reduces ? value.node.op : Op::add,
                            .write = Expression::identity(value.node.dtype)}};
     if (reduces && read_sides(draft)) return draft;
-    Bound body =
-        Expander(values_, storing_.leaves[number]).run(reduces ? value.operands[0] : draft.output);
+    Bound body = Expander(values_, storing_.leaves[number], reduces)
+                     .run(reduces ? value.operands[0] : draft.output);
     draft.recipe.combine = std::move(body.expression);
     draft.inputs = std::move(body.arguments);
     for (const Use& input : draft.inputs) {
@@ -122,12 +128,12 @@ class Drafter {
     return sides;
   }
 
-  /// Makes it a step of two inputs with riders, if it can be one.
+  /// Makes it a step whose inputs are its sides, with riders, if it can be one.
   bool read_sides(Draft& draft) const {
     const int number = draft.output.value;
     const std::vector<Use> sides = sides_of(number);
     if (sides.empty()) return false;
-    Bound body = Expander(values_, sides).run(values_[number].operands[0]);
+    Bound body = Expander(values_, sides, /*is_term=*/true).run(values_[number].operands[0]);
     std::vector<Recipe::Read> reads;
     std::vector<Use> inputs(body.arguments.size());
     for (const Use& side : body.arguments) {
@@ -217,6 +223,12 @@ class Drafter {
   std::map<int, Draft> drafts_;
 };
 
+bool rounds_by_order(const Draft& draft) {
+  const Op op = draft.recipe.reduction;
+  return !draft.reduced.empty() && op != Op::max && op != Op::min &&
+         core::is_inexact(draft.recipe.combine.dtype());
+}
+
 }  // namespace
 
 std::vector<Draft> draft_steps(const Values& values, const Storing& storing,
@@ -242,6 +254,10 @@ void repeat_large(Values& values, std::vector<Draft>& drafts, std::span<const in
       continue;
     }
     const auto& all = reads[whole.value];
+    if (all.size() > 1 && rounds_by_order(drafts[step])) {
+      if (values.volume(drafts[step].reduced) > kMostOrderedTerms) continue;
+      drafts[step].keeps_order = true;
+    }
     for (std::size_t n = 1; n < all.size() && drafts.size() < most_drafts; ++n) {
       const int again = values.copy(whole, whole.indices).value;
       values.set_name(again, values[whole.value].name);

@@ -14,6 +14,7 @@ struct Draft {
   Indices reduced;
   std::vector<Use> inputs;  // in the recipe's order
   Recipe recipe;
+  bool keeps_order = false;  // as in `Step`
 };
 
 /// The steps that make `results`, each after those that it reads. With `fuses`, an elementwise step
@@ -22,7 +23,8 @@ std::vector<Draft> draft_steps(const Values& values, const Storing& storing,
                                std::span<const int> results, bool fuses);
 
 /// Makes each array of more than `bytes`, other than `results`, anew for each step that reads it.
-/// Then it can exist a tile at a time, whatever must come between its readers.
+/// Then it can exist a tile at a time, whatever must come between its readers. All copies have the
+/// same bits, so a sum that is too long to keep its order is made only once.
 void repeat_large(Values& values, std::vector<Draft>& drafts, std::span<const int> results,
                   double bytes);
 

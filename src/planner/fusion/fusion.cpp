@@ -6,9 +6,7 @@
 #include <utility>
 
 #include "planner/fitting.h"
-#include "planner/fusion/products.h"
-#include "planner/fusion/splitting.h"
-#include "planner/fusion/variance.h"
+#include "planner/fusion/reading.h"
 
 namespace einsmith::planner::fusion {
 namespace {
@@ -29,21 +27,10 @@ class Fuser {
  public:
   Fuser(const core::Program& program, const Request& request, std::span<const Result> results)
       : program_(program), request_(request), values_(program.indices) {
-    std::vector<Definition> all = read_program(program, request, values_);
-    std::vector<int> numbers;
-    std::vector<Definition> definitions;
-    for (int n = 0; n < std::ssize(all); ++n) {
-      if (std::ranges::count(results[n].shape, 0) > 0) continue;
-      numbers.push_back(n);
-      definitions.push_back(std::move(all[n]));
-    }
-    if (request.fuses) {
-      split_sums(values_, definitions);
-      order_products(values_, definitions);
-      block_variances(values_, definitions, request.machine);
-    }
-    for (std::size_t n = 0; n < numbers.size(); ++n) {
-      add_output(numbers[n], definitions[n], results[numbers[n]].strides);
+    const std::vector<Definition> definitions = read_program(program, request, values_);
+    for (int n = 0; n < std::ssize(definitions); ++n) {
+      if (std::ranges::count(results[n].shape, 0) == 0)
+        add_output(n, definitions[n], results[n].strides);
     }
   }
 

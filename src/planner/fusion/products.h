@@ -1,14 +1,22 @@
 #pragma once
 
-#include <vector>
+#include <span>
 
-#include "planner/fusion/reading.h"
+#include "planner/fusion/values.h"
 
 namespace einsmith::planner::fusion {
 
-/// Rewrites each sum of products that the results need as the pairwise products of its best order.
-/// It looks through products and sums that have no other use, and moves factors and divisors that
-/// lack the summed indices out of the sum.
-void order_products(Values& values, std::vector<Definition>& results);
+/// One operand of a `core::Product`.
+struct Factor {
+  Use use;
+  bool divides = false;
+};
+
+/// From left to right, as it is written.
+Use multiply_in_turn(Values& values, std::span<const Factor> factors);
+
+/// A sum of one product, as the pairwise products of its best order. Each scalar and each divisor
+/// is first applied to one of the arrays, so that none leaves the sum by itself.
+Use sum_of_product(Values& values, const Indices& summed, std::span<const Factor> factors);
 
 }  // namespace einsmith::planner::fusion

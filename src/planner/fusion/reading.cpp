@@ -3,26 +3,50 @@
 #include <utility>
 #include <variant>
 
+#include "core/dtype_traits.h"
+#include "planner/fusion/product_in_range.h"
+#include "planner/fusion/products.h"
+
 namespace einsmith::planner::fusion {
 namespace {
 
 using core::IndexId;
 using core::Op;
 
+/// Whether a term is this one operator, on other terms.
+bool applies(const core::Term& term, Op op) {
+  const auto* apply = std::get_if<core::Apply>(&term);
+  return apply != nullptr && apply->function.nodes.back().op == op &&
+         apply->function.nodes.size() == apply->arguments.size() + 1;
+}
+
+/// For each term, whether only additions and subtractions lie between it and a sum.
+std::vector<bool> find_addends(const core::Statement& statement) {
+  std::vector<bool> is_addend(statement.terms.size());
+  for (std::size_t n = is_addend.size(); n-- > 0;) {
+    const core::Term& term = statement.terms[n];
+    if (const auto* reduce = std::get_if<core::Reduce>(&term)) {
+      if (reduce->op == Op::add) is_addend[reduce->body] = true;
+    } else if (is_addend[n] && (applies(term, Op::add) || applies(term, Op::subtract))) {
+      for (const core::TermId part : std::get<core::Apply>(term).arguments) is_addend[part] = true;
+    }
+  }
+  return is_addend;
+}
+
 class Reader {
  public:
-  Reader(const core::Program& program, Values& values)
-      : program_(program), values_(values), definitions_(program.variables.size()) {}
+  Reader(const core::Program& program, const Request& request, Values& values)
+      : program_(program),
+        orders_products_(request.fuses && request.optimize != Optimize(false)),
+        values_(values),
+        definitions_(program.variables.size()) {}
 
   std::vector<Definition> run(const Request& request) && {
     for (int n = 0; n < std::ssize(request.arguments); ++n)
       define_argument(n, request.arguments[n]);
     for (const core::Statement& statement : program_.statements) {
-      terms_.clear();
-      for (const core::Term& term : statement.terms) {
-        terms_.push_back(std::visit([this](const auto& each) { return read(each); }, term));
-      }
-      define(statement.target, terms_.back());
+      define(statement.target, read(statement));
     }
     std::vector<Definition> results;
     for (std::size_t n = 0; n < program_.results.size(); ++n) {
@@ -72,6 +96,20 @@ class Reader {
     definition.use = std::move(use);
   }
 
+  /// A sum may fuse its own products into multiply-adds. Those of an earlier statement are rounded,
+  /// since a tensor has one value.
+  Use read(const core::Statement& statement) {
+    statement_ = &statement;
+    terms_.clear();
+    const std::vector<bool> is_addend = find_addends(statement);
+    for (const core::Term& term : statement.terms) {
+      Use use = std::visit([this](const auto& each) { return read(each); }, term);
+      const bool is_earlier = std::holds_alternative<core::Element>(term);
+      terms_.push_back(is_earlier && is_addend[terms_.size()] ? values_.rounded(use) : use);
+    }
+    return terms_.back();
+  }
+
   Use read(const core::Element& element) {
     const Definition& definition = definitions_[element.variable];
     return renamed(definition.use, definition.axes, element.indices);
@@ -82,71 +120,54 @@ class Reader {
   }
 
   Use read(const core::Apply& apply) {
-    std::vector<Use> nodes;
-    nodes.reserve(apply.function.nodes.size());
-    for (const core::Node& node : apply.function.nodes) {
-      if (node.op == Op::argument) {
-        nodes.push_back(terms_[apply.arguments[node.argument]]);
-      } else if (node.op == Op::literal) {
-        nodes.push_back(values_.literal(node));
-      } else {
-        std::vector<Use> operands;
-        operands.reserve(core::count_operands(node.op));
-        for (int n = 0; n < core::count_operands(node.op); ++n) {
-          operands.push_back(nodes[node.operands[n]]);
-        }
-        nodes.push_back(values_.apply(node.op, node.dtype, std::move(operands)));
-      }
-    }
-    return std::move(nodes.back());
+    std::vector<Use> arguments;
+    arguments.reserve(apply.arguments.size());
+    for (const core::TermId argument : apply.arguments) arguments.push_back(terms_[argument]);
+    return values_.call(apply.function, arguments);
   }
 
-  Use read(const core::Combine& combine) {
-    Use use = terms_[combine.operands.front()];
-    for (std::size_t n = 1; n < combine.operands.size(); ++n) {
-      use = values_.apply(combine.op, values_.dtype(use), {use, terms_[combine.operands[n]]});
-    }
-    return use;
-  }
+  Use read(const core::Product& product) { return multiply_in_turn(values_, factors_of(product)); }
 
   Use read(const core::Reduce& reduce) {
-    return values_.reduce(reduce.op, reduce.indices, terms_[reduce.body]);
+    const Use& body = terms_[reduce.body];
+    const DType dtype = values_.dtype(body);
+    if (reduce.op == Op::multiply && core::is_inexact(dtype)) {
+      return product_in_range(values_, reduce.indices, body);
+    }
+    // A sign changes no rounding, so a factor can take it.
+    const core::Term* term = &statement_->terms[reduce.body];
+    const bool is_negated = applies(*term, Op::negate);
+    if (is_negated) term = &statement_->terms[std::get<core::Apply>(*term).arguments.front()];
+    const auto* product = std::get_if<core::Product>(term);
+    if (reduce.op != Op::add || product == nullptr || !orders_products_) {
+      return values_.reduce(reduce.op, reduce.indices, body);
+    }
+    std::vector<Factor> factors = factors_of(*product);
+    if (is_negated) factors[0].use = values_.apply(Op::negate, dtype, {factors[0].use});
+    return sum_of_product(values_, reduce.indices, factors);
+  }
+
+  [[nodiscard]] std::vector<Factor> factors_of(const core::Product& product) const {
+    std::vector<Factor> factors(product.operands.size());
+    for (std::size_t n = 0; n < factors.size(); ++n) {
+      factors[n] = {terms_[product.operands[n]], !product.divides.empty() && product.divides[n]};
+    }
+    return factors;
   }
 
   const core::Program& program_;
+  const bool orders_products_;
   Values& values_;
-  std::vector<Definition> definitions_;  // of each variable
-  std::vector<Use> terms_;               // of the present statement
+  std::vector<Definition> definitions_;         // of each variable
+  const core::Statement* statement_ = nullptr;  // the present one
+  std::vector<Use> terms_;                      // its values so far
 };
 
 }  // namespace
 
 std::vector<Definition> read_program(const core::Program& program, const Request& request,
                                      Values& values) {
-  return Reader(program, values).run(request);
-}
-
-std::vector<int> count_uses(const Values& values, std::span<const Definition> results) {
-  std::vector<int> uses(values.size());
-  for (const Definition& result : results) ++uses[result.use.value];
-  for (int value = values.size(); value-- > 0;) {
-    if (uses[value] == 0) continue;
-    for (const Use& operand : values[value].operands) ++uses[operand.value];
-  }
-  return uses;
-}
-
-void replace_values(Values& values, const std::vector<int>& uses, std::span<Definition> results,
-                    const std::function<std::optional<Use>(int, const Updated&)>& replacement) {
-  std::vector<Use> now(uses.size());
-  const Updated updated = [&](const Use& use) { return values.seen_through(use, now[use.value]); };
-  for (int value = 0; value < std::ssize(uses); ++value) {
-    if (uses[value] == 0) continue;
-    std::optional<Use> replaced = replacement(value, updated);
-    now[value] = replaced ? *std::move(replaced) : values.remake(value, updated);
-    values.set_name(now[value].value, values[value].name);
-  }
-  for (Definition& result : results) result.use = updated(result.use);
+  return Reader(program, request, values).run(request);
 }
 
 }  // namespace einsmith::planner::fusion

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <optional>
-#include <span>
 #include <vector>
 
 #include "planner/fusion/values.h"
@@ -20,16 +17,5 @@ struct Definition {
 /// flags of arguments and destinations become operators.
 std::vector<Definition> read_program(const core::Program& program, const Request& request,
                                      Values& values);
-
-/// For each value, how often it is a result, or an operand of a value that the results need.
-std::vector<int> count_uses(const Values& values, std::span<const Definition> results);
-
-/// Makes of an earlier use the one that now stands for it.
-using Updated = std::function<Use(const Use&)>;
-
-/// Makes each value that has `uses` again, operands first, and points the results at the new ones.
-/// Where `replacement` gives nothing, a value keeps its operator.
-void replace_values(Values& values, const std::vector<int>& uses, std::span<Definition> results,
-                    const std::function<std::optional<Use>(int, const Updated&)>& replacement);
 
 }  // namespace einsmith::planner::fusion

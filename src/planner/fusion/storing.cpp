@@ -57,8 +57,16 @@ std::vector<Use> reused_sides(const Values& values, int reduction) {
       stack.push_back(values.seen_through(use, *operand));
     }
   }
-  if (sides.size() != 2) sides.clear();
-  return sides;
+  if (sides.size() == 2) return sides;
+  if (sides.size() < 2 || sides.size() > kMostInputs || covers(sides[0], sides[1]) ||
+      covers(sides[1], sides[0])) {
+    return {};
+  }
+  const auto is_on_one_side = [&](const Use& use) {
+    return values.dtype(use) == whole.node.dtype &&
+           (covers(sides[0], use) || covers(sides[1], use));
+  };
+  return std::ranges::all_of(sides, is_on_one_side) ? sides : std::vector<Use>();
 }
 
 class Chooser {

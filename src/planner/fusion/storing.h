@@ -14,7 +14,8 @@ struct Storing {
   /// out to be needless.
   std::vector<std::vector<Use>> leaves;
   /// For each reduction that combines two values and reads both many times, as a matrix product
-  /// does: those two. Each has a leaf with all its indices.
+  /// does: those two, and any more whose indices one of them has, as in `a * b - c * d`. Each has a
+  /// leaf with all its indices.
   std::vector<std::vector<Use>> sides;
   /// For each value, whether it is stored only to save computing it again.
   std::vector<bool> is_optional;

@@ -72,16 +72,6 @@ Use Values::argument(int number, const core::Variable& variable, const Dims& str
   return intern(std::move(value));
 }
 
-Use Values::split_argument(const Use& use, IndexId index, IndexId outer, IndexId inner) {
-  Value value = values_[use.value];
-  const auto axis = std::ranges::find(use.indices, index) - use.indices.begin();
-  value.indices = use.indices;
-  value.indices[axis] = inner;
-  value.indices.insert(value.indices.begin() + axis, outer);
-  value.strides.insert(value.strides.begin() + axis, value.strides[axis] * indices_[inner].extent);
-  return intern(std::move(value));
-}
-
 Use Values::position(IndexId index, DType dtype) {
   const auto extent = static_cast<double>(indices_[index].extent);
   if (extent == 1) return integer(0, dtype);
@@ -179,18 +169,24 @@ Use Values::repeat(Op op, Use use, std::int64_t count) {
   return count % 2 == 0 ? even : apply(op, type, {std::move(even), std::move(use)});
 }
 
-bool Value::is_outer() const {
-  return std::ranges::all_of(operands, [this](const Use& operand) {
-    return distinct(operand.indices).size() < indices.size();
-  });
+Use Values::call(const core::Expression& function, std::span<const Use> arguments) {
+  std::vector<Use> nodes;
+  nodes.reserve(function.nodes.size());
+  for (const core::Node& node : function.nodes) {
+    std::vector<Use> operands(core::count_operands(node.op));
+    for (std::size_t n = 0; n < operands.size(); ++n) operands[n] = nodes[node.operands[n]];
+    nodes.push_back(node.op == Op::argument  ? arguments[node.argument]
+                    : node.op == Op::literal ? literal(node)
+                                             : apply(node.op, node.dtype, std::move(operands)));
+  }
+  return std::move(nodes.back());
 }
 
-Use Values::remake(int value, const std::function<Use(const Use&)>& replace) {
-  Value old = values_[value];
-  if (old.operands.empty()) return whole(value);
-  for (Use& operand : old.operands) operand = replace(operand);
-  if (old.kind == Value::Kind::reduction) return reduce(old.node.op, old.reduced, old.operands[0]);
-  return apply(old.node.op, old.node.dtype, std::move(old.operands));
+// A conversion to its own type generates no code, but hides the product from the back ends.
+Use Values::rounded(Use use) {
+  const DType type = dtype(use);
+  if (!values_[use.value].is(Op::multiply) || !core::is_inexact(type)) return use;
+  return intern({.node = {Op::convert, type}, .operands = {use}, .indices = distinct(use.indices)});
 }
 
 Use Values::copy(Use source, Indices indices) {

@@ -2,7 +2,6 @@
 
 #include <compare>
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <span>
 #include <string>
@@ -35,9 +34,6 @@ struct Value {
   std::string name;                   // of a variable that it is, if any
 
   [[nodiscard]] bool is(core::Op op) const { return kind == Kind::function && node.op == op; }
-  [[nodiscard]] bool is_sum() const { return kind == Kind::reduction && node.op == core::Op::add; }
-  /// Whether it is larger than each of its operands.
-  [[nodiscard]] bool is_outer() const;
 };
 
 /// What a program computes, one operator at a time. Values that differ only in the names of their
@@ -65,15 +61,14 @@ class Values {
 
   /// It has new indices, one for each axis whose size is not 1.
   Use argument(int number, const core::Variable& variable, const Dims& strides);
-  /// The same elements, with `index` taken in blocks of `inner`, which `outer` counts.
-  Use split_argument(const Use& use, core::IndexId index, core::IndexId outer, core::IndexId inner);
   Use position(core::IndexId index, DType dtype);
   Use literal(const core::Node& node);
   Use integer(std::int64_t number, DType dtype);
   Use apply(core::Op op, DType dtype, std::vector<Use> operands);
   Use reduce(core::Op op, const Indices& over, Use body);
-  /// A value's operator, on what `replace` makes of each of its operands.
-  Use remake(int value, const std::function<Use(const Use&)>& replace);
+  Use call(const core::Expression& function, std::span<const Use> arguments);
+  /// The same value, which a sum must not fuse into a multiply-add even if it is a product.
+  Use rounded(Use use);
   /// A value that equals `source` along all of `indices`, and is shared with no other.
   Use copy(Use source, Indices indices);
 

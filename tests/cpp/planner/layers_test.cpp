@@ -195,7 +195,7 @@ TEST(Layers, ARefusalNamesALimitThatIsAccepted) {
                    {{"x", {300, 200}}}, DType::f32);
   const api::ProgramCall call(drawn.arguments);
   const auto compile = [&](std::int64_t limit) {
-    return api::compile_program(drawn.program, call, limit, {.threads = 2});
+    return api::compile_program(drawn.program, call, {.memory_limit = limit}, {.threads = 2});
   };
   std::int64_t least = 0;
   try {

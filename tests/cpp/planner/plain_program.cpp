@@ -64,7 +64,7 @@ class Interpreter {
     if (const auto* position = std::get_if<core::Position>(&term)) return position->dtype;
     if (const auto* apply = std::get_if<core::Apply>(&term)) return apply->function.dtype();
     if (const auto* reduce = std::get_if<core::Reduce>(&term)) return dtype_of(reduce->body);
-    return dtype_of(std::get<core::Combine>(term).operands.front());
+    return dtype_of(std::get<core::Product>(term).operands.front());
   }
 
   Value value_of(core::TermId term) {
@@ -86,11 +86,11 @@ class Interpreter {
     return reference::evaluate(apply.function, arguments, room_);
   }
 
-  Value evaluate(const core::Combine& combine) {
-    const DType dtype = dtype_of(combine.operands.front());
-    Value value = value_of(combine.operands.front());
-    for (const core::TermId term : std::span(combine.operands).subspan(1)) {
-      value = reference::combined(combine.op, dtype, value, value_of(term));
+  Value evaluate(const core::Product& product) {
+    const DType dtype = dtype_of(product.operands.front());
+    Value value = value_of(product.operands.front());
+    for (const core::TermId term : std::span(product.operands).subspan(1)) {
+      value = reference::combined(core::Op::multiply, dtype, value, value_of(term));
       value = reference::narrowed(value, dtype);
     }
     return value;

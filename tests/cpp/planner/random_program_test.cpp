@@ -167,7 +167,7 @@ class RandomProgram {
   }
 
   TermId draw_product(int depth) {
-    core::Combine product;
+    core::Product product;
     for (int n = 2 + below(2); n > 0; --n) product.operands.push_back(draw_term(below(depth)));
     return statement_.add(std::move(product));
   }

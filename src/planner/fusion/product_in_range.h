@@ -1,0 +1,11 @@
+#pragma once
+
+#include "planner/fusion/values.h"
+
+namespace einsmith::planner::fusion {
+
+/// The product of real or complex floats over some indices. It leaves their range only if its
+/// result does, in whatever order the terms are taken.
+Use product_in_range(Values& values, const Indices& over, const Use& term);
+
+}  // namespace einsmith::planner::fusion

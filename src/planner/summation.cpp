@@ -1,0 +1,77 @@
+#include "planner/summation.h"
+
+#include <algorithm>
+
+#include "core/dtype_traits.h"
+
+namespace einsmith::planner {
+namespace {
+
+// NumPy's pairwise sum has plain chains of 8 terms in short sums, and of 16 in long ones.
+constexpr double kMostPlainTerms = 8;
+constexpr double kMostTermsInChain = 16;
+// A register tile has no room for compensation, so it gets 16 chains of four before it needs any.
+constexpr double kMostPairwiseTermsInTile = 64;
+
+bool varies_in(const Access& input, int loop) {
+  return input.strides[loop] != 0 || std::ranges::any_of(input.riders, [&](const Access& rider) {
+           return varies_in(rider, loop);
+         });
+}
+
+/// Whether an input varies within a sum, and serves several sums.
+bool is_reused(const Step& step, const Access& input) {
+  bool is_summed = false;
+  bool is_shared = false;
+  for (int loop = 0; loop < std::ssize(step.extents); ++loop) {
+    if (step.extents[loop] == 1) continue;
+    is_summed |= loop >= step.kept && varies_in(input, loop);
+    is_shared |= loop < step.kept && !varies_in(input, loop);
+  }
+  return is_summed && is_shared;
+}
+
+}  // namespace
+
+std::vector<SignedProduct> products_in(const core::Expression& expression) {
+  using core::Op;
+  const std::vector<core::Node>& nodes = expression.nodes;
+  std::vector<SignedProduct> products;
+  for (const core::Node* rest = &nodes.back();; rest = &nodes[rest->operands[0]]) {
+    const bool is_first = rest->op != Op::add && rest->op != Op::subtract;
+    const core::Node& term = is_first ? *rest : nodes[rest->operands[1]];
+    if (term.op != Op::multiply && term.op != Op::pair_product) return {};
+    const int first = nodes[term.operands[0]].argument;
+    const int second = nodes[term.operands[1]].argument;
+    if (first < 0 || second < 0 || first == second) return {};
+    products.insert(products.begin(), {first, second, rest->op == Op::subtract});
+    if (is_first) return products;
+  }
+}
+
+Summation summation_of(const Step& step) {
+  if (step.reduction != core::Op::add || !core::is_inexact(step.combine.dtype())) {
+    return Summation::plain;
+  }
+  double terms = 1;
+  for (int loop = step.kept; loop < std::ssize(step.extents); ++loop) {
+    terms *= static_cast<double>(step.extents[loop]);
+  }
+  if (step.joins_parts && terms > 2) return Summation::compensated;
+  if (terms <= kMostPlainTerms) return Summation::plain;
+
+  const bool sums_products = !products_in(step.combine).empty();
+  // A tile may cut the kept loops to nothing, so an ordered sum must not be judged by them.
+  if (step.keeps_order) {
+    return sums_products || terms <= kMostTermsInChain ? Summation::plain : Summation::compensated;
+  }
+  const auto reused = std::ranges::count_if(
+      step.inputs, [&](const Access& input) { return is_reused(step, input); });
+  if (sums_products && reused > 0) return Summation::plain;
+  if (reused > 1 && terms <= kMostTermsInChain) return Summation::plain;
+  return terms <= (reused > 1 ? kMostPairwiseTermsInTile : kMostTermsInChain)
+             ? Summation::pairwise
+             : Summation::compensated;
+}
+
+}  // namespace einsmith::planner
