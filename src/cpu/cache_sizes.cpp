@@ -4,10 +4,16 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <fstream>
+#include <sstream>
+
+#include "core/message.h"
 
 namespace einsmith::cpu {
 namespace {
+
+constexpr std::int64_t kLeastCacheBytes = 1024;
 
 template <class T>
 T read_first(const std::string& path) {
@@ -47,6 +53,22 @@ CacheSizes read_cache_sizes(const std::string& folder) {
   sizes.l1 = size_at(1, sizes.l1);
   sizes.l2 = std::max(sizes.l1, size_at(2, sizes.l2));
   sizes.l3 = std::max(sizes.l2, size_at(3, sizes.l3));
+  return sizes;
+}
+
+CacheSizes cache_sizes_in_force() {
+  const char* setting = std::getenv("EINSMITH_CACHE_BYTES");
+  if (setting == nullptr) return read_cache_sizes();
+  std::istringstream text(setting);
+  text.imbue(std::locale::classic());
+  CacheSizes sizes;
+  std::array<char, 2> commas{};
+  text >> sizes.l1 >> commas[0] >> sizes.l2 >> commas[1] >> sizes.l3;
+  if (text.fail() || !text.eof() || commas != std::array{',', ','} || sizes.l1 < kLeastCacheBytes ||
+      sizes.l2 < sizes.l1 || sizes.l3 < sizes.l2) {
+    core::fail(ErrorCode::invalid_argument, "EINSMITH_CACHE_BYTES is '", setting,
+               "', but must be three rising sizes of ", kLeastCacheBytes, " or more, with commas");
+  }
   return sizes;
 }
 

@@ -38,7 +38,7 @@ Family host_family() {
 /// Fastest first. The portable targets have the registers of the real ones of their width, so that
 /// they run the same kernels.
 std::vector<Entry> make_entries() {
-  const CacheSizes caches = read_cache_sizes();
+  const CacheSizes caches = cache_sizes_in_force();
   const Costs* costs = &costs_of(host_family());
   const auto target = [&](std::string_view name, std::string_view language, int vector_bytes,
                           auto compile) {

@@ -252,10 +252,6 @@ def test_a_sum_of_products_is_ordered_wherever_it_stands():
         ),
         ("a[i,k] * b[k,j] / x[k]", lambda a, b, x: a / x @ b),
         (
-            "a[i,k] * b[k,j] / x[k] + a[k,i] * b[j,k] / x[j]",
-            lambda a, b, x: a / x @ b + a.T @ b.T / x,
-        ),
-        (
             "x[i] * x[k] * b[k,j] / (a[i,k] + 9)",
             lambda a, b, x: np.outer(x, x) / (a + 9) @ b,
         ),

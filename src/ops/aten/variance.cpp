@@ -2,13 +2,17 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cmath>
 #include <limits>
+#include <utility>
+#include <vector>
 
 #include "api/call.h"
 #include "core/dtype_traits.h"
 #include "core/message.h"
 #include "cpu/simd/loops.h"
+#include "cpu/target.h"
 #include "ops/aten/results.h"
 #include "ops/aten/tensors.h"
 
@@ -17,39 +21,84 @@ namespace {
 
 using core::concat;
 
-// The planner reads a long reduction once by cutting it into equal blocks. So that it finds a
-// divisor, a few last elements of the longest axis are taken apart.
-constexpr std::int64_t kLongReduction = 4096;
-constexpr std::int64_t kBlockMultiple = 128;
+// A tile of whole columns needs runs of this length, and must fit this share of the last cache.
+constexpr double kColumnRunBytes = 2048;
+constexpr double kTileShareOfL3 = 0.5;
+// Otherwise blocks take about this share of the second cache, and so many terms that joining them
+// costs little.
+constexpr double kBlockShareOfL2 = 0.25;
+constexpr std::int64_t kShortestBlock = 128;
 
-/// Statements for the mean `m` and the sum `q` of squared deviations of the tensor `x`, where each
-/// name ends in `part`. Single precision could not hold a large mean closely enough.
-std::string moments(std::string_view part, const std::string& indices) {
-  const std::string x = concat("f64(x", part, "[...,", indices, "])");
-  return concat("m", part, "[...] = mean[", indices, "](", x, "); q", part, "[...] = sum[", indices,
-                "]((", x, " - m", part, "[...]) ** 2); ");
+/// How much of an axis to take at a time, so that `x` is read from memory once. It is 0 if the
+/// planner's tiles can hold all terms of a variance over the last `count` axes.
+std::int64_t block_along(const Tensor& x, int count, int axis) {
+  if (!x.device().is_cpu() || x.size() == 0) return 0;
+  const cpu::Target& target = cpu::default_target();
+  const double size = size_of(x.dtype());
+  const auto fastest = std::ranges::min(axes_between(0, x.rank()), {}, [&](std::int64_t n) {
+    return std::pair(x.shape()[n] == 1, std::abs(x.strides()[n]));
+  });
+  const double run =
+      fastest >= x.rank() - count ? size : std::min(size * x.shape()[fastest], kColumnRunBytes);
+  const auto terms = static_cast<double>(volume({x.shape().end() - count, x.shape().end()}));
+  if (run * terms <= kTileShareOfL3 * target.l3_bytes) return 0;
+  const std::int64_t extent = x.shape()[axis];
+  const double fitting = kBlockShareOfL2 * target.l2_bytes / (size * x.size()) * extent;
+  const auto block =
+      std::max<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(fitting)), kShortestBlock);
+  return 2 * block <= extent ? block : 0;
 }
 
-/// Statements for `m` and `q` of `x`, whose last `count` axes are reduced. Adds their arguments.
+/// Statements for the mean `m` and the sum `q` of squared deviations of `x`, whose last `count`
+/// axes are reduced. Adds their arguments. Single precision could not hold a large mean closely
+/// enough.
+///
+/// A long reduction is taken in blocks, each about its own mean `b`, and a shorter last one. For
+/// any `b`, the squares about `m` add up to those about `b` plus `(b - m) * (2 * sum(x - b) + n *
+/// (b - m))`.
 std::string moments_of(const Tensor& x, int count, const std::string& indices,
                        std::vector<Argument>& arguments) {
   const auto* const first = x.shape().end() - count;
-  const auto* const longest = std::max_element(first, x.shape().end());
-  const std::int64_t terms = volume({first, x.shape().end()});
-  const std::int64_t head = *longest / kBlockMultiple * kBlockMultiple;
-  if (terms < kLongReduction || head == *longest || head < 2 * kBlockMultiple) {
+  const int axis = static_cast<int>(std::max_element(first, x.shape().end()) - x.shape().begin());
+  const std::int64_t block = block_along(x, count, axis);
+  if (block == 0) {
     arguments.push_back({"x", x});
-    return moments("", indices);
+    const std::string term = concat("f64(x[...,", indices, "])");
+    return concat("m[...] = mean[", indices, "](", term, "); q[...] = sum[", indices, "]((", term,
+                  " - m[...]) ** 2); ");
   }
-  const int axis = static_cast<int>(longest - x.shape().begin());
-  const double share = static_cast<double>(head) / static_cast<double>(*longest);
-  arguments.insert(arguments.end(), {{"x1", sliced(x, axis, 0, head)},
-                                     {"x2", sliced(x, axis, head, *longest)},
-                                     {"share", share},
-                                     {"terms", static_cast<double>(terms)}});
-  return moments("1", indices) + moments("2", indices) +
-         "m[...] = share * m1[...] + (1 - share) * m2[...]; "
-         "q[...] = q1[...] + q2[...] + terms * share * (1 - share) * (m1[...] - m2[...]) ** 2; ";
+
+  const std::int64_t extent = x.shape()[axis];
+  const std::int64_t terms = volume({first, x.shape().end()});
+  std::string statements;
+  std::string sums;
+  std::string squares;
+  const auto add_blocks = [&](std::string_view name, std::int64_t begin, std::int64_t blocks,
+                              std::int64_t length) {
+    const Tensor part = sliced(x, axis, begin, begin + length);
+    std::vector<std::int64_t> shape(part.shape().begin(), part.shape().end());
+    std::vector<std::int64_t> strides(part.strides().begin(), part.strides().end());
+    shape.insert(shape.end() - count, blocks);
+    strides.insert(strides.end() - count, length * x.strides()[axis]);
+    arguments.push_back({std::string(name), part.view(shape, strides)});
+
+    const std::string n = concat(terms / extent * length);
+    const std::string term = concat("f64(", name, "[...,block,", indices, "])");
+    const std::string sum = concat("sum[", indices, "](", term, ")");
+    const std::string mean = concat(name, "_mean[...,block]");
+    const std::string apart = concat("(", mean, " - m[...])");
+    // In double precision, the mean of single-precision terms leaves nothing over that matters.
+    const std::string left_over =
+        x.dtype() == DType::f64 ? concat("2 * sum[", indices, "](", term, " - ", mean, ") + ") : "";
+    const std::string_view plus = sums.empty() ? "" : " + ";
+    statements += concat(mean, " = ", sum, " / ", n, "; ");
+    sums += concat(plus, "sum[block](", sum, ")");
+    squares += concat(plus, "sum[block](sum[", indices, "]((", term, " - ", mean, ") ** 2) + ",
+                      apart, " * (", left_over, n, " * ", apart, "))");
+  };
+  add_blocks("head", 0, extent / block, block);
+  if (extent % block != 0) add_blocks("tail", extent - extent % block, 1, extent % block);
+  return concat(statements, "m[...] = (", sums, ") / ", terms, "; q[...] = ", squares, "; ");
 }
 
 /// The two parts of each complex number, as an axis before the last `count`.
@@ -60,9 +109,9 @@ Tensor with_axis_of_parts(const Tensor& x, int count) {
   return permuted(as_real_pairs(x), axes);
 }
 
-/// Whether its sums can overflow, and a look at the result need not wait for a device.
+/// Narrower types are added up in double precision, which holds all their sums.
 bool checks_for_overflow(const Tensor& input) {
-  return core::real_part(input.dtype()) == DType::f64 && input.device().is_cpu();
+  return core::real_part(input.dtype()) == DType::f64;
 }
 
 /// Of a plain tensor of f64 with nothing below 0.
@@ -117,7 +166,7 @@ void write_moments(const Tensor& input, const Reduction& reduction, double corre
   };
   const std::string quotient = is_complex ? "sum[part](q[...,part]) / divisor" : "q[...] / divisor";
   write(moments_of, quotient, "m[...]");
-  if (!checks_for_overflow(input) || divisor == 0 || is_all_finite(variance)) return;
+  if (!checks_for_overflow(input) || divisor == 0 || is_all_finite(variance.to(Device{}))) return;
   // What is finite stays, since it could underflow when scaled.
   write(scaled_moments_of,
         concat("where(variance[...] < inf, variance[...], ", quotient, " / scale ** 2)"),
@@ -143,7 +192,8 @@ Tensor var(const Tensor& input, const VarOptions& options, Tensor* out) {
     // `out` may overlap the input, which may have to be read again.
     const bool is_apart = out != nullptr && checks_for_overflow(input);
     const Tensor variance =
-        is_apart ? Tensor::empty(reduction.result_shape(), DType::f64) : result.tensor();
+        is_apart ? Tensor::empty(reduction.result_shape(), DType::f64, input.device())
+                 : result.tensor();
     write_moments(input, reduction, options.correction, variance, nullptr);
     if (is_apart) copy_into(result.tensor(), variance);
     return result.finish(reduction.result_names());
