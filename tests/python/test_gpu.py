@@ -83,7 +83,9 @@ def test_a_device_without_a_compiler_does_not_hide_the_others(tmp_path):
     assert "for Simulated GPU, NVRTC is too old" in refusal
 
 
-@pytest.mark.parametrize("script", ["random_cases.py", "random_programs.py", "random_patterns.py"])
+@pytest.mark.parametrize(
+    "script", ["random_cases.py", "random_programs.py", "random_patterns.py", "random_numerics.py"]
+)
 def test_random_expressions_equal_numpy(device, script):
     count = int(os.environ.get("EINSMITH_TEST_SEEDS", 120 if device.startswith("cuda") else 40))
     first_seed = 70_000 if device.startswith("cuda") else 80_000

@@ -8,39 +8,64 @@ from support import GENERATING, HERE, TARGETS, run_process
 
 # A target gets the same seeds on every host.
 SEED_ORDER = ["avx2", "portable4", "portable8", "portable16", "avx512", "neon"]
+SMALL_CACHES = {"EINSMITH_CACHE_BYTES": "4096,16384,65536"}
+
+
+def run_script(script, *arguments, target, **env):
+    env = {"EINSMITH_TARGET": target} | {name: str(value) for name, value in env.items()}
+    done = run_process(sys.executable, HERE / script, *arguments, env=env)
+    assert done.returncode == 0, f"{done.stdout[:5000]}\nthe last lines:\n{done.stderr[-400:]}"
+    return done.stdout
+
+
+def check_seeds(script, target, offset, count, **env):
+    first_seed = 10_000 * SEED_ORDER.index(target) + offset
+    report = run_script(script, first_seed, count, target=target, **env)
+    assert report == f"{target}: {count} of {count} cases are right\n"
 
 
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("target", TARGETS)
 def test_random_expressions_equal_numpy(target, threads):
     count = 1000 if target in GENERATING else 400
-    first_seed = 10_000 * SEED_ORDER.index(target) + 1000 * threads
-    env = {"EINSMITH_TARGET": target, "EINSMITH_NUM_THREADS": str(threads)}
-    done = run_process(sys.executable, HERE / "random_cases.py", first_seed, count, env=env)
-    assert done.returncode == 0, f"{done.stdout[:5000]}\nthe last lines:\n{done.stderr[-40:]}"
-    assert done.stdout == f"{target}: {count} of {count} cases are right\n"
+    check_seeds("random_cases.py", target, 1000 * threads, count, EINSMITH_NUM_THREADS=threads)
 
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_odd_forms_of_known_patterns_equal_numpy(target):
     count = 500 if target in GENERATING else 40
-    first_seed = 10_000 * SEED_ORDER.index(target)
-    env = {"EINSMITH_TARGET": target, "EINSMITH_NUM_THREADS": "3"}
-    done = run_process(sys.executable, HERE / "random_patterns.py", first_seed, count, env=env)
-    assert done.returncode == 0, f"{done.stdout[:5000]}\nthe last lines:\n{done.stderr[-40:]}"
-    assert done.stdout == f"{target}: {count} of {count} cases are right\n"
+    check_seeds("random_patterns.py", target, 0, count, EINSMITH_NUM_THREADS=3)
 
 
 @pytest.mark.parametrize(("fusion", "threads"), [(1, 1), (1, 3), (0, 2)])
 @pytest.mark.parametrize("target", TARGETS)
 def test_random_programs_equal_numpy(target, fusion, threads):
     count = 200 if target in GENERATING else 60
-    first_seed = 10_000 * SEED_ORDER.index(target) + 1000 * threads
-    env = {
-        "EINSMITH_TARGET": target,
-        "EINSMITH_NUM_THREADS": str(threads),
-        "EINSMITH_FUSION": str(fusion),
+    env = {"EINSMITH_NUM_THREADS": threads, "EINSMITH_FUSION": fusion}
+    check_seeds("random_programs.py", target, 1000 * threads, count, **env)
+
+
+@pytest.mark.parametrize(("threads", "caches"), [(1, SMALL_CACHES), (2, {}), (7, SMALL_CACHES)])
+@pytest.mark.parametrize("target", TARGETS)
+def test_random_floats_follow_the_rules_on_values(target, threads, caches):
+    count = 270 if target in GENERATING else 27
+    env = {"EINSMITH_NUM_THREADS": threads, **caches}
+    check_seeds("random_numerics.py", target, 1000 * threads, count, **env)
+
+
+@pytest.mark.parametrize("caches", [SMALL_CACHES, {}])
+@pytest.mark.parametrize("target", GENERATING)
+def test_a_call_does_not_depend_on_earlier_calls(target, caches):
+    digests = {
+        run_script(
+            "random_sequences.py",
+            0,
+            160,
+            order,
+            target=target,
+            EINSMITH_CHECK_CACHES=order,
+            **caches,
+        )
+        for order in (0, 1)
     }
-    done = run_process(sys.executable, HERE / "random_programs.py", first_seed, count, env=env)
-    assert done.returncode == 0, f"{done.stdout[:5000]}\nthe last lines:\n{done.stderr[-40:]}"
-    assert done.stdout == f"{target}: {count} of {count} cases are right\n"
+    assert len(digests) == 1

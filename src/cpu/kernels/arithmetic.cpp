@@ -299,9 +299,9 @@ ir::Vector Arithmetic::repeat_part(Value value, int part) {
   return math::complex::repeat_part(floats(value), part).vector();
 }
 
-Value Arithmetic::add_rotated(Value a, Value b) {
-  const math::Real rotated = math::complex::negate_part(math::complex::swap_parts(floats(b)), 0);
-  return {(floats(a) + rotated).vector(), a.dtype};
+Value Arithmetic::rotated(Value value) {
+  return {math::complex::negate_part(math::complex::swap_parts(floats(value)), 0).vector(),
+          value.dtype};
 }
 
 Value Arithmetic::take_part(Value value, int part) {

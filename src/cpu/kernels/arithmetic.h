@@ -55,8 +55,8 @@ class Arithmetic {
   /// A complex vector's real (0) or imaginary (1) parts, each twice.
   ir::Vector repeat_part(Value value, int part);
 
-  /// `a + i * b`, for complex vectors.
-  Value add_rotated(Value a, Value b);
+  /// A complex vector times i.
+  Value rotated(Value value);
 
  private:
   /// The lanes in which a boolean vector is true. As long as a boolean is used only through its

@@ -74,7 +74,7 @@ bool Formula::is_multiply_add() const {
 }
 
 int Formula::registers_per_sum() const {
-  return core::is_complex(compute_type()) && is_multiply_add() ? 2 : 1;
+  return core::is_complex(compute_type()) && !has_several_products() && is_multiply_add() ? 2 : 1;
 }
 
 bool Formula::sums_real_products() const {
@@ -100,10 +100,11 @@ int Formula::lanes(int vector_bytes) const {
 
 double Formula::combining_instructions() const {
   if (is_multiply_add()) {
+    const double each = core::is_complex(compute_type()) ? 2 : 1;
     // Several products are added to each other, and then to the sum.
-    const std::size_t each =
-        combine.nodes.size() == 3 ? 1 : planner::products_in(combine).size() + 1;
-    return static_cast<double>(each) * registers_per_sum();
+    return has_several_products()
+               ? each * static_cast<double>(planner::products_in(combine).size()) + 1
+               : each;
   }
   if (sums_real_products()) return combine.instructions();
   return combine.instructions() +

@@ -94,9 +94,11 @@ struct Formula {
   /// may have several, as in `a * b - c * d`.
   [[nodiscard]] bool is_multiply_add() const;
 
-  /// A sum of complex products takes two: one by each part of input 0.
+  /// A sum of one complex product takes two: one by each part of input 0.
   [[nodiscard]] int registers_per_sum() const;
 
+  /// If it is made of multiply-adds: whether a term has more than one product.
+  [[nodiscard]] bool has_several_products() const { return combine.nodes.size() > 3; }
   [[nodiscard]] bool is_compensated() const { return summation == planner::Summation::compensated; }
   [[nodiscard]] bool multiplies_pairs() const {
     return combine.nodes.back().op == core::Op::pair_product;

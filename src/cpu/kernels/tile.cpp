@@ -31,10 +31,14 @@ TileEmitter::TileEmitter(ir::Builder& builder, const Nest& nest, const Frame& fr
       kept_(points(false, false)) {
   if (!lanes_are_reduced_) run_ = points(true, false);
   if (!formula_.is_multiply_add()) return;
-  // A complex product takes its first factor apart, which is quickest for one that is broadcast.
   products_ = planner::products_in(formula_.combine);
-  if (products_.front().first != 1) return;
-  for (planner::SignedProduct& product : products_) std::swap(product.first, product.second);
+  // A complex product takes its first factor apart, which is quickest for one that is broadcast.
+  // The choice shows in the rounding only where a term has several.
+  if (formula_.keeps_order && products_.size() > 1) return;
+  for (planner::SignedProduct& product : products_) {
+    if (product.second == 0 || formula_.inputs[product.second].side == 0)
+      std::swap(product.first, product.second);
+  }
 }
 
 std::vector<Offsets> TileEmitter::points(bool in_lanes, bool reduced) const {
@@ -131,7 +135,7 @@ TileEmitter::Derived& TileEmitter::read(int input, const Offsets& base, Chunk ch
   }
   Value value = arithmetic_.evaluate(formula_.inputs[input].read, stored);
   if (!formula_.combine.is_identity()) value = arithmetic_.widen(value);
-  derived.push_back({from, value, {}});
+  derived.push_back({from, value});
   return derived.back();
 }
 
@@ -187,20 +191,22 @@ void TileEmitter::add_products(Sum& sum, const Offsets& base, Chunk chunk) {
   Sum term = empty_sum();
   for (const planner::SignedProduct& product : products_) add_product(term, product, base, chunk);
   arithmetic_.binary(core::Op::add, sum.value, term.value, sum.value.vector);
-  if (registers_per_sum_ == 1) return;
-  arithmetic_.binary(core::Op::add, sum.by_imaginary, term.by_imaginary, sum.by_imaginary.vector);
 }
 
 void TileEmitter::add_product(Sum& sum, planner::SignedProduct product, const Offsets& base,
                               Chunk chunk) {
   const int first = product.first;
-  const ir::Vector y = read(product.second, base, chunk).value.vector;
-  const auto add = [&](Value to, ir::Vector x) {
+  const auto add = [&](Value to, ir::Vector x, ir::Vector y) {
     const DType type = formula_.multiplies_pairs() ? DType::bf16 : core::real_part(to.dtype);
     if (!product.subtracts) return builder_.multiply_add(type, to.vector, x, y);
     builder_.ternary(ir::Opcode::minus_product, type, x, y, to.vector, to.vector);
   };
-  if (registers_per_sum_ == 1) return add(sum.value, read(first, base, chunk).value.vector);
+  Derived& second = read(product.second, base, chunk);
+  const ir::Vector y = second.value.vector;
+  if (!core::is_complex(sum.value.dtype))
+    return add(sum.value, read(first, base, chunk).value.vector, y);
+  if (registers_per_sum_ == 1 && !second.rotated.valid())
+    second.rotated = arithmetic_.rotated(second.value).vector;
 
   const bool is_broadcast =
       formula_.is_plain(first) &&
@@ -215,7 +221,11 @@ void TileEmitter::add_product(Sum& sum, planner::SignedProduct product, const Of
         whole.parts[part] = arithmetic_.repeat_part(whole.value, part);
       x = whole.parts[part];
     }
-    add(part == 0 ? sum.value : sum.by_imaginary, x);
+    if (registers_per_sum_ == 1) {
+      add(sum.value, x, part == 0 ? y : second.rotated);
+    } else {
+      add(part == 0 ? sum.value : sum.by_imaginary, x, y);
+    }
   }
 }
 
@@ -245,7 +255,8 @@ Value TileEmitter::add_pairwise(std::span<const Place> terms, std::vector<int>& 
 }
 
 Value TileEmitter::total(const Sum& sum) {
-  if (sum.by_imaginary.vector.valid()) return arithmetic_.add_rotated(sum.value, sum.by_imaginary);
+  if (sum.by_imaginary.vector.valid())
+    return arithmetic_.binary(core::Op::add, sum.value, arithmetic_.rotated(sum.by_imaginary));
   if (!sum.error.vector.valid()) return sum.value;
   return arithmetic_.binary(core::Op::add, sum.value, arithmetic_.finite_or_zero(sum.error));
 }

@@ -51,6 +51,7 @@ class TileEmitter {
     std::array<int, kOperands> from;
     Value value;
     std::array<ir::Vector, 2> parts;
+    ir::Vector rotated;
   };
 
   /// The points of one vector.

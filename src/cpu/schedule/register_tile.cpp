@@ -43,18 +43,19 @@ RegisterTiler::RegisterTiler(const Formula& formula, const Target& target, bool 
       narrowest_(whole_lines ? tuning::kLineBytes / target.vector_bytes : 1),
       most_rows_(rows_alias ? tuning::kCacheWays : kMostRows),
       registers_(target.vector_registers - 1),
-      parts_(formula.registers_per_sum()),
+      parts_(core::is_complex(formula.compute_type()) && formula.is_multiply_add() ? 2 : 1),
       row_inputs_(formula.on_side(0).size()),
       run_inputs_(formula.on_side(1).size()),
-      registers_per_sum_(formula.is_compensated() ? 2 : parts_),
+      registers_per_sum_(formula.is_compensated() ? 2 : formula.registers_per_sum()),
       registers_per_vector_(run_inputs_),
       sum_cycles_(formula.combining_instructions() * tuning::kMultiplyAddCycles),
       load_cycles_(formula.is_multiply_add() ? 0 : costs_.instruction_cycles),
       both_in_lanes_(both_in_lanes) {
   if (parts_ == 2) registers_ -= 1;
   if (both_in_lanes) registers_ -= parts_ == 2 ? 3 * narrowest_ - 2 : narrowest_ - 1;
-  // A term of several products has registers of its own.
-  if (row_inputs_ + run_inputs_ > 2) registers_ -= parts_ * row_inputs_;
+  // A term of several products has registers of its own, and a complex one each vector times i.
+  if (row_inputs_ + run_inputs_ > 2) registers_ -= parts_ * (row_inputs_ - 1) + 1;
+  if (formula.has_several_products()) registers_per_vector_ *= parts_;
   // An accurate sum takes all terms of a body before the next sum does, so their inputs are all
   // live.
   if (formula.summation != planner::Summation::plain) {

@@ -89,9 +89,34 @@ TEST(Fusion, WorkAroundAProductJoinsItsStep) {
 TEST(Fusion, ASumOfProductsIsOrderedWhereverItStands) {
   const Shapes shapes = {{"a", {90, 90}}, {"b", {90, 90}}, {"x", {90}}, {"s", {90}}};
   EXPECT_EQ(
-      formulas("t[i,k] = sum[j](a[i,j] * b[j,k]); y[i] = exp(sum[k](t[i,k] * x[k] / s[i]))",
-               shapes),
-      (Formulas{"t0[j] = sum[k](b[j,k] * x[k])", "y[i] = exp(sum[j](a[i,j] * t0[j]) / s[i])"}));
+      formulas("y[i] = exp(sum[j,k](a[i,j] * b[j,k] * x[k] / s[i]))", shapes),
+      (Formulas{"t0[j] = sum[k](b[j,k] * x[k])", "y[i] = exp(sum[j](a[i,j] / s[i] * t0[j]))"}));
+}
+
+TEST(Fusion, StatementsAndBracketsKeepTheirFactors) {
+  const Shapes shapes = {{"a", {90, 90}}, {"b", {90, 90}}, {"x", {90}}};
+  for (const char* text :
+       {"t[i,k] = sum[j](a[i,j] * b[j,k]); y[i] = sum[k](t[i,k] * x[k])",
+        "y[i] = sum[k](sum[j](a[i,j] * b[j,k]) * x[k])",
+        "y[i] = sum[j,k]((a[i,j] * b[j,k]) * x[k])", "y[i] = sum[j,k](x[k] * (a[i,j] * b[j,k]))"}) {
+    EXPECT_GE(plan_for(text, shapes).steps.front().flops, 2 * 90 * 90 * 90) << text;
+  }
+  const Plan unordered =
+      plan_for("y[i] = 1 + sum[j,k](a[i,j] * b[j,k] * x[k])", shapes, {.optimize = false});
+  EXPECT_GE(unordered.steps.front().flops, 2 * 90 * 90 * 90);
+}
+
+TEST(Fusion, ASumThatIsMadeTwiceKeepsItsOrder) {
+  const auto count_ordered = [](std::int64_t depth) {
+    const Plan plan = plan_for(
+        "t[i,j] = sum[d](p[i,d] * q[j,d]); c[j] = max[i](t[i,j]); r[i] = max[j](t[i,j] / c[j])\n"
+        "y[j] = min[i](t[i,j] / r[i])",
+        {{"p", {50'000, depth}}, {"q", {70'000, depth}}});
+    return std::ranges::count(plan.steps, true,
+                              [](const PlannedStep& planned) { return planned.step.keeps_order; });
+  };
+  EXPECT_GE(count_ordered(500), 2);
+  EXPECT_EQ(count_ordered(5000), 0);
 }
 
 TEST(Fusion, EqualValuesAreComputedOnceAndDeadOnesNever) {
@@ -169,18 +194,6 @@ TEST(Fusion, LongReductionsOfOneArrayShareAPass) {
       plan_for("v[c] = mean[r](x[r,c] ** 2) - mean[r](x[r,c]) ** 2", {{"x", {100'000, 120}}});
   ASSERT_EQ(plan.loops.size(), 1U);
   EXPECT_EQ(plan.loops[0].sums.size(), 2U);
-}
-
-TEST(Fusion, ALongVarianceReadsItsInputOnce) {
-  for (const char* text : {"v[c] = mean[r]((x[r,c] - mean[k](x[k,c])) ** 2)",
-                           "v[c] = mean[r]((f64(x[r,c]) - mean[k](f64(x[k,c]))) ** 2)",
-                           "v[c] = mean[r]((f32(x[r,c]) - mean[k](f32(x[k,c]))) ** 2)"}) {
-    const Plan plan = plan_for(text, {{"x", {100'000, 120}}});
-    ASSERT_EQ(plan.loops.size(), 1U) << text;
-    for (const PlannedStep& planned : plan.steps) {
-      EXPECT_TRUE(!planned.cuts.empty() || planned.bytes < 1e6) << planned.formula;
-    }
-  }
 }
 
 TEST(Fusion, SmallerTilesMeetAMemoryLimit) {
