@@ -23,15 +23,19 @@ def _has_any(value: object, names: tuple[str, ...]) -> bool:
     return False
 
 
+def _is_instance(value: object, module: str, name: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
 def _is_dask(value: object) -> bool:
-    return isinstance(value, getattr(sys.modules.get("dask.array"), "Array", ()))
+    return _is_instance(value, "dask.array", "Array")
 
 
 def _held_by(value: Any) -> Any:
     """The arrays in a container that `numpy.asarray` would open."""
     if _is_dask(value):
         return [value._meta]
-    if isinstance(value, getattr(sys.modules.get("xarray"), "DataArray", ())):
+    if _is_instance(value, "xarray", "DataArray"):
         return [value.data]
     return value if isinstance(value, deque | UserList) else ()
 

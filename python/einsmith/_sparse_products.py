@@ -37,7 +37,8 @@ def matmul(a: Any, b: Any, out: Any, dtype: Any, order: Any, casting: Any) -> An
 
 def tensordot(a: Any, b: Any, axes: Any) -> Any:
     operands = _with_shapes("tensordot", [a, b])
-    _native.tensordot(*_stand_ins(operands), axes)
+    x, y = _stand_ins(operands)
+    _native.tensordot(x, y, axes)
     return _einsum("tensordot", _adapters.tensordot_as_einsum(operands, axes), order="C")
 
 

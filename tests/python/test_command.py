@@ -394,6 +394,13 @@ def test_run_a_program_of_several_results():
     assert succeed("run", program, "a.npy").endswith("]]\nfile:\n2.0\n")
 
 
+def test_a_program_with_old_mac_line_ends():
+    Path("mac.es").write_text("# sums\ny[j] = 2 * \\\n sum[i](a[i, \\\n j])\n", newline="\r")
+    succeed("run", "mac.es", "a.npy", "-o", "y.npy")
+    assert_same(np.load("y.npy"), 2 * A.sum(0))
+    assert "shape (4,)" in succeed("explain", "mac.es", "--sizes", "i=3", "j=4")
+
+
 def test_explain_a_program():
     Path("layer.es").write_text(LAYER)
     words = ["explain", "layer.es", "--measure", "--svg", "plan.svg"]

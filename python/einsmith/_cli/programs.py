@@ -36,7 +36,7 @@ def find(word: str) -> str | None:
         text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8")
         _native._program_inputs(text)
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = len(data[: error.start + 1].splitlines())
         raise ValueError(f"{word} is not UTF-8 text: see line {line}") from None
     except ValueError as error:
         raise ValueError(f"{word}: {str(error).partition(': ')[2]}") from None
@@ -73,7 +73,8 @@ def with_shapes(
     """Adds a shape for each tensor that is not given, and a number for each scalar."""
     inputs = _native._program_inputs(text)
     # The parser has accepted the text, so a name before [ is a tensor's, unless ( follows.
-    found = re.findall(r"([^\s\[\]()=<>+*/,;-]+)\s*\[([^\]]*)\](?!\s*\()", re.sub("#.*", "", text))
+    code = re.sub(r"#[^\r\n]*|\\", "", text)
+    found = re.findall(r"([^\s\[\]()=<>+*/,;-]+)\s*\[([^\]]*)\](?!\s*\()", code)
     elements = [(name.lstrip("\ufeff"), inside.replace(",", " ").split()) for name, inside in found]
     if unused := sorted(sizes.keys() - {index for _, indices in elements for index in indices}):
         raise ValueError(f"--sizes names {', '.join(unused)}, which no tensor has")

@@ -1,11 +1,13 @@
 // The C++ entry points of index programs. The Python tests cover the language itself.
 
+#include <einsmith/allocator.h>
 #include <einsmith/compute.h>
 #include <einsmith/half.h>
 #include <gtest/gtest.h>
 
 #include <array>
 #include <cmath>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
@@ -158,6 +160,32 @@ TEST_F(Programs, Refusals) {
   EXPECT_REFUSED(syntax, "takes 1 argument, not 0",
                  Program().assign(y(), symbolic::call("exp", {})));
   EXPECT_REFUSED(syntax, "may follow 'return'", Program(two).assign(y(), 1));
+}
+
+TEST_F(Programs, TypesFollowTheRulesThatAreAskedFor) {
+  const Tensor counts = Tensor::zeros({3}, DType::u8);
+  const auto type_under = [&](const TypeRules& rules) {
+    return compute("y[] = sum[i](x[i]) / 2", {{"x", counts}}, {.types = rules}).dtype();
+  };
+  EXPECT_EQ(type_under({}), DType::f64);
+  EXPECT_EQ(type_under({TypeRules::Library::pytorch}), DType::f32);
+  EXPECT_EQ(type_under({TypeRules::Library::pytorch, DType::bf16}), DType::bf16);
+  EXPECT_REFUSED(dtype, "default_float is int32",
+                 type_under({TypeRules::Library::pytorch, DType::i32}));
+}
+
+TEST_F(Programs, AResultLiesInTheMemoryOfTheCallersAllocator) {
+  alignas(64) static std::array<double, 4> room;
+  const auto twice = [&] { return compute("y[i] = 2 * x[i]", {{"x", vector}}); };
+  {
+    const AllocatorScope scope([](std::size_t bytes) {
+      return bytes == sizeof room ? std::shared_ptr<void>(&room, [](void*) {}) : nullptr;
+    });
+    EXPECT_EQ(twice().data(), room.data());
+    EXPECT_NE(Tensor::zeros({5}, DType::f64).data(), room.data());
+  }
+  EXPECT_EQ(room, (std::array{0.5, 1.0, 1.5, 3.0}));
+  EXPECT_NE(twice().data(), room.data());
 }
 
 }  // namespace
