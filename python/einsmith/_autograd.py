@@ -204,7 +204,6 @@ def apply_program(
     text: str,
     arguments: Mapping[str, Any],
     named: dict[str, Any],
-    memory_limit: Any = None,
 ) -> Any:
     """`run` takes the tensors, the numbers and the options, each by name."""
     inputs = _native._program_inputs(text)
@@ -224,7 +223,7 @@ def apply_program(
         Program(text),
         [*operands, *numbers],
         list(numbers.values()),
-        options.get("memory_limit", memory_limit),
+        options.get("memory_limit"),
     )
     return apply(call, list(operands.values()))
 

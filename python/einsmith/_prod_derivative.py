@@ -32,9 +32,11 @@ def careful_cofactor(statements: Statements, node: Node) -> str:
     product = statements.reduce("prod", node.indices, nonzero)
     rest = keep(f"where({_one_if_normal(product)} == 1, {product} / {nonzero}, {by_logarithms})")
 
-    # One or two zeros among the others stay factors, for second and third derivatives.
+    # One or two zeros among the others stay factors, for second and third derivatives. For more,
+    # the power is 0 in those too, and NaN in the fourth, where a plain 0 could be wrong.
     zero = keep(f"where({term} == 0, {term}, 0)")
     count, one = of_others("sum", keep(f"i64({term} == 0)")), of_others("sum", zero)
     two = f"({one} * {one} - {of_others('sum', keep(f'{zero} * {zero}'))}) / 2"
-    zeros = f"where({count} == 0, 1, where({count} == 1, {one}, where({count} == 2, {two}, 0)))"
+    several = f"where({count} == 2, {two}, abs({one}) ** 2.5)"
+    zeros = f"where({count} == 0, 1, where({count} == 1, {one}, {several}))"
     return keep(f"where({rest} == {rest}, scale({zeros}, {rest}), {rest})")
