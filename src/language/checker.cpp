@@ -14,6 +14,7 @@
 #include "language/extents.h"
 #include "language/terms.h"
 #include "runtime/float_mode.h"
+#include "runtime/interrupt.h"
 
 namespace einsmith::language {
 namespace {
@@ -106,6 +107,7 @@ class Checker {
   }
 
   void add_statement(const Assignment& statement) {
+    runtime::check_interrupt();
     const SyntaxNode& target = statement.target;
     Binding& binding = names_[target.tensor];
     const Tensor* destination = destination_of(binding);

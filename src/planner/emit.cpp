@@ -11,6 +11,7 @@
 #include "planner/cold.h"
 #include "planner/describe.h"
 #include "planner/summation.h"
+#include "runtime/interrupt.h"
 
 namespace einsmith::planner {
 namespace {
@@ -394,6 +395,7 @@ class Emitter {
   }
 
   void add_step(std::span<Stored* const> sources, Stored& destination, const Recipe* recipe) {
+    runtime::check_interrupt();
     PlannedStep planned{.cuts = cuts_from(0),
                         .on_one_thread = tile_arena_.has_value(),
                         .workspace_bytes = arena_.used_bytes()};

@@ -7,6 +7,7 @@
 #include "planner/emit.h"
 #include "planner/slicing.h"
 #include "planner/tiling.h"
+#include "runtime/interrupt.h"
 
 namespace einsmith::planner {
 namespace {
@@ -106,6 +107,7 @@ class Fitter {
 
   /// A quick bound on the workspace from below.
   [[nodiscard]] double largest_bytes(const Nesting& nesting) const {
+    runtime::check_interrupt();
     return largest_stored_bytes(graph_, nesting);
   }
 

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "planner/layout_guesses.h"
+#include "runtime/interrupt.h"
 
 namespace einsmith::planner {
 namespace {
@@ -158,6 +159,7 @@ class LayoutSearch {
   }
 
   [[nodiscard]] double weigh(int node) const {
+    runtime::check_interrupt();
     const Graph::Node& step = graph_.nodes[node];
     double weight =
         volume_of(step.kept, extents_) + volume_of(step.loops, extents_) / kMultiplyAddsPerMove;
@@ -351,6 +353,7 @@ class LayoutSearch {
   }
 
   void add_options(int node) {
+    runtime::check_interrupt();
     const std::vector<int>& inputs = leading(node);
     std::vector<IndexOrder> orders = list_orders(node);
     const bool has_choice = orders.size() > 1 || std::ranges::any_of(inputs, [&](int input) {

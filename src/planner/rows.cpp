@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "planner/arena.h"
+#include "runtime/interrupt.h"
 
 namespace einsmith::planner {
 namespace {
@@ -61,6 +62,7 @@ void choose_rows(const Graph& graph, Nesting& nesting) {
   if (graph.is_einsum()) return;
   nesting.group_numbers.assign(graph.nodes.size(), -1);
   for (int first = graph.first_step(); first < graph.root(); ++first) {
+    runtime::check_interrupt();
     for (int last = std::min(first + kMostStepsInRow - 1, graph.root()); last > first; --last) {
       std::optional<Group> group = group_of(graph, first, last);
       if (!group) continue;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/message.h"
+#include "runtime/interrupt.h"
 
 namespace einsmith::planner {
 namespace {
@@ -71,6 +72,7 @@ std::int64_t halved(std::int64_t extent, std::int64_t block, bool may_be_ragged)
 
 /// Whether it found a cut to add or to refine.
 bool cut_further(const Graph& graph, std::vector<Cut>& cuts, double most_work, int most_ragged) {
+  runtime::check_interrupt();
   const Extents extents = graph.extents(cuts);
   const Shares work = work_of_slice(graph, extents);
   const double slices = count_blocks(cuts);

@@ -8,6 +8,7 @@
 
 #include "planner/rows.h"
 #include "planner/tile_cost.h"
+#include "runtime/interrupt.h"
 
 namespace einsmith::planner {
 namespace {
@@ -140,6 +141,7 @@ class Tiler {
 
   /// Tries `nodes` with all steps that touch an array, and with only the nearest of those.
   void try_holding(int array, const std::vector<int>& nodes, Choice& best) const {
+    runtime::check_interrupt();
     std::vector<int> others;
     for (const int node : touchers_[array]) {
       if (!is_taken(node) && !contains(nodes, node)) others.push_back(node);

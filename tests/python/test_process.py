@@ -135,3 +135,27 @@ def test_callbacks_do_not_inherit_the_mode_of_the_first_sender():
         assert (seen[0] == x * 2).all()
     """
     run_python(source)
+
+
+def test_planning_hears_signals_after_the_order_is_found():
+    """The order takes under a second. Slicing would then take many, and end in a refusal."""
+    source = """
+        import itertools
+        bonds = [(s, s + 60) for s in range(3540)]
+        bonds += [(s, s + 1) for s in range(3600) if (s + 1) % 60]
+        operands = [each for bond in bonds for each in (np.ones((2, 2)), bond)]
+        heard = itertools.count(1)
+
+        def handler(*_):
+            if next(heard) == 30:
+                raise KeyboardInterrupt
+
+        signal.signal(signal.SIGPROF, handler)
+        signal.setitimer(signal.ITIMER_PROF, 0.05, 0.05)
+        try:
+            es.einsum(*operands, [])
+        except KeyboardInterrupt as error:
+            signal.setitimer(signal.ITIMER_PROF, 0)
+            print(*error.__notes__)
+    """
+    assert "interrupted" in run_python(source)

@@ -8,6 +8,7 @@
 
 #include "core/limits.h"
 #include "planner/fusion/naming.h"
+#include "runtime/interrupt.h"
 
 namespace einsmith::planner::fusion {
 namespace {
@@ -115,6 +116,7 @@ class Assembler {
   }
 
   [[nodiscard]] bool overwrites_too_soon(std::size_t step) const {
+    runtime::check_interrupt();
     const Draft& writer = drafts_[step];
     const std::span<const Overlap> overlaps = overlaps_of(writer);
     if (overlaps.empty()) return false;
@@ -181,6 +183,7 @@ class Assembler {
   }
 
   void add_step(const Draft& draft) {
+    runtime::check_interrupt();
     const int number = static_cast<int>(graph().nodes.size());
     Graph::Node node{.kept = draft.output.indices, .loops = draft.output.indices};
     node.loops.insert(node.loops.end(), draft.reduced.begin(), draft.reduced.end());

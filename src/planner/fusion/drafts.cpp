@@ -7,6 +7,7 @@
 
 #include "core/dtype_traits.h"
 #include "planner/step.h"
+#include "runtime/interrupt.h"
 
 namespace einsmith::planner::fusion {
 namespace {
@@ -97,6 +98,7 @@ class Drafter {
 
  private:
   [[nodiscard]] Draft draft_of(int number) const {
+    runtime::check_interrupt();
     const Value& value = values_[number];
     const bool reduces = value.kind == Value::Kind::reduction;
     Draft draft{.output = values_.whole(number),
@@ -195,6 +197,7 @@ class Drafter {
 
   /// Of several reductions it takes the last, so that the others' arrays are ready.
   void join_reduction(Draft& elementwise) {
+    runtime::check_interrupt();
     int chosen = -1;
     for (int n = 0; n < std::ssize(elementwise.inputs); ++n) {
       const Use& input = elementwise.inputs[n];

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "planner/step.h"
+#include "runtime/interrupt.h"
 
 namespace einsmith::planner::fusion {
 namespace {
@@ -152,6 +153,7 @@ class Chooser {
 
   /// All its users have been decided, so it is known which steps need it.
   void decide(int number) {
+    runtime::check_interrupt();
     const Value& value = values_[number];
     std::vector<Demand> demands = std::move(demands_[number]);
     const auto identity = [](const Demand& each) { return std::tie(each.step, each.indices); };
@@ -227,6 +229,7 @@ class Chooser {
 
   /// Stores operands as it must. Their earlier users have their leaves, and are not affected.
   void find_leaves(int number) {
+    runtime::check_interrupt();
     const Value& value = values_[number];
     std::vector<Use>& sides = storing_.sides[number];
     if (!sides.empty() && !reads_only_sides(value, sides)) sides.clear();

@@ -7,6 +7,7 @@
 
 #include "core/dtype_traits.h"
 #include "core/literals.h"
+#include "runtime/interrupt.h"
 
 namespace einsmith::planner::fusion {
 namespace {
@@ -198,6 +199,7 @@ Use Values::copy(Use source, Indices indices) {
 }
 
 Use Values::intern(Value value) {
+  runtime::check_interrupt();
   const core::Node& node = value.node;
   std::vector<std::int64_t> key = {static_cast<std::int64_t>(value.kind),
                                    static_cast<std::int64_t>(node.op),

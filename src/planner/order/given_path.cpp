@@ -8,6 +8,7 @@
 #include "core/message.h"
 #include "planner/order/forest.h"
 #include "planner/order/search.h"
+#include "runtime/interrupt.h"
 
 namespace einsmith::planner::order {
 namespace {
@@ -49,6 +50,7 @@ class Follower {
 
   /// Of one or two tensors; returns the new one.
   int merge(std::vector<int> tensors) {
+    runtime::check_interrupt();
     int node = nodes_[tensors.front()];
     if (tensors.size() == 2) node = forest_.join(node, nodes_[tensors.back()]);
     if (!(forest_[node].work < kHopeless)) refuse_hopeless();
