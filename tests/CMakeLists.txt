@@ -57,6 +57,11 @@ set(blas_checks ${CMAKE_CURRENT_SOURCE_DIR}/blas)
 add_test(NAME blas_exports COMMAND ${blas_checks}/check-exports $<TARGET_FILE:einsmith>)
 if(NOT EINSMITH_SANITIZE)
   add_test(NAME blas_netlib COMMAND ${blas_checks}/check-netlib $<TARGET_FILE_DIR:einsmith_blas> blas)
+  add_library(short_of_memory MODULE blas/short_of_memory.cpp)
+  foreach(check flags memory)
+    add_test(NAME blas_${check} COMMAND ${blas_checks}/check-beside-netlib ${check}
+             $<TARGET_FILE:einsmith_blas> $<TARGET_FILE:short_of_memory>)
+  endforeach()
   add_test(NAME pkg_config COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check-pkg-config ${CMAKE_COMMAND}
            ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/examples/cpp)
   add_test(NAME blas_drop_in COMMAND ${blas_checks}/check-drop-in ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR})

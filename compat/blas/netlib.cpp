@@ -14,7 +14,8 @@ EINSMITH_EXPORT int CBLAS_CallFromC = 0;
 namespace einsmith::blas {
 namespace {
 
-/// BLAS has no way to report a failure such as a lack of memory, so that is printed, and gives 0.
+/// BLAS has no way to report any other failure, such as a bad EINSMITH_TARGET, so that is printed,
+/// and gives 0.
 int position_of_current_exception(const char* routine) {
   try {
     throw;
@@ -29,12 +30,14 @@ int position_of_current_exception(const char* routine) {
 }  // namespace
 
 void report_to_fortran(const char* routine) {
-  std::array<char, 6> name;
-  name.fill(' ');
-  std::ranges::transform(std::string_view(routine).substr(0, name.size()), name.begin(),
-                         [](char c) { return c >= 'a' ? c - 'a' + 'A' : c; });
+  constexpr std::size_t kPaddedLength =
+      6;  // as in netlib, where only "DGEMMTR" and its kin have more
+  std::array<char, kPaddedLength + 2> name = {};
+  const std::string_view own = std::string_view(routine).substr(0, name.size() - 1);
+  std::fill_n(name.begin(), kPaddedLength, ' ');
+  std::ranges::transform(own, name.begin(), [](char c) { return c >= 'a' ? c - 'a' + 'A' : c; });
   const int position = position_of_current_exception(routine);
-  xerbla_(name.data(), &position, name.size());
+  xerbla_(name.data(), &position, std::max(own.size(), kPaddedLength));
 }
 
 void report_to_cblas(const char* routine) {

@@ -22,6 +22,8 @@
   ON_MATRICES(P##tbsv, 9, tbsv<T>)           \
   ON_MATRICES(P##tpsv, 7, tpsv<T>)           \
   ON_MATRICES(P##gemm, 13, gemm<T>)          \
+  ON_MATRICES(P##gemmtr, 13, gemmtr<T>)      \
+  ON_MATRICES(P##gemmt, 13, gemmtr<T>)       \
   ON_MATRICES(P##symm, 12, symm<T>)          \
   ON_MATRICES(P##syrk, 10, syrk<T>)          \
   ON_MATRICES(P##syr2k, 12, syr2k<T>)        \

@@ -52,7 +52,9 @@ template <class T>
                                  const Panels<T>& to, PanelCopy::Scaling scaling,
                                  const T* factors) {
   if (rows <= 0 || columns <= 0) return;
+  // A complex 1 would turn infinities into NaN.
   if (scaling == PanelCopy::kByAlpha && *factors == T{1}) scaling = PanelCopy::kPlain;
+  if (scaling == PanelCopy::kAddsByAlpha && *factors == T{1}) scaling = PanelCopy::kAdds;
   const PanelCopy variant = {
       .type = dtype_of<T>(), .conjugates = from.is_conjugated, .scaling = scaling};
   if (from.row_stride == 1) return copy_straight(from, rows, columns, to, variant, factors);
@@ -61,7 +63,7 @@ template <class T>
 
 template <class T>
 void copy_half(const Block<const T>& from, Index order, bool is_upper, const Block<T>& to,
-               PanelCopy::Scaling scaling, const T* alpha) {
+               PanelCopy::Scaling scaling) {
   PanelCopy variant = {.type = dtype_of<T>(),
                        .conjugates = from.is_conjugated,
                        .scaling = scaling,
@@ -70,11 +72,11 @@ void copy_half(const Block<const T>& from, Index order, bool is_upper, const Blo
     const Index end = std::min(first + tuning::kUnrolledTriangle, order);
     variant.rows = end - first;
     run_variant(variant, {&from(first, first), from.column_stride * kBytes<T>, &to(first, first),
-                          to.column_stride * kBytes<T>, 0, 1, 0, 0, alpha});
+                          to.column_stride * kBytes<T>, 0, 1, 0, 0, nullptr});
     const Range rest = is_upper ? Range{0, first} : Range{end, order};
     if (rest.empty()) continue;
     copy_block(from.from(rest.begin, first), rest.size(), end - first,
-               panels_in(&to(rest.begin, first), to.column_stride), scaling, alpha);
+               panels_in(&to(rest.begin, first), to.column_stride), scaling);
   }
 }
 

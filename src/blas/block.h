@@ -6,6 +6,7 @@
 
 #include "blas/kernels/copy.h"
 #include "blas/numbers.h"
+#include "blas/shortage.h"
 #include "blas/tuning.h"
 #include "runtime/memory.h"
 
@@ -52,6 +53,12 @@ MatrixView<T> window(MatrixView<T> view, Range rows, Range columns) {
   return view;
 }
 
+template <class T>
+VectorView<T> column_of(const MatrixView<T>& view, Index column) {
+  return {view.data + column * (view.is_transposed ? 1 : view.ld), view.rows(),
+          view.is_transposed ? view.ld : 1, view.is_conjugated};
+}
+
 /// Those that a dense output stores in one of its stored columns.
 inline Range stored_rows_of(const MatrixForm& form, Index column) {
   if (form.structure == Structure::general) return {0, form.stored_rows};
@@ -84,16 +91,24 @@ template <class T>
 void copy_block(const Block<const T>& from, Index rows, Index columns, const Panels<T>& to,
                 PanelCopy::Scaling scaling = PanelCopy::kPlain, const T* factors = nullptr);
 
-/// One triangle of a square, with its diagonal. Both row strides are 1, and `scaling` is by alpha.
+/// One triangle of a square, with its diagonal. Both row strides are 1, and `scaling` has no
+/// factor.
 template <class T>
 void copy_half(const Block<const T>& from, Index order, bool is_upper, const Block<T>& to,
-               PanelCopy::Scaling scaling = PanelCopy::kPlain, const T* alpha = nullptr);
+               PanelCopy::Scaling scaling = PanelCopy::kPlain);
 
 template <class T>
 void clear_imaginary_diagonal(const Block<T>& square, Index order) {
   if constexpr (kIsComplex<T>) {
     for (Index n = 0; n < order; ++n) square(n, n).imag(0);
   }
+}
+
+/// This thread's packing buffer. Null if there is no memory.
+template <class T>
+T* scratch_for(Index size) {
+  return reinterpret_cast<T*>(
+      unless_out_of_memory([size] { return runtime::thread_scratch(size * sizeof(T)); }));
 }
 
 /// Uninitialised elements, on the stack if they are few.
@@ -106,9 +121,10 @@ class Buffer {
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
 
-  T* hold(Index size) {
+  /// Null if there is no memory.
+  [[nodiscard]] T* hold(Index size) {
     if (size <= kFew) return reinterpret_cast<T*>(few_);
-    many_ = runtime::allocate(size * sizeof(T));
+    many_ = unless_out_of_memory([size] { return runtime::allocate(size * sizeof(T)); });
     return reinterpret_cast<T*>(many_.get());
   }
 

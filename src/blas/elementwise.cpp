@@ -104,6 +104,7 @@ void Views<T>::scale_rows(const ConstVector& x, const ConstMatrix& a, const Matr
   is_same(a, c);
   Buffer<T> buffer;
   const T* const factors = adjacent(x, buffer);
+  if (factors == nullptr) throw std::bad_alloc();
   const Block<const T> input = beside(a, c);
   for_each_block<T>(c, input.row_stride != 1, [&](Range rows, Range columns) {
     const Panels<T> to = panels_in(c.data + rows.begin + columns.begin * c.ld, c.ld);

@@ -147,6 +147,7 @@ void invert_all(const typename Views<T>::ConstBatch& a, bool is_factored, const 
     Buffer<int> rows;
     const MatrixView<T> copy = dense_view(elements.hold(order * order), order, order, order);
     int* const own = rows.hold(order);
+    if (copy.data == nullptr || own == nullptr) throw std::bad_alloc();
     Views<T>::add(T{1}, a[n], T{}, copy, copy);
     factor_columns(copy, {0, order}, own);
     info[n] = invert_one<T>(copy, own, c[n]);

@@ -52,11 +52,6 @@ Product<T> product_of(T alpha, const MatrixView<const T>& a, const MatrixView<co
 }
 
 template <class T>
-VectorView<T> first_column(const MatrixView<T>& view) {
-  return {view.data, view.rows(), view.is_transposed ? view.ld : 1, view.is_conjugated};
-}
-
-template <class T>
 void multiply_checked(T alpha, const MatrixView<const T>& a, const MatrixView<const T>& b, T beta,
                       const MatrixView<T>& c) {
   const bool has_terms = alpha != T{} && a.columns() > 0;
@@ -68,10 +63,10 @@ void multiply_checked(T alpha, const MatrixView<const T>& a, const MatrixView<co
   } else if (has_long_sums(a) && b.structure == Structure::general) {
     multiply_in_pieces(alpha, a, b, beta, c);
   } else if (is_whole && c.columns() == 1 && b.structure == Structure::general) {
-    Views<T>::multiply(alpha, a, first_column(b), beta, first_column(c));
+    Views<T>::multiply(alpha, a, column_of(b, 0), beta, column_of(c, 0));
   } else if (is_whole && c.rows() == 1 && a.structure == Structure::general) {
-    Views<T>::multiply(alpha, b.transposed(), first_column(a.transposed()), beta,
-                       first_column(c.transposed()));
+    Views<T>::multiply(alpha, b.transposed(), column_of(a.transposed(), 0), beta,
+                       column_of(c.transposed(), 0));
   } else {
     product_of(alpha, a, b, beta, c).run();
   }
@@ -98,27 +93,28 @@ void multiply_both_ways(T alpha, const MatrixView<const T>& a, const MatrixView<
   const bool is_hermitian = kIsComplex<T> && c.structure == Structure::hermitian;
   const Op mirror = is_hermitian ? Op::adjoint : Op::transpose;
   const Index order = c.rows();
-  if (order == 0 || order > tuning::kMostFoldedOrder || alpha == T{} || a.columns() == 0) {
+  const bool folds =
+      order > 0 && order <= tuning::kMostFoldedOrder && alpha != T{} && a.columns() > 0;
+  Buffer<T> buffer;
+  const Index ld = round_up(order, geometry<T>().lanes);
+  T* const product = folds ? buffer.hold(2 * ld * order) : nullptr;
+  if (product == nullptr) {
     Views<T>::multiply(alpha, a, b, beta, c);
     return Views<T>::multiply(conjugate_if(is_hermitian, alpha), b.with(mirror), a.with(mirror),
                               T{1}, c);
   }
   check_memory("C", c);
-  Buffer<T> buffer;
-  const Index ld = round_up(order, geometry<T>().lanes);
-  T* const product = buffer.hold(2 * ld * order);
   T* const sum = product + ld * order;
   const Layout layout = c.is_transposed ? Layout::row_major : Layout::column_major;
   Views<T>::multiply(alpha, a, b, T{}, dense_view(product, order, order, ld, layout));
-  const T one = 1;
   copy_block<T>({product, ld, 1, is_hermitian}, order, order, panels_in(sum, ld));
-  copy_block<T>({product, 1, ld}, order, order, panels_in(sum, ld), PanelCopy::kAddsByAlpha, &one);
+  copy_block<T>({product, 1, ld}, order, order, panels_in(sum, ld), PanelCopy::kAdds);
   const Block<T> stored = {c.data, 1, c.ld};
   const bool is_upper = c.fill == Fill::upper;
   if (beta != T{}) clear_imaginary_diagonal(c);
-  if (beta != T{} && beta != one) rescale_stored(beta, c);
+  if (beta != T{} && beta != T{1}) rescale_stored(beta, c);
   copy_half<T>({sum, 1, ld}, order, is_upper, stored,
-               beta == T{} ? PanelCopy::kPlain : PanelCopy::kAddsByAlpha, &one);
+               beta == T{} ? PanelCopy::kPlain : PanelCopy::kAdds);
   clear_imaginary_diagonal(c);
 }
 

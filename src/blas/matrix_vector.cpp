@@ -3,6 +3,7 @@
 #include "blas/checks.h"
 #include "blas/long_sums.h"
 #include "blas/sweep.h"
+#include "blas/unbuffered.h"
 #include "blas/vectors.h"
 
 namespace einsmith::blas {
@@ -32,15 +33,20 @@ Sweep<T> product_sweep(T alpha, const MatrixView<const T>& a, const T* x, T* y) 
   return sweep;
 }
 
-/// Lets `work` see an output with its elements side by side.
+/// Lets `work` see an output with its elements side by side. False if there is no memory for that.
 template <class T, class Work>
-void with_adjacent(const VectorView<T>& y, bool is_read, const Work& work) {
-  if (y.stride == 1) return work(y.data);
+[[nodiscard]] bool with_adjacent(const VectorView<T>& y, bool is_read, const Work& work) {
+  if (y.stride == 1) {
+    work(y.data);
+    return true;
+  }
   Buffer<T> buffer;
   const VectorView<T> copy = {buffer.hold(y.size), y.size};
+  if (copy.data == nullptr) return false;
   if (is_read) copy_vector<T>(y, copy);
   work(copy.data);
   copy_vector<T>(copy, y);
+  return true;
 }
 
 template <class T>
@@ -177,6 +183,10 @@ void update_matrix(Value<T> alpha, VectorView<const T> x, VectorView<const T> y,
     sweep.column_out =
         const_cast<T*>(conjugates ? adjacent(x.conjugated(), buffers[3]) : sweep.row_in);
   }
+  const bool lacks_mirrors = both_ways && (sweep.row_out == nullptr || sweep.column_out == nullptr);
+  if (sweep.row_in == nullptr || sweep.column_in == nullptr || lacks_mirrors) {
+    return Unbuffered<T>::update(alpha, x, y, a, both_ways);
+  }
   sweep.run_shared({0, a.stored_rows}, {0, a.stored_columns});
 }
 
@@ -194,7 +204,7 @@ void Views<T>::multiply(Value<T> alpha, const ConstMatrix& a, const ConstVector&
   check_memory("x", x);
   Buffer<T> buffer;
   const T* const input = adjacent(x, buffer);
-  with_adjacent(y, beta != T{}, [&](T* output) {
+  const auto work = [&](T* output) {
     if (has_long_sums(a)) [[unlikely]] {
       return multiply_in_pieces<T>(alpha, a, dense_view(input, x.size, 1, x.size), beta,
                                    dense_view(output, y.size, 1, y.size));
@@ -202,7 +212,9 @@ void Views<T>::multiply(Value<T> alpha, const ConstMatrix& a, const ConstVector&
     const Sweep<T> sweep = product_sweep(alpha, a, input, output);
     rescale(beta, Vector{output, y.size});
     sweep.run_shared({0, a.stored_rows}, {0, a.stored_columns});
-  });
+  };
+  if (input == nullptr || !with_adjacent(y, beta != T{}, work))
+    Unbuffered<T>::multiply(alpha, a, x, beta, y);
 }
 
 template <Element T>
@@ -210,6 +222,7 @@ void Views<T>::multiply_in_place(const ConstMatrix& a, const Vector& x) {
   check_triangular(a, x);
   Buffer<T> buffer;
   const Vector copy = {buffer.hold(x.size), x.size};
+  if (copy.data == nullptr) return Unbuffered<T>::multiply_in_place(a, x);
   copy_vector<T>(x, copy);
   multiply(T{1}, a, copy, T{}, x);
 }
@@ -217,7 +230,8 @@ void Views<T>::multiply_in_place(const ConstMatrix& a, const Vector& x) {
 template <Element T>
 void Views<T>::solve(const ConstMatrix& a, const Vector& x) {
   check_triangular(a, x);
-  with_adjacent(x, true, [&](T* elements) { Substitution<T>(a, elements).solve({0, x.size}); });
+  const auto work = [&](T* elements) { Substitution<T>(a, elements).solve({0, x.size}); };
+  if (!with_adjacent(x, true, work)) Unbuffered<T>::solve(a, x);
 }
 
 template <Element T>

@@ -22,6 +22,10 @@ constexpr bool kIsComplex = ComplexElement<std::remove_const_t<T>>;
 template <class T>
 constexpr int kParts = kIsComplex<T> ? 2 : 1;
 
+/// In double precision.
+template <class T>
+using Wide = std::conditional_t<kIsComplex<T>, std::complex<double>, double>;
+
 template <class T>
 constexpr Index kBytes = sizeof(T);
 
@@ -47,20 +51,29 @@ T scaled(T factor, T value) {
   return kIsComplex<T> && factor == T{1} ? value : times(factor, value);
 }
 
+/// Whether it is 0, or lies between 1 / `most` and `most` in size. NaN does not, and raises no
+/// flag.
+template <class Part>
+bool is_moderate(Part value, Part most) {
+  return value == 0 ||
+         (std::isless(std::abs(value), most) && std::isgreater(std::abs(value), 1 / most));
+}
+
 /// Where a complex divisor cannot be squared, by Smith's method.
 template <class T>
 T quotient(T a, T b) {
   if constexpr (kIsComplex<T>) {
-    constexpr Real<T> kLeast = std::numeric_limits<Real<T>>::min() * 0x1p60F;
-    const Real<T> square = b.real() * b.real() + b.imag() * b.imag();
-    if (square > kLeast && square < 1 / kLeast) {
+    constexpr Real<T> kMost = sizeof(Real<T>) == 4 ? 0x1p30 : 0x1p300;
+    if (b != T{} && is_moderate(b.real(), kMost) && is_moderate(b.imag(), kMost)) {
+      const Real<T> square = b.real() * b.real() + b.imag() * b.imag();
       return times(a, T{b.real() / square, -b.imag() / square});
     }
-    if (square > 1) {  // halved, so that no sum of two parts overflows
+    if (std::isgreater(std::abs(b.real()), kMost) || std::isgreater(std::abs(b.imag()), kMost)) {
+      // Halved, so that no sum of two parts overflows.
       a *= Real<T>{0.5};
       b *= Real<T>{0.5};
     }
-    if (std::abs(b.real()) < std::abs(b.imag())) {
+    if (std::isless(std::abs(b.real()), std::abs(b.imag()))) {
       a = {a.imag(), -a.real()};
       b = {b.imag(), -b.real()};
     }

@@ -86,42 +86,55 @@ class Region {
 
   [[gnu::flatten]] void run() {
     const Product<T>& p = product_;
-    const bool packs_left = should_pack_left();
-    const bool packs_right = should_pack_right();
-    is_packed_ = packs_left && packs_right;
+    packs_left_ = should_pack_left();
+    packs_right_ = should_pack_right();
     // Few columns of an unpacked factor go together, since each is a stream for the prefetchers.
     const bool is_deep =
-        packs_left || p.terms * p.left.block.ld() * kBytes<T> <= tuning::kCachedBytes;
+        packs_left_ || p.terms * p.left.block.ld() * kBytes<T> <= tuning::kCachedBytes;
     const Index depth =
         even_step(p.terms, is_deep ? sizes_.depth : tuning::kUnpackedDepth, ProductTile::kUnrolled);
     const Index height = even_step(
         rows_.size(), sizes_.block_rows * (4 * depth <= sizes_.depth ? 4 : 1), sizes_.tile_rows);
     const Index width = even_step(columns_.size(), sizes_.block_columns, sizes_.tile_columns);
-    const Index left_room = packs_left ? (height + sizes_.tile_rows) * depth & -sizes_.lanes : 0;
-    T* const scratch =
-        packs_left || packs_right
-            ? reinterpret_cast<T*>(runtime::thread_scratch(
-                  (left_room + (packs_right ? (width + sizes_.tile_columns) * depth : 0)) *
-                  sizeof(T)))
-            : nullptr;
+    const Index left_room = packs_left_ ? (height + sizes_.tile_rows) * depth & -sizes_.lanes : 0;
+    const Index room = left_room + (packs_right_ ? (width + sizes_.tile_columns) * depth : 0);
+    T* const scratch = room > 0 ? scratch_for<T>(room) : nullptr;
+    if (room > 0 && scratch == nullptr) return run_on_stack();
+    run_blocks(height, width, depth, scratch, scratch + left_room);
+  }
+
+ private:
+  /// The blocks are one tile high, and as wide as the stack's share allows.
+  [[gnu::noinline, gnu::cold]] void run_on_stack() {
+    constexpr Index kDepth = 48;
+    constexpr Index kRoom = kStackScratchBytes / sizeof(T);
+    alignas(kLineBytes) std::array<std::byte, kStackScratchBytes> bytes;
+    T* const scratch = reinterpret_cast<T*>(bytes.data());
+    const Index panels = (kRoom / kDepth - sizes_.tile_rows) / sizes_.tile_columns;
+    run_blocks(sizes_.tile_rows, panels * sizes_.tile_columns, kDepth, scratch,
+               scratch + sizes_.tile_rows * kDepth);
+  }
+
+  void run_blocks(Index height, Index width, Index depth, T* left_buffer, T* right_buffer) {
+    const Product<T>& p = product_;
     for (Index first = columns_.begin; first < columns_.end; first += width) {
       const Range columns = columns_.within({first, first + width});
       const Range reach = rows_in(columns).within(rows_);
       for (Index term = 0; term < p.terms; term += depth) {
         const Range terms = {term, std::min(term + depth, p.terms)};
         const Source<T> right = source_of(p.right, columns, terms, sizes_.tile_columns,
-                                          packs_right ? scratch + left_room : nullptr);
+                                          packs_right_ ? right_buffer : nullptr);
         for (Index top = reach.begin; top < reach.end; top += height) {
           if (is_stopped()) return;
           const Range rows = reach.within({top, top + height});
-          multiply(source_of(p.left, rows, terms, sizes_.tile_rows, packs_left ? scratch : nullptr),
-                   right, rows, columns, terms);
+          multiply(
+              source_of(p.left, rows, terms, sizes_.tile_rows, packs_left_ ? left_buffer : nullptr),
+              right, rows, columns, terms);
         }
       }
     }
   }
 
- private:
   /// At most about `most`, and such that the last step is not much shorter than the others.
   static Index even_step(Index size, Index most, Index unit) {
     return size <= most ? size : round_up(divide_up(size, divide_up(size, most)), unit);
@@ -151,6 +164,7 @@ class Region {
 
   void multiply(const Source<T>& left, const Source<T>& right, Range rows, Range columns,
                 Range terms) {
+    const bool is_packed = packs_left_ && packs_right_;
     const T beta = terms.begin == 0 ? product_.beta : T{1};
     ProductTile::Arguments& arguments = arguments_;
     arguments.a_step = left.term_stride * kBytes<T>;
@@ -159,12 +173,12 @@ class Region {
     arguments.b_column = right.row_stride * kBytes<T>;
     arguments.c_column = product_.c.column_stride * kBytes<T>;
     arguments.c_tile = sizes_.tile_rows * kBytes<T>;
-    arguments.bodies = is_packed_ ? terms.size() / ProductTile::kUnrolled : 0;
+    arguments.bodies = is_packed ? terms.size() / ProductTile::kUnrolled : 0;
     arguments.terms = terms.size() - arguments.bodies * ProductTile::kUnrolled;
     set_scalars(arguments, product_.alpha, beta);
     ProductTile tile = {.type = dtype_of<T>(),
                         .flags = conjugation_flags(left.is_conjugated, right.is_conjugated)};
-    if (is_packed_) {
+    if (is_packed) {
       tile.flags |= ProductTile::kPacked;
       tile.panel_rows = sizes_.tile_rows;
       tile.panel_columns = sizes_.tile_columns;
@@ -211,7 +225,8 @@ class Region {
   const Geometry& sizes_;
   Range rows_;
   Range columns_;
-  bool is_packed_ = false;
+  bool packs_left_ = false;
+  bool packs_right_ = false;
   ProductTile::Arguments arguments_;
 };
 
@@ -235,6 +250,7 @@ void Product<T>::run_unfolded(Operand<T>& mirrored) {
   Buffer<T> buffer;
   const Index ld = round_up(terms, geometry<T>().lanes);
   T* const whole = buffer.hold(ld * terms);
+  if (whole == nullptr) return run_in_blocks();
   pack_mirrored(mirrored, {0, terms}, {0, terms}, {whole, ld, ld, ld * terms});
   mirrored = {{whole, 1, ld}};
   run();

@@ -99,11 +99,11 @@ class SmallProduct {
     const std::uint8_t flags =
         conjugation_flags(product.left.block.is_conjugated, right.is_conjugated);
     const auto find = [&](Index rows, Index columns) {
-      return &kernel_for(ProductTile{dtype_of<T>(), Finish::whole, static_cast<std::uint8_t>(rows),
-                                     static_cast<std::uint8_t>(columns), 0, flags});
+      return Kernel({dtype_of<T>(), Finish::whole, static_cast<std::uint8_t>(rows),
+                     static_cast<std::uint8_t>(columns), 0, flags});
     };
     const auto column_of = [&](Index columns) {
-      return Column{tiles_ > 0 ? find(sizes.tile_rows, columns) : nullptr,
+      return Column{tiles_ > 0 ? find(sizes.tile_rows, columns) : Kernel(),
                     find(product.rows - last_row_, columns)};
     };
     if (panels_ > 0) whole_ = column_of(sizes.tile_columns);
@@ -114,22 +114,23 @@ class SmallProduct {
     for (Index panel = 0; panel <= panels_; ++panel) {
       const Column& column = panel < panels_ ? whole_ : last_;
       arguments_.b = right + panel * b_panel_;
-      if (tiles_ > 0) run_tiles(*column.whole, tiles_, left, c + panel * c_panel_);
-      run_tiles(*column.last, 1, left + last_row_, c + panel * c_panel_ + last_row_);
+      if (tiles_ > 0) run_tiles(column.whole, tiles_, left, c + panel * c_panel_);
+      run_tiles(column.last, 1, left + last_row_, c + panel * c_panel_ + last_row_);
     }
   }
 
  private:
+  using Kernel = KernelOf<ProductTile>;
   struct Column {
-    const cpu::Kernel* whole = nullptr;
-    const cpu::Kernel* last = nullptr;
+    Kernel whole;
+    Kernel last;
   };
 
-  void run_tiles(const cpu::Kernel& kernel, Index tiles, const T* left, T* c) {
+  void run_tiles(const Kernel& kernel, Index tiles, const T* left, T* c) {
     arguments_.a = left;
     arguments_.c = c;
     arguments_.tiles = tiles;
-    run_kernel(kernel, arguments_);
+    kernel.run(arguments_);
   }
 
   ProductTile::Arguments arguments_;

@@ -5,6 +5,7 @@
 
 #include "blas/checks.h"
 #include "blas/kernels/cache.h"
+#include "blas/range_flags.h"
 #include "blas/sharing.h"
 #include "blas/vectors.h"
 
@@ -12,9 +13,6 @@ namespace einsmith::blas {
 namespace {
 
 using Kind = VectorRun::Kind;
-
-template <class T>
-using Wide = std::conditional_t<kIsComplex<T>, std::complex<double>, double>;
 
 /// Adjacent elements in, and what the kernel leaves out.
 template <class Result, class T>
@@ -40,7 +38,8 @@ template <class T, class OfPiece>
   const int threads =
       threads_for(static_cast<double>(operands * size * kBytes<T>) / tuning::kBytesPerThread);
   if (threads == 1) return of_part({0, size});
-  std::vector<decltype(of_part({}))> totals(threads);
+  auto totals = unless_out_of_memory([&] { return std::vector<decltype(of_part({}))>(threads); });
+  if (totals.empty()) return of_part({0, size});
   share(threads, threads, [&](Index n) {
     totals[n] = of_part(part_of({0, size}, n, threads, Buffer<T>::kFew));
   });
@@ -101,7 +100,7 @@ struct Found {
 template <class T>
 [[gnu::flatten]] Index find(Kind kind, const VectorView<const T>& x) {
   check_memory("x", x);
-  if (x.size == 0) return -1;
+  if (x.size <= 1) return x.size - 1;
   // As in netlib's loop, nothing displaces a NaN at the start, and no later one is picked.
   if (std::isnan(magnitude(x.data[0]))) return 0;
   const auto of_piece = [&](Range piece) {
@@ -143,16 +142,22 @@ Real<T> Views<T>::sum_magnitudes(const ConstVector& x) {
 // Plain squares nearly always do. Where their sum shows that some overflowed, or that those which
 // underflowed might count, a second pass scales them by a power of two.
 template <Element T>
-Real<T> Views<T>::norm(const ConstVector& x) {
+[[gnu::flatten]] Real<T> Views<T>::norm(const ConstVector& x) {
   using Limits = std::numeric_limits<Real<T>>;
   constexpr double kShift = sizeof(Real<T>) == 4 ? 0x1p90 : 0x1p600;
   constexpr double kLeastSafeSquare = 2 * Limits::min() / Limits::epsilon();
   check_memory("x", x);
-  const double squares = sum_parts(Kind::sum_squares, x);
-  const bool is_tiny = squares < static_cast<double>(x.size) * kLeastSafeSquare;
+  const auto squares_of = [&](Real<T> scale) {
+    const RangeFlagsHeld held;
+    // Volatile, so that the last addition is not put off until the flags are back.
+    const volatile double sum = sum_parts<T>(Kind::sum_squares, x, scale);
+    return sum;
+  };
+  const double squares = squares_of(1);
+  const bool is_tiny = std::isless(squares, static_cast<double>(x.size) * kLeastSafeSquare);
   if (!is_tiny && !std::isinf(squares)) return std::sqrt(squares);
   const double scale = is_tiny ? kShift : 1 / kShift;
-  return std::sqrt(sum_parts<T>(Kind::sum_squares, x, scale)) / scale;
+  return std::sqrt(squares_of(scale)) / scale;
 }
 
 template <Element T>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "blas/numbers.h"
 
 namespace einsmith::blas {
@@ -29,6 +31,10 @@ void make_rotation(T& a, T& b, Real<T>& c, T& s) {
     c = first / length;
     s = times(phase, std::conj(second) / length);
     a = shifted(phase * length, power);
+  } else if (a == 0) {
+    c = 0;
+    s = 1;
+    a = std::exchange(b, 1);
   } else {
     const bool a_leads = std::abs(a) > std::abs(b);
     const T larger = a_leads ? a : b;
@@ -44,30 +50,30 @@ void make_rotation(T& a, T& b, Real<T>& c, T& s) {
 template <class T>
 void make_modified_rotation(T& d1, T& d2, T& x1, T y1, T* param) {
   // param is the flag, and then the matrix by columns.
-  T flag = -1;
-  T xx = 0;
-  T yx = 0;
-  T xy = 0;
-  T yy = 0;
-  const T weighted_x = d1 * x1;
+  const auto give_up = [&] {
+    d1 = d2 = x1 = 0;
+    param[0] = -1;
+    std::fill_n(param + 1, 4, 0);
+  };
+  // Nothing is computed before it is needed, since it might raise a flag.
+  if (d1 < 0) return give_up();
   const T weighted_y = d2 * y1;
-  if (d1 >= 0 && weighted_y == 0) return void(param[0] = -2);
+  if (weighted_y == 0) return void(param[0] = -2);
+  const T weighted_x = d1 * x1;
   const bool x_leads = std::abs(weighted_x * x1) > std::abs(weighted_y * y1);
+  if (!x_leads && weighted_y * y1 < 0) return give_up();
   const T growth =
       x_leads ? 1 + weighted_y / weighted_x * (y1 / x1) : 1 + weighted_x / weighted_y * (x1 / y1);
-  if (d1 < 0 || (x_leads ? !(growth > 0) : weighted_y * y1 < 0)) {
-    d1 = d2 = x1 = 0;
-  } else {
-    flag = x_leads ? 0 : 1;
-    xx = x_leads ? 1 : weighted_x / weighted_y;
-    yx = x_leads ? -y1 / x1 : -1;
-    xy = x_leads ? weighted_y / weighted_x : 1;
-    yy = x_leads ? 1 : x1 / y1;
-    if (!x_leads) std::swap(d1, d2);
-    d1 /= growth;
-    d2 /= growth;
-    x1 = (x_leads ? x1 : y1) * growth;
-  }
+  if (x_leads && !(growth > 0)) return give_up();
+  T flag = x_leads ? 0 : 1;
+  const T xx = x_leads ? 1 : weighted_x / weighted_y;
+  const T yx = x_leads ? -y1 / x1 : -1;
+  const T xy = x_leads ? weighted_y / weighted_x : 1;
+  const T yy = x_leads ? 1 : x1 / y1;
+  if (!x_leads) std::swap(d1, d2);
+  d1 /= growth;
+  d2 /= growth;
+  x1 = (x_leads ? x1 : y1) * growth;
   // Brings a weight back into range, and gives what its row must be multiplied by.
   const auto rescale = [&](T& weight) {
     constexpr T kStep = 4096;

@@ -6,9 +6,14 @@
 namespace einsmith::blas {
 
 using runtime::is_stopped;
-using runtime::share;
 using runtime::threads_for;
 using runtime::usable_threads;
+
+/// By reference, so that no closure is copied to the heap.
+template <class Task>
+void share(int threads, Index tasks, const Task& task) {
+  runtime::share(threads, tasks, std::cref(task));
+}
 
 /// How the work for each number changes along a range.
 enum class Slope : std::uint8_t { level, rising, falling };

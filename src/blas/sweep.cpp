@@ -221,7 +221,8 @@ void Sweep<T>::split_and_run(Range rows, Range span) const {
     return part_of(splits_rows ? rows : span, task, threads, geometry<T>().lanes, slope);
   };
   const bool shares_output = (actions & (splits_rows ? kGathers : kSpreads)) != 0;
-  std::vector<Partial<T>> partials(shares_output ? threads : 0);
+  auto partials =
+      unless_out_of_memory([&] { return std::vector<Partial<T>>(shares_output ? threads : 0); });
   constexpr Index kLine = 64 / kBytes<T>;
   Index room = 0;
   for (Index task = 1; task < std::ssize(partials); ++task) {
@@ -233,6 +234,7 @@ void Sweep<T>::split_and_run(Range rows, Range span) const {
   }
   Buffer<T> buffer;
   T* next = buffer.hold(room);
+  if (next == nullptr || (shares_output && partials.empty())) return run(rows, span);
   for (Partial<T>& partial : partials) {
     partial.origin = next - partial.range.begin;
     next += round_up(partial.range.size(), kLine);

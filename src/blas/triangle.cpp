@@ -38,20 +38,38 @@ class Leaf {
 
   [[gnu::flatten]] void run(const Block<T>& x, Index rows) {
     const Index height = sizes_.tile_rows;
-    const auto is_small = [&](Index ld) {
-      return t_.order <= sizes_.tile_columns || t_.order * ld * kBytes<T> <= tuning::kUnpackedBytes;
-    };
-    const bool packs_x = x.row_stride != 1 || !is_small(x.column_stride);
     const bool packs_t = rows > 2 * height && !is_small(t_.block.ld());
     const Index panel = height * t_.order;
     const Index panels = rows <= height ? 1 : std::max<Index>(kPackedBytes / kBytes<T> / panel, 1);
     // An odd number of vectors.
     const Index t_ld = ((t_.order + sizes_.lanes) & -sizes_.lanes) | sizes_.lanes;
-    T* const scratch = reinterpret_cast<T*>(
-        runtime::thread_scratch((panels * panel + t_ld * (t_.order + 1)) * sizeof(T)));
+    T* const scratch = scratch_for<T>(panels * panel + t_ld * (t_.order + 1));
+    if (scratch == nullptr) return run_on_stack(x, rows);
+    if (packs_t) pack_triangle(scratch + panels * panel + t_ld, t_ld);
+    run_with(scratch, panels, x, rows);
+  }
+
+ private:
+  [[nodiscard]] Index place(Index n) const { return t_.is_upper ? n : t_.order - 1 - n; }
+
+  [[nodiscard]] bool is_small(Index ld) const {
+    return t_.order <= sizes_.tile_columns || t_.order * ld * kBytes<T> <= tuning::kUnpackedBytes;
+  }
+
+  [[gnu::noinline, gnu::cold]] void run_on_stack(const Block<T>& x, Index rows) {
+    constexpr Index kMostTileBytes = Index{3} * 64;
+    static_assert((kMostTileBytes + kBytes<T>)*kMostLeafOrder <= kStackScratchBytes);
+    alignas(64) std::array<std::byte, kStackScratchBytes> bytes;
+    Leaf(*this).run_with(reinterpret_cast<T*>(bytes.data()), 1, x, rows);
+  }
+
+  /// The scratch has room for so many panels of X, and then for the diagonal's reciprocals.
+  void run_with(T* scratch, Index panels, const Block<T>& x, Index rows) {
+    const Index height = sizes_.tile_rows;
+    const Index panel = height * t_.order;
     reciprocals_ = scratch + panels * panel;
-    if (packs_t) pack_triangle(reciprocals_ + t_ld, t_ld);
     if (t_.solves && !t_.is_unit) find_reciprocals();
+    const bool packs_x = x.row_stride != 1 || !is_small(x.column_stride);
     if (!packs_x) return run_panels(panels_in(x.data, x.column_stride), rows, panels);
 
     const Panels<T> packed = {scratch, height, height, panel};
@@ -68,9 +86,6 @@ class Leaf {
       }
     }
   }
-
- private:
-  [[nodiscard]] Index place(Index n) const { return t_.is_upper ? n : t_.order - 1 - n; }
 
   void pack_triangle(T* buffer, Index ld) {
     const bool lies_across = t_.block.row_stride != 1;
@@ -171,10 +186,14 @@ template <class T>
 template <class T>
 bool has_extreme_diagonal(const Triangle<T>& t) {
   constexpr Real<T> kLeast = 4 * std::numeric_limits<Real<T>>::min();
+  constexpr Real<T> kMost = 1 / (kParts<T> * kLeast);
   bool found = false;
   for (Index n = 0; n < t.order; ++n) {
-    const Real<T> size = magnitude(t.block(n, n));
-    found |= size < kLeast || size > 1 / kLeast;
+    const T element = t.block(n, n);
+    const Real<T> real = std::abs(std::real(element));
+    const Real<T> imaginary = std::abs(std::imag(element));
+    found |= std::isless(real, kLeast) && std::isless(imaginary, kLeast);
+    found |= std::isgreater(real, kMost) || std::isgreater(imaginary, kMost);
   }
   return found;
 }

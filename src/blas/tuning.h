@@ -6,6 +6,10 @@
 #include <atomic>
 #include <bit>
 
+namespace einsmith::cpu {
+struct Target;
+}  // namespace einsmith::cpu
+
 namespace einsmith::blas {
 
 /// The sizes that the target's registers and caches give one element type.
@@ -22,7 +26,11 @@ struct Geometry {
   Index block_columns = 0;
 };
 
+/// The first call fixes the width of vectors for good. It needs no memory.
 const Geometry& make_geometry(DType type);
+
+/// The process's target; or another, if there was no memory to choose one when the width was fixed.
+const cpu::Target& kernel_target();
 
 template <class T>
 const Geometry& geometry() {

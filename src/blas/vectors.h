@@ -46,12 +46,13 @@ void copy_vector(const VectorView<const T>& x, const VectorView<T>& y);
 template <class T>
 void rescale(Value<T> beta, const VectorView<T>& y);
 
-/// The elements side by side: where they lie if they are so already, and else in `buffer`.
+/// The elements side by side: where they lie if they are so already, and else in `buffer`. Null if
+/// there is no memory for that.
 template <class T>
 const T* adjacent(const VectorView<const T>& x, Buffer<T>& buffer) {
   if (x.stride == 1 && !(kIsComplex<T> && x.is_conjugated)) return x.data;
   T* const copy = buffer.hold(x.size);
-  copy_vector<T>(x, {copy, x.size});
+  if (copy != nullptr) copy_vector<T>(x, {copy, x.size});
   return copy;
 }
 

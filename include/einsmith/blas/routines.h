@@ -151,6 +151,11 @@ template <Element T>
 EINSMITH_EXPORT void gemm(const Handle& handle, Op op_a, Op op_b, Index m, Index n, Index k,
                           Value<T> alpha, const T* a, Index lda, const T* b, Index ldb,
                           Value<T> beta, T* c, Index ldc);
+/// One triangle of a square `gemm`.
+template <Element T>
+EINSMITH_EXPORT void gemmtr(const Handle& handle, Fill uplo, Op op_a, Op op_b, Index n, Index k,
+                            Value<T> alpha, const T* a, Index lda, const T* b, Index ldb,
+                            Value<T> beta, T* c, Index ldc);
 template <Element T>
 EINSMITH_EXPORT void symm(const Handle& handle, Side side, Fill uplo, Index m, Index n,
                           Value<T> alpha, const T* a, Index lda, const T* b, Index ldb,

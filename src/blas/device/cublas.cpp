@@ -68,7 +68,7 @@ const Entry& entry_of(const DeviceCall& call) {
   const auto* const entry = std::ranges::find_if(kEntries, [&](const Entry& each) {
     return each.dtype == call.dtype && each.routine == call.routine;
   });
-  if (entry == kEntries.end()) fail(ErrorCode::internal, "it is not in the table for cuBLAS");
+  if (entry == kEntries.end()) fail(ErrorCode::unsupported, "cuBLAS has no such routine");
   return *entry;
 }
 

@@ -31,13 +31,13 @@ Tensor Operands::matrix(Index rows, Index columns, Op op) {
                          nullptr, call_.handle.device));
 }
 
-bool is_zero(const Tensor& scalar) {
-  const auto are_zero = [&]<class T>(const T* parts) {
-    return parts[0] == 0 && (!core::is_complex(scalar.dtype()) || parts[1] == 0);
+bool equals(const Tensor& scalar, float value) {
+  const auto matches = [&]<class T>(const T* parts) {
+    return parts[0] == value && (!core::is_complex(scalar.dtype()) || parts[1] == 0);
   };
   return core::real_part(scalar.dtype()) == DType::f32
-             ? are_zero(static_cast<float*>(scalar.data()))
-             : are_zero(static_cast<double*>(scalar.data()));
+             ? matches(static_cast<float*>(scalar.data()))
+             : matches(static_cast<double*>(scalar.data()));
 }
 
 Tensor with(Op op, const Tensor& matrix) {

@@ -37,7 +37,7 @@ class Operands {
   std::size_t next_ = 0;
 };
 
-bool is_zero(const Tensor& scalar);
+bool equals(const Tensor& scalar, float value);
 
 /// A matrix, transposed or adjoint.
 Tensor with(Op op, const Tensor& matrix);

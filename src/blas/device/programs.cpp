@@ -16,21 +16,27 @@ namespace {
 using core::concat;
 using std::string;
 
+/// A complex 1 is left out, since it would turn an infinity into NaN.
+bool is_left_out(const Tensor& scalar) {
+  return core::is_complex(scalar.dtype()) && equals(scalar, 1);
+}
+
 /// `c = alpha * term + beta * c`. As in BLAS, what a 0 scales is not read.
 class Update {
  public:
   Update(Tensor c, std::string_view indices)
       : c_(std::move(c)), element_(concat("c[", indices, "]")) {}
 
-  /// The term reads `tensors`, and may use the scalar's name again.
+  /// The term reads `tensors`, and may use the scalar's name again unless that is left out.
   Update& add(const string& scalar_name, const Tensor& scalar, const string& term,
               std::initializer_list<Argument> tensors) {
     const auto is_empty = [](const Argument& one) {
       return std::get<Tensor>(one.value).size() == 0;
     };
-    if (is_zero(scalar) || std::ranges::any_of(tensors, is_empty)) return *this;
-    value_ += concat(value_.empty() ? "" : " + ", scalar_name, " * ", term);
-    arguments_.push_back({scalar_name, scalar});
+    if (equals(scalar, 0) || std::ranges::any_of(tensors, is_empty)) return *this;
+    value_ +=
+        concat(value_.empty() ? "" : " + ", is_left_out(scalar) ? "" : scalar_name + " * ", term);
+    if (!is_left_out(scalar)) arguments_.push_back({scalar_name, scalar});
     arguments_.insert(arguments_.end(), tensors);
     return *this;
   }
@@ -108,7 +114,12 @@ void symm(Operands& in) {
       .run();
 }
 
-/// Zeros stand for the other triangle, so an infinity in B spreads as it would in `gemm`.
+bool is_finite(const Tensor& matrix) {
+  return ops::run("r[] = max[i,j](abs(x[i,j])) < inf", {{"x", matrix}}).to(Device{}).at<bool>({});
+}
+
+/// With zeros for the other triangle it is a plain product, which is much faster. But an infinity
+/// or a NaN in B would spread through those zeros, so then each term is chosen or left out.
 void trmm(Operands& in) {
   const bool is_right = in.option<Side>() == Side::right;
   const auto uplo = in.option<Fill>();
@@ -119,11 +130,15 @@ void trmm(Operands& in) {
   const Tensor a = transposed_if(is_right, in.matrix(is_right ? n : m, is_right ? n : m, op));
   const Tensor b = transposed_if(is_right, in.matrix(m, n));
   const Fill seen = is_right != (op != Op::none) ? opposite(uplo) : uplo;
+  const auto in_triangle = [&](const string& value, const string& on_unit_diagonal) {
+    return concat("where(", is_within(seen, "k"), ", ", value, ", where(i == k, ",
+                  is_unit ? on_unit_diagonal : value, ", ", ops::cast_name(in.dtype()), "(0)))");
+  };
+  const bool takes_zeros = equals(alpha, 0) || b.size() == 0 || is_finite(b);
+  const string term = takes_zeros ? in_triangle("a[i,k]", "1") + " * b[k,j]"
+                                  : in_triangle("a[i,k] * b[k,j]", "b[k,j]");
   Update(transposed_if(is_right, in.matrix(m, n)), "i,j")
-      .add("alpha", alpha,
-           concat("sum[k](where(", is_within(seen, "k"), ", a[i,k], where(i == k, ",
-                  is_unit ? "1" : "a[i,k]", ", ", ops::cast_name(in.dtype()), "(0))) * b[k,j])"),
-           {{"a", a}, {"b", b}})
+      .add("alpha", alpha, concat("sum[k](", term, ")"), {{"a", a}, {"b", b}})
       .run();
 }
 
@@ -142,7 +157,8 @@ void rank_k(Operands& in) {
   };
   string term = concat("sum[k](a[i,k] * ", mirrored("b[j,k]"), ")");
   if (in.routine().ends_with("2k")) {
-    term += concat(" + ", mirrored("alpha"), " * sum[k](b[i,k] * ", mirrored("a[j,k]"), ")");
+    term += concat(" + ", is_left_out(alpha) ? "" : mirrored("alpha") + " * ", "sum[k](b[i,k] * ",
+                   mirrored("a[j,k]"), ")");
   }
   Update(in.matrix(n, n), "i,j")
       .add("alpha", alpha, term, {{"a", a}, {"b", b}})

@@ -55,6 +55,18 @@ template <Element T>
 }
 
 template <Element T>
+void gemmtr(const Handle& handle, Fill uplo, Op op_a, Op op_b, Index n, Index k, Value<T> alpha,
+            const T* a, Index lda, const T* b, Index ldb, Value<T> beta, T* c, Index ldc) {
+  EINSMITH_UNLESS_ON_CPU(gemmtr, uplo, op_a, op_b, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
+  Call call("gemmtr", handle);
+  call.option(uplo).option(op_a).option(op_b).size("n", n).size("k", k).skip();
+  const auto left = call.factor("lda", op_a, a, n, k, lda);
+  const auto right = call.factor("ldb", op_b, b, k, n, ldb);
+  const auto output = call.skip().dense("ldc", c, n, n, ldc).as(Structure::symmetric, uplo);
+  call.multiply(alpha, left, right, beta, output);
+}
+
+template <Element T>
 [[gnu::flatten]] void symm(const Handle& handle, Side side, Fill uplo, Index m, Index n,
                            Value<T> alpha, const T* a, Index lda, const T* b, Index ldb,
                            Value<T> beta, T* c, Index ldc) {
@@ -199,6 +211,7 @@ template <Element T>
 }
 
 EINSMITH_FOR_ALL(gemm)
+EINSMITH_FOR_ALL(gemmtr)
 EINSMITH_FOR_ALL(symm)
 EINSMITH_FOR_ALL(syrk)
 EINSMITH_FOR_ALL(syr2k)

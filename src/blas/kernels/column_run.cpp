@@ -116,8 +116,13 @@ class GroupWriter {
       return Address{base, row_, (row + lane) * e_.element_bytes()};
     };
     if (own && does(ColumnRun::kUpdates)) return update_steps(at, own);
-    const Vector x = row_in_.valid() ? e_.load_elements(at(row_in_), count) : Vector{};
-    const Vector y = row_out_.valid() ? e_.load_elements(at(row_out_), count) : Vector{};
+    const auto load_row = [&](Scalar base) {
+      if (!base.valid()) return Vector{};
+      const Vector value = e_.load_elements(at(base), count);
+      return does(ColumnRun::kUpdates) ? e_.padded(value, count) : value;
+    };
+    const Vector x = load_row(row_in_);
+    const Vector y = load_row(row_out_);
     const Vector swapped_x = x.valid() && e_.is_complex() ? e_.swap_parts(x) : Vector{};
     if (does(ColumnRun::kUpdates)) return update(at, count, x, swapped_x, y);
 
@@ -142,8 +147,9 @@ class GroupWriter {
         if (e_.is_complex()) e_.add_product(sum(n, column, 1), part, only(gathered, swapped_x));
       }
       if (!does(ColumnRun::kSpreads)) continue;
-      extend(chains[e_.is_complex() ? 0 : column % 2], a, cleared(factors_[column].real));
-      if (e_.is_complex()) extend(chains[1], a, cleared(factors_[column].imaginary));
+      const Vector spread = own ? a : e_.padded(a, count);
+      extend(chains[e_.is_complex() ? 0 : column % 2], spread, cleared(factors_[column].real));
+      if (e_.is_complex()) extend(chains[1], spread, cleared(factors_[column].imaginary));
     }
     if (!does(ColumnRun::kSpreads)) return;
     if (!chains[0].valid()) std::swap(chains[0], chains[1]);
@@ -184,8 +190,9 @@ class GroupWriter {
       const int count = lanes.end - lanes.first;
       if (count == 0) continue;
       const auto load = [&](Scalar base) { return e_.load_elements(at(base, lanes.first), count); };
-      Vector a = e_.plus_times(load(columns_[column]), load(row_in_), factors_[column]);
-      if (row_out_.valid()) a = e_.plus_times(a, load(row_out_), more_factors_[column]);
+      const auto row = [&](Scalar base) { return e_.padded(load(base), count); };
+      Vector a = e_.plus_times(load(columns_[column]), row(row_in_), factors_[column]);
+      if (row_out_.valid()) a = e_.plus_times(a, row(row_out_), more_factors_[column]);
       e_.store_elements(at(columns_[column], lanes.first), a, count);
     }
   }

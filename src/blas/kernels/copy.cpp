@@ -22,7 +22,7 @@ class CopyWriter {
     e_.loop(e_.word(offsetof(Arguments, panels)), [&] {
       if (by_element()) {
         factors_ = e_.offset({factors});
-      } else if (copy_.scaling != PanelCopy::kPlain) {
+      } else if (copy_.multiplies()) {
         alpha_ = e_.factor_at({factors});
       }
       if (copy_.scaling == PanelCopy::kByPanel) e_.advance(factors, e_.element_bytes());
@@ -40,12 +40,15 @@ class CopyWriter {
   void put(Scalar to, int row, int count, Vector value) {
     const Address address = {to, {}, row * e_.element_bytes()};
     value = e_.conjugate_if(copy_.conjugates, value);
-    if (copy_.scaling == PanelCopy::kAddsByAlpha) {
+    if (copy_.multiplies()) value = e_.padded(value, count);
+    if (copy_.scaling == PanelCopy::kAdds) {
+      value = e_.add(e_.load_elements(address, count), value);
+    } else if (copy_.scaling == PanelCopy::kAddsByAlpha) {
       value = e_.plus_times(e_.load_elements(address, count), value, alpha_);
     } else if (by_element()) {
       const Address factors = {factors_, {}, row * e_.element_bytes()};
       value = e_.times(value, e_.factor_of(e_.load_elements(factors, count)));
-    } else if (copy_.scaling != PanelCopy::kPlain) {
+    } else if (copy_.multiplies()) {
       value = e_.times(value, alpha_);
     }
     e_.store_elements(address, value, count);

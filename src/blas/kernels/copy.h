@@ -10,9 +10,10 @@ struct PanelCopy {
   enum Scaling : std::uint8_t {
     kPlain,
     kByAlpha,
-    kAddsByAlpha,  // to the destination
-    kByPanel,      // each has one factor
-    kByElement,    // each of a panel has one factor, the same in all panels
+    kAdds,  // to the destination
+    kAddsByAlpha,
+    kByPanel,    // each has one factor
+    kByElement,  // each of a panel has one factor, the same in all panels
   };
 
   /// A triangle, with its diagonal, is of one panel that has as many columns as rows.
@@ -40,10 +41,10 @@ struct PanelCopy {
   Scaling scaling;
   Part part;  // whole if `transposes`
 
-  [[nodiscard]] std::uint64_t key() const {
-    return key_of(type, rows, transposes, last_columns, conjugates, scaling, part);
-  }
+  [[nodiscard]] bool adds() const { return scaling == kAdds || scaling == kAddsByAlpha; }
+  [[nodiscard]] bool multiplies() const { return scaling != kPlain && scaling != kAdds; }
   [[nodiscard]] cpu::ir::Function emit() const;
+  void run_plainly(const Arguments& arguments) const;
 };
 
 }  // namespace einsmith::blas

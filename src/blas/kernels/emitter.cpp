@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 
+#include "blas/tuning.h"
 #include "core/dtype_traits.h"
 #include "cpu/kernels/lanes.h"
 #include "cpu/target.h"
@@ -16,7 +17,7 @@ constexpr int kBlockBytes = 16;
 }  // namespace
 
 Emitter::Emitter(DType type)
-    : Builder(cpu::default_target().vector_bytes),
+    : Builder(kernel_target().vector_bytes),
       real_type_(type == DType::f32 || type == DType::c64 ? DType::f32 : DType::f64),
       real_bytes_(size_of(real_type_)),
       element_bytes_(size_of(type)) {}
@@ -50,6 +51,19 @@ Vector Emitter::mask_of(int first, int end) {
   std::vector<std::uint8_t> mask(vector_bytes());
   std::fill(mask.begin() + first * element_bytes_, mask.begin() + end * element_bytes_, 0xff);
   return constant(mask);
+}
+
+Vector Emitter::padded(Vector a, int count) {
+  return count == lanes() ? a : apply(Opcode::bit_or, a, mask_of(count, lanes()));
+}
+
+Vector Emitter::zeros_in(int first, int end) {
+  if (first == 0 && end == lanes()) return zero();
+  std::vector<std::uint8_t> bytes(vector_bytes(), 0xff);
+  if (first < end) {
+    std::fill(bytes.begin() + first * element_bytes_, bytes.begin() + end * element_bytes_, 0);
+  }
+  return constant(bytes);
 }
 
 Vector Emitter::negate_part(Vector a, int part) {

@@ -73,6 +73,12 @@ class Emitter : public cpu::ir::Builder {
   Vector swap_parts(Vector a);
   /// All bits of the elements from `first` up to `end`.
   Vector mask_of(int first, int end);
+  /// Fills the lanes from `count` on with quiet NaN. A partial load leaves zeros there, and 0 times
+  /// an infinite factor would raise the invalid flag, where no element of the operation does.
+  Vector padded(Vector a, int count);
+  /// Zeros from `first` up to `end`, and quiet NaN elsewhere. Sums that start so cannot overflow in
+  /// the other lanes.
+  Vector zeros_in(int first, int end);
   /// Negates the real (0) or imaginary (1) parts.
   Vector negate_part(Vector a, int part);
   Vector conjugate_if(bool wanted, Vector a) {

@@ -25,7 +25,6 @@ struct LaneCopy {
   bool goes_back;
   std::uint8_t rest;  // reals of a column that follow the steps
 
-  [[nodiscard]] std::uint64_t key() const { return key_of(real_type, goes_back, rest); }
   [[nodiscard]] cpu::ir::Function emit() const;
 };
 
@@ -65,9 +64,6 @@ struct LaneSolver {
   bool is_unit = false;
   bool conjugates = false;
 
-  [[nodiscard]] std::uint64_t key() const {
-    return key_of(type, kind, pivots, is_unit, conjugates);
-  }
   [[nodiscard]] cpu::ir::Function emit() const;
 };
 

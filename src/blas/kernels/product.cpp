@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "blas/kernels/emitter.h"
+#include "blas/tuning.h"
 #include "cpu/costs.h"
 #include "cpu/target.h"
 #include "cpu/tuning.h"
@@ -51,13 +52,26 @@ class TileWriter {
         std::min(rows_in(vector), tile_.finish == Finish::upper ? on_diagonal + 1 : e_.lanes())};
   }
 
+  /// The sums hold NaN in their unused lanes. On x86 a multiply-add to a NaN raises no flag even
+  /// for 0 times infinity, so there the inner loop needs no padding.
+  Vector load_left(Address column, int vector) {
+    const Vector left = e_.load_elements(at(column, vector), rows_in(vector));
+    return kernel_target().language == "x86-64" ? left : e_.padded(left, rows_in(vector));
+  }
+
   Columns columns_of_c(Scalar c) {
     return {e_, c, e_.field(offsetof(Arguments, c_column)), tile_.columns};
   }
 
   void write_tile(Scalar a, Scalar c) {
     sums_.resize(vectors_ * tile_.columns * e_.parts());
-    for (Vector& each : sums_) each = e_.zero();
+    for (int column = 0; column < tile_.columns; ++column) {
+      for (int v = 0; v < vectors_; ++v) {
+        const auto [first, end] = stored_lanes(v, column);
+        for (int part = 0; part < e_.parts(); ++part)
+          sum(v, column, part) = e_.zeros_in(first, end);
+      }
+    }
     const Scalar first_b = e_.word(offsetof(Arguments, b));
     if (has(ProductTile::kPacked)) {
       prefetch_output(c);
@@ -89,7 +103,7 @@ class TileWriter {
   void add_packed_terms(Scalar a, Columns b) {
     const int a_step = tile_.panel_rows * e_.element_bytes();
     const int b_step = tile_.panel_columns * e_.element_bytes();
-    const int ahead = cpu::default_target().costs->terms_ahead;
+    const int ahead = kernel_target().costs->terms_ahead;
     const auto add_terms = [&](int count) {
       for (int term = 0; term < count; ++term) {
         for (int line = 0; ahead > 0 && line < tile_.rows * e_.element_bytes();
@@ -111,7 +125,7 @@ class TileWriter {
 
   void add_term(Address a, const Columns& b, int b_offset) {
     std::vector<Vector> left(vectors_);
-    for (int v = 0; v < vectors_; ++v) left[v] = e_.load_elements(at(a, v), rows_in(v));
+    for (int v = 0; v < vectors_; ++v) left[v] = load_left(a, v);
     for (int column = 0; column < tile_.columns; ++column) {
       for (int part = 0; part < e_.parts(); ++part) {
         const Vector right = e_.broadcast_real(b[column] + (b_offset + part * e_.real_bytes()));
@@ -203,7 +217,7 @@ class TileWriter {
     std::vector<Vector> own(vectors_);
     for (int row = 0; row < tile_.columns; ++row) {
       for (int v = 0; v < vectors_; ++v) {
-        own[v] = e_.load_elements(at({a}, v), rows_in(v));
+        own[v] = load_left({a}, v);
         if (is_unit) sum(v, row) = e_.add(sum(v, row), own[v]);
       }
       add_row(own, b, is_unit ? row + 1 : row);
@@ -215,7 +229,9 @@ class TileWriter {
     const Scalar reciprocals = e_.word(offsetof(Arguments, reciprocals));
     std::vector<Vector> own(vectors_);
     for (int row = 0; row < tile_.columns; ++row) {
-      for (int v = 0; v < vectors_; ++v) own[v] = e_.load_elements(at({a}, v), rows_in(v));
+      for (int v = 0; v < vectors_; ++v) {
+        own[v] = e_.padded(e_.load_elements(at({a}, v), rows_in(v)), rows_in(v));
+      }
       e_.if_nonzero(e_.word(offsetof(Arguments, scales_c)), [&] {
         const Factor beta = e_.factor_at(e_.field(offsetof(Arguments, beta)));
         for (const Vector each : own) scale(each, beta);

@@ -55,10 +55,8 @@ struct ProductTile {
   std::uint8_t panel_rows;  // with `kPacked`
   std::uint8_t panel_columns;
 
-  [[nodiscard]] std::uint64_t key() const {
-    return key_of(type, finish, rows, columns, diagonal, flags, panel_rows, panel_columns);
-  }
   [[nodiscard]] cpu::ir::Function emit() const;
+  void run_plainly(const Arguments& arguments) const;
 };
 
 }  // namespace einsmith::blas

@@ -38,7 +38,7 @@ struct VectorRun {
     AnyNumber xy;
     AnyNumber yx;
     AnyNumber yy;
-    AnyNumber result;
+    mutable AnyNumber result;
   };
 
   DType type;
@@ -48,8 +48,8 @@ struct VectorRun {
   std::uint8_t rest;
   bool conjugates_x = false;
 
-  [[nodiscard]] std::uint64_t key() const { return key_of(type, kind, head, rest, conjugates_x); }
   [[nodiscard]] cpu::ir::Function emit() const;
+  void run_plainly(const Arguments& arguments) const;
 };
 
 /// Level 2: groups of columns, which all cover the same rows. Vectors have adjacent elements.
@@ -91,10 +91,8 @@ struct ColumnRun {
 
   /// How many vectors a body takes: with many columns, one is enough.
   [[nodiscard]] int unrolled() const { return columns > 2 ? 1 : RunLength::kUnrolled; }
-  [[nodiscard]] std::uint64_t key() const {
-    return key_of(type, actions, columns, rest, conjugates, scales, steps);
-  }
   [[nodiscard]] cpu::ir::Function emit() const;
+  void run_plainly(const Arguments& arguments) const;
 };
 
 }  // namespace einsmith::blas

@@ -50,6 +50,8 @@ class RunWriter {
   }
 
  private:
+  /// By a number, which may be infinite.
+  [[nodiscard]] bool multiplies() const { return run_.kind > Kind::swap && run_.kind < Kind::dot; }
   [[nodiscard]] bool finds() const { return run_.kind >= Kind::find_largest; }
   [[nodiscard]] bool sums() const { return run_.kind >= Kind::dot && !finds(); }
 
@@ -87,6 +89,7 @@ class RunWriter {
     const Address at_y = {y_, {}, n * e_.vector_bytes()};
     const auto load = [&](Address address) {
       const Vector value = e_.load_elements(address, count);
+      if (multiplies()) return e_.padded(value, count);
       if (!is_head || !sums()) return value;
       return e_.pick(value, value,
                      [&](int lane) { return (lane + count * e_.parts()) % e_.real_lanes(); });

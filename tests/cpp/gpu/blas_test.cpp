@@ -5,6 +5,7 @@
 #include <gmock/gmock.h>
 
 #include <array>
+#include <limits>
 #include <random>
 
 #include "core/refusal.h"
@@ -96,6 +97,33 @@ TEST(GpuBlas, ProductsAndSumsEqualTheCpus) {
       COMPARE_RESULT(nrm2, kM, a, inc);
       COMPARE_RESULT(asum, kM, a, 2 * inc);
     }
+  });
+}
+
+TEST(GpuBlas, AnInfinityReachesOnlyTheElementsWhoseSumsHoldIt) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  on_each_device([](Device device) {
+    const auto run = [&](std::vector<double> all, const auto& routine) {
+      const Tensor there = Tensor::empty({std::ssize(all)}, DType::f64, device);
+      set_vector(there.size(), 8, all.data(), 1, there.data(), 1);
+      routine(create(device), static_cast<double*>(there.data()));
+      get_vector(there.size(), 8, there.data(), 1, all.data(), 1);
+      return std::vector(all.end() - 4, all.end());
+    };
+    const auto by_triangle = [&](Side side, Diag diag) {
+      return run({2, 3, kInfinity, 4, 1, 2, 3, kInfinity}, [&](const Handle& handle, double* a) {
+        dtrmm(handle, side, Fill::lower, side == Side::left ? Op::none : Op::transpose, diag, 2, 2,
+              1, a, 2, a + 4, 2, a + 4, 2);
+      });
+    };
+    EXPECT_THAT(by_triangle(Side::left, Diag::non_unit), ElementsAre(2, 11, 6, kInfinity));
+    EXPECT_THAT(by_triangle(Side::right, Diag::unit), ElementsAre(1, 2, 6, kInfinity));
+    const auto add_by_complex_ones = [](const Handle& handle, double* parts) {
+      T* const a = reinterpret_cast<T*>(parts);
+      zgeam(handle, Op::none, Op::none, 2, 1, 1, a, 2, 1, a + 2, 2, a + 2, 2);
+    };
+    EXPECT_THAT(run({kInfinity, 1, 2, 3, 4, 5, 6, kInfinity}, add_by_complex_ones),
+                ElementsAre(kInfinity, 6, 8, kInfinity));
   });
 }
 
