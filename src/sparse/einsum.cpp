@@ -349,6 +349,7 @@ AnyTensor follow(const Path& path, const language::EinsumLabels& labels,
                         kept);
     } else {
       std::vector<Tensor> dense;
+      dense.reserve(factors.size());
       for (const AnyTensor& factor : factors) dense.push_back(std::get<Tensor>(factor));
       live.emplace_back(api::run_einsum(lists, dense, step), kept);
     }
