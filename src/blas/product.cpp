@@ -100,7 +100,7 @@ class Region {
     const Index room = left_room + (packs_right_ ? (width + sizes_.tile_columns) * depth : 0);
     T* const scratch = room > 0 ? scratch_for<T>(room) : nullptr;
     if (room > 0 && scratch == nullptr) return run_on_stack();
-    run_blocks(height, width, depth, scratch, scratch + left_room);
+    run_blocks(height, width, depth, scratch, room > 0 ? scratch + left_room : nullptr);
   }
 
  private:

@@ -74,7 +74,7 @@ for prefix, dtype in zip(
     check(positive, "ik,jk", vectors * values, vectors.conj())
     check(b, "ij,jk", *np.linalg.qr(b))
 
-    other, old = random(301, 77), random(77, 77)
+    other, old = a[:, :77], a[:77, 77:154]
     whole = 2 * np.einsum("ki,kj", b.conj(), other) - old
     for name, uplo, by_rows in itertools.product(("gemmt", "gemmtr"), "UL", (False, True)):
         own = np.tri(77, dtype=bool).T if uplo == "U" else np.tri(77, dtype=bool)

@@ -101,7 +101,7 @@ TEST(GpuBlas, ProductsAndSumsEqualTheCpus) {
 }
 
 TEST(GpuBlas, AnInfinityReachesOnlyTheElementsWhoseSumsHoldIt) {
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  static constexpr double kInfinity = std::numeric_limits<double>::infinity();
   on_each_device([](Device device) {
     const auto run = [&](std::vector<double> all, const auto& routine) {
       const Tensor there = Tensor::empty({std::ssize(all)}, DType::f64, device);
