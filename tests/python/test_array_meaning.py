@@ -67,6 +67,7 @@ READERS = {
     "transpose": lambda x: np.asarray(es.transpose(x)),
     "permute": lambda x: es.permute((x, "i"), (np.empty(3), "i")),
     "ops": es.ops.norm,
+    "blas": es.blas.nrm2,
     "random": lambda x: es.random.poisson(x, es.random.Generator(0)),
     "sparse": lambda x: es.sparse.sparse_coo_tensor([[0, 1, 2]], x).to_dense(),
     "beside sparse": lambda x: es.matmul(scipy.sparse.eye_array(3), x),
@@ -116,6 +117,8 @@ def test_masks_and_units_are_refused_in_destinations_and_numbers():
         lambda: es.permute((X, "i"), (MASKED.copy(), "i")),
         lambda: es.permute((X, "i"), (X.copy(), "i"), alpha=in_metres(2.0)),
         lambda: es.ops.sub(X, X, out=MASKED.copy()),
+        lambda: es.blas.scal(2.0, MASKED.copy()),
+        lambda: es.blas.scal(in_metres(2.0), X.copy()),
         lambda: es.ops.sub(X, X, alpha=in_metres(2.0)),
     ):
         with pytest.raises(TypeError, match=r"has (a mask|units)"):
@@ -258,6 +261,15 @@ def test_autograd_sees_a_write_through_any_wrapper(wrap, write):
     out, y = wrap(x), (with_gradient() * x).sum()
     write(out)
     assert x.tolist() == X.tolist()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.backward()
+
+
+def test_blas_keeps_pytorchs_types_and_versions():
+    x = torch.ones(3)
+    assert es.blas.gemv(1, torch.ones(2, 3, dtype=torch.int64), x).dtype == np.float32
+    y = (with_gradient() * x).sum()
+    es.blas.scal(2.0, x.numpy())
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         y.backward()
 

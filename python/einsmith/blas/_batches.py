@@ -10,7 +10,7 @@ from einsmith.blas._views import Array, Call, Matrix, routine
 def read_pivots(call: Call, pivots: ArrayLike | None, factors: Matrix) -> Array | None:
     if pivots is None:
         return None
-    given, wanted = np.asarray(pivots), factors.array.shape[:2]
+    given, wanted = call.array("pivots", pivots), factors.array.shape[:2]
     if given.dtype.kind not in "iu":
         raise TypeError(f"{call.name}: pivots must be integers, not {given.dtype}")
     if given.shape != wanted:

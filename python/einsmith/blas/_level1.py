@@ -130,7 +130,7 @@ def rotg(call: Call, a: complex, b: complex) -> tuple[Any, Any, Any]:
 def rotm(call: Call, x: Array, y: Array, param: ArrayLike) -> tuple[Array, Array]:
     """Applies the modified rotation that `rotmg` made."""
     outputs = written(call, x=x, y=y)
-    values = call.read("param", np.asarray(param), 1)
+    values = call.read("param", call.array("param", param), 1)
     if values.size != 5:
         raise ValueError(f"{call.name}: param must have 5 elements, not {values.size}")
     flag, xx, yx, xy, yy = values.tolist()

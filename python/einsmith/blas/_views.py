@@ -5,14 +5,15 @@ import inspect
 import math
 import numbers
 import operator
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from einsmith._native import _blas, plan
+from einsmith._native import _blas, _mark_written, _refuse_richer, _to_array, plan
 
 Array: TypeAlias = NDArray[Any]
 P = ParamSpec("P")
@@ -89,6 +90,18 @@ def overlaps_itself(array: Array) -> bool:
     return False
 
 
+def promoted(inputs: Sequence[Any], arrays: Sequence[Array]) -> np.dtype[Any]:
+    """Beside a PyTorch tensor, integers take the type of the floats, as they do there."""
+    found = np.result_type(*arrays)
+    if found == arrays[0].dtype == arrays[-1].dtype and found.kind in "fc":
+        return found
+    torch = sys.modules.get("torch")
+    if torch is None or not any(isinstance(given, torch.Tensor) for given in inputs):
+        return found
+    inexact = [array for array in arrays if array.dtype.kind in "fc"]
+    return np.result_type(*inexact) if inexact else found
+
+
 class Call:
     """Settles a call's type, copies what BLAS cannot take as it lies, and copies results back."""
 
@@ -99,9 +112,12 @@ class Call:
         self._types = types
         self._written: list[tuple[Array, Array]] = []
 
+    def array(self, name: str, given: Any) -> Array:
+        return given if type(given) is np.ndarray else np.asarray(_to_array(self.name, name, given))
+
     def begin(self, *inputs: Any, out: Any = None) -> list[Any]:
         """The inputs as arrays. The type is that of `out`, or else the one that they promote to."""
-        arrays = [np.asarray(given) for given in inputs]
+        arrays = [self.array("an input", given) for given in inputs]
         if out is not None and not isinstance(out, np.ndarray):
             raise TypeError(
                 f"{self.name}: an output must be a NumPy array, not {type(out).__name__}"
@@ -111,7 +127,7 @@ class Call:
         elif len(self._types) == 1 or not arrays:
             letter = self._types[0]
         else:
-            found = np.result_type(*arrays)
+            found = promoted(inputs, arrays)
             letter = "d" if found.kind in "biu" else found.char
             letter = letter.upper() if self._types == COMPLEX and letter in REAL else letter
         if letter not in self._types:
@@ -122,6 +138,7 @@ class Call:
 
     def scalar(self, name: str, value: Any, is_real: bool = False) -> complex:
         if not isinstance(value, float | int):
+            _refuse_richer(self.name, name, value)
             value = value.item() if isinstance(value, np.ndarray) and value.ndim == 0 else value
             if not isinstance(value, numbers.Complex):
                 raise TypeError(f"{self.name}: {name} must be a number, not {type(value).__name__}")
@@ -187,6 +204,8 @@ class Call:
             raise TypeError(
                 f"{self.name}: {name} must be a NumPy array of {self.dtype}, not {found}"
             )
+        if type(array) is not np.ndarray:
+            _refuse_richer(self.name, name, array)
         self._check_axes(name, array, axes)
         if not array.flags.writeable:
             raise ValueError(f"{self.name}: {name} is written, but is read-only")
@@ -237,6 +256,8 @@ class Call:
         for given, used in self._written:
             if used is not given:
                 given[...] = used
+            if given.base is not None:
+                _mark_written(given)
 
 
 Body: TypeAlias = Callable[Concatenate[Call, P], R]
