@@ -22,12 +22,19 @@ double Backend::seconds(const planner::Step& step) const {
 }
 
 std::unique_ptr<const planner::CompiledStep> Backend::compile(const planner::Step& step) const {
-  if (target_->multiplies_pairs) {
-    const std::optional<PairedStep> paired = pair_terms(step);
-    if (paired && (forced_ || seconds(paired->step) < seconds(step))) {
-      return with_unpaired_inputs(*paired, compile(paired->step));
-    }
-  }
+  std::unique_ptr<const planner::CompiledStep> code = compile_unpaired(step);
+  const std::optional<PairedStep> paired =
+      target_->multiplies_pairs ? pair_terms(step) : std::nullopt;
+  if (!paired) return code;
+  const auto gains = [&] {
+    return seconds(paired->step) + seconds(paired->scans[0]) + seconds(paired->scans[1]) <
+           seconds(step);
+  };
+  return forced_ || gains() ? compile_paired(*paired, *this, std::move(code)) : std::move(code);
+}
+
+std::unique_ptr<const planner::CompiledStep> Backend::compile_unpaired(
+    const planner::Step& step) const {
   Problem problem = simplify(step);
   if (problem.is_empty) return std::make_unique<planner::EmptyStep>();
   if (!forced_ && is_small(problem)) return compile_small(std::move(problem), *target_);

@@ -30,6 +30,9 @@ class Backend final : public planner::Backend {
       const planner::Step& step) const override;
 
  private:
+  [[nodiscard]] std::unique_ptr<const planner::CompiledStep> compile_unpaired(
+      const planner::Step& step) const;
+
   const Target* target_;
   int threads_;
   std::optional<Strategy> forced_;

@@ -15,13 +15,18 @@ struct PairedStep {
   /// How far each input's second elements lie from its first. 0 where they are neighbours, which
   /// are read as one; any other input has its second elements as a rider.
   std::array<std::int64_t, 2> second_bytes = {};
+  /// For each input, the step that finds the least size of its elements that are not 0, as an f32.
+  std::array<planner::Step, 2> scans = {};
 };
 
 /// Empty unless the step sums such products along a loop of even extent.
 std::optional<PairedStep> pair_terms(const planner::Step& step);
 
-/// `code`, which is that of `paired.step`, with the inputs of the step that it was made from.
-std::unique_ptr<const planner::CompiledStep> with_unpaired_inputs(
-    const PairedStep& paired, std::unique_ptr<const planner::CompiledStep> code);
+/// Code with the inputs of the step that `paired` was made from. The instruction for pairs takes
+/// subnormal numbers for 0, so each run first scans the inputs, and runs `unpaired` if that would
+/// show.
+std::unique_ptr<const planner::CompiledStep> compile_paired(
+    const PairedStep& paired, const planner::Backend& backend,
+    std::unique_ptr<const planner::CompiledStep> unpaired);
 
 }  // namespace einsmith::cpu
