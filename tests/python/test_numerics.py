@@ -1,5 +1,6 @@
 """The rules of docs/numerics.md, on small inputs. `random_numerics.py` draws more of each kind."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -123,6 +124,12 @@ def test_compensation_passes_on_infinities(anywhere, dtype, special):
     assert_array_equal(sliced, [10, special, 10])
 
 
+@pytest.mark.parametrize(("left", "right"), [(2.0**-130, 2.0**100), (2.0**-65, 2.0**-65), (1, 2)])
+def test_tiny_bfloat16_terms_count(left, right):
+    a, b = (np.full((512, 512), value, ml_dtypes.bfloat16) for value in (left, right))
+    assert_array_equal(es.einsum("ij,kj->ik", a, b).astype(float), 512 * left * right)
+
+
 def test_a_written_variance_survives_a_large_mean(threads):
     x = (50_000 + np.random.default_rng(0).random((150_000, 48))).astype(np.float32)
     text = "m[c] = mean[n](x[n,c]); v[c] = mean[n]((x[n,c] - m[c]) ** 2)"
@@ -148,6 +155,19 @@ def test_a_finite_variance_does_not_overflow(device):
     x = np.tile([1e154, -1e154], 50)
     variance = es.ops.var(es.Tensor(x).to(device), correction=0)
     assert_allclose(variance.to("cpu").numpy(), 1e308)
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize(
+    "function", ["sqrt(z[i])", "log(z[i])", "z[i] / conj(z[i])", "exp(log(z[i]))"]
+)
+def test_complex_functions_hold_at_the_ends_of_the_range(anywhere, dtype, function):
+    info = np.finfo(dtype)
+    z = np.array([info.max, info.tiny / 64, 1], dtype) * dtype(0.9 + 0.75j)
+    names = {"sqrt": np.sqrt, "log": np.log, "exp": np.exp, "conj": np.conj}
+    wanted = eval(function, names, {"z": z.astype(np.clongdouble), "i": slice(None)})
+    got = anywhere.compute(f"y[i] = {function}", z=z)
+    assert (np.abs(got - wanted) <= 2 * info.maxexp * info.eps * np.abs(wanted)).all()
 
 
 @pytest.mark.parametrize("dtype", REALS)

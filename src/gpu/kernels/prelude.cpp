@@ -144,23 +144,36 @@ FUNCTION f16 round_f16(f32 x) { f16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : 
   return make_$C(fma(-a.im, b.im, fma(a.re, b.re, c.re)), fma(a.im, b.re, fma(a.re, b.im, c.im)));
 }
 )"},
+    // Complex functions work on numbers near 1, so that only their results can leave the range.
+    {"power_in_$C", R"(FUNCTION int power_in_$C($C z) {
+  return (int)exponent_$R(fmax(fabs(z.re), fabs(z.im)));
+}
+FUNCTION $C shifted_$C($C z, int power) { return make_$C(ldexp(z.re, power), ldexp(z.im, power)); }
+)"},
     // Smith's method.
     {"divide_$C", R"(FUNCTION $C divide_$C($C a, $C b) {
   if (b.re == 0 && b.im == 0) return make_$C(a.re / fabs(b.re), a.im / fabs(b.re));
+  const int above = power_in_$C(a), below = power_in_$C(b);
+  a = shifted_$C(a, -above);
+  b = shifted_$C(b, -below);
   if (fabs(b.im) > fabs(b.re)) {
     a = make_$C(a.im, -a.re);
     b = make_$C(b.im, -b.re);
   }
   const $R ratio = b.im / b.re;
   const $R divisor = fma(b.im, ratio, b.re);
-  return make_$C(fma(a.im, ratio, a.re) / divisor, fma(-a.re, ratio, a.im) / divisor);
+  a = make_$C(fma(a.im, ratio, a.re) / divisor, fma(-a.re, ratio, a.im) / divisor);
+  return shifted_$C(a, above - below);
 }
 )"},
     {"reciprocal_$C", "FUNCTION $C reciprocal_$C($C z) { return divide_$C(make_$C(1, 0), z); }\n"},
     {"exp_$C", R"(FUNCTION $C exp_$C($C z) {
   const $R size = exp(z.re);
   if (z.im == 0) return make_$C(size, z.im);
-  return size == 0 ? make_$C(0, 0) : make_$C(size * cos(z.im), size * sin(z.im));
+  if (size == 0) return make_$C(0, 0);
+  if (isfinite(size)) return make_$C(size * cos(z.im), size * sin(z.im));
+  const $R root = exp(z.re / 2);
+  return make_$C(root * cos(z.im) * root, root * sin(z.im) * root);
 }
 )"},
     {"log_$C", R"(FUNCTION $C log_$C($C z) {
@@ -168,12 +181,17 @@ FUNCTION f16 round_f16(f32 x) { f16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : 
   const $R large = fmax(fabs(z.re), fabs(z.im));
   const $R small = fmin(fabs(z.re), fabs(z.im));
   const $R near_one = log1p(fma(small, small, (large - 1) * (large + 1))) / 2;
-  return make_$C(2 * size > 1 && size < 2 ? near_one : log(size), atan2(z.im, z.re));
+  const int power = power_in_$C(z);
+  const $C m = shifted_$C(z, -power);
+  const $R elsewhere = fma(($R)power, log(($R)2), log(hypot(m.re, m.im)));
+  return make_$C(2 * size > 1 && size < 2 ? near_one : elsewhere, atan2(z.im, z.re));
 }
 )"},
     {"sqrt_$C", R"(FUNCTION $C sqrt_$C($C z) {
   if (isinf(z.im)) return make_$C(fabs(z.im), z.im);
-  const $R large = sqrt(fabs(z.re) / 2 + hypot(z.re / 2, z.im / 2));
+  const int power = power_in_$C(z) / 2;
+  const $C m = shifted_$C(z, -2 * power);
+  const $R large = ldexp(sqrt((fabs(m.re) + hypot(m.re, m.im)) / 2), power);
   const $R small = large == 0 ? large : fabs(z.im) / (2 * large);
   return z.re < 0 ? make_$C(small, copysign(large, z.im)) : make_$C(large, copysign(small, z.im));
 }

@@ -230,6 +230,7 @@ TEST(GpuSteps, FunctionsAgreeWithTheCLibrary) {
   std::vector<Op> on_floats = {Op::negate, Op::abs};
   for (Op op = Op::relu; op <= Op::scale; op = static_cast<Op>(static_cast<int>(op) + 1))
     on_floats.push_back(op);
+  std::erase(on_floats, Op::power_of_two);  // it takes only whole numbers, and `prod` tests it
   std::vector<reference::Value> floats;
   for (const double size :
        {0.0, 1e-9, 0.3, 1.0, 2.5, 3.0, 17.0, 3e4, double{INFINITY}, double{NAN}}) {
