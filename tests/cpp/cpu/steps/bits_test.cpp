@@ -1,5 +1,9 @@
 #include <gtest/gtest.h>
 
+#include <functional>
+#include <numeric>
+#include <span>
+
 #include "cpu/steps/step_cases.h"
 
 namespace einsmith::testing {
@@ -33,6 +37,27 @@ TEST(SameBits, AtAnyAlignmentAndInEveryCall) {
     for (const int shift : {0, 1, 16}) {
       ASSERT_TRUE(aligned == run_on_fractions(step, *compiled, shift))
           << "seed " << seed << ", shift " << shift;
+    }
+  }
+}
+
+TEST(SameBits, InEveryScheduleOfASumThatKeepsItsOrder) {
+  cpu::Target target = cpu::default_target();
+  target.l2_bytes = 16384;
+  for (int seed = 0; seed < 200; ++seed) {
+    planner::Step step = random_step(seed, 100'000);
+    const auto reduced = std::span(step.extents).subspan(step.kept);
+    step.keeps_order = true;
+    if (std::accumulate(reduced.begin(), reduced.end(), 1.0, std::multiplies<>()) >
+        planner::kMostOrderedTerms)
+      continue;
+    const std::string first = run_on_fractions(step, *cpu::Backend(target, 1).compile(step), 0);
+    for (int strategy = 0; strategy < 4; ++strategy) {
+      const auto compiled =
+          cpu::Backend(target, 5, static_cast<cpu::Strategy>(strategy)).compile(step);
+      ASSERT_TRUE(first == run_on_fractions(step, *compiled, 0)) << "seed " << seed << '\n'
+                                                                 << to_string(step) << '\n'
+                                                                 << compiled->describe();
     }
   }
 }
