@@ -6,6 +6,7 @@
 #include <cstring>
 #include <memory>
 #include <new>
+#include <utility>
 
 #include "arrays.h"
 #include "gil.h"
@@ -68,6 +69,41 @@ void destroy_adoption(PyObject* capsule) {
   PyMem_Free(self);
 }
 
+/// A capsule, and the `Adoption` in it.
+struct Handler {
+  PyObject* capsule = nullptr;
+  Adoption* adoption = nullptr;
+};
+
+Handler new_handler() {
+  void* const room = PyMem_Malloc(sizeof(Adoption));
+  PyObject* const capsule =
+      room != nullptr ? PyCapsule_New(room, kHandlerCapsule, destroy_adoption) : nullptr;
+  if (capsule == nullptr) {
+    PyMem_Free(room);
+    throw std::bad_alloc();
+  }
+  const PyDataMemAllocator allocator{
+      room, [](void* /*context*/, std::size_t bytes) { return std::malloc(bytes); },
+      [](void* /*context*/, std::size_t count, std::size_t size) {
+        return std::calloc(count, size);
+      },
+      resize_block, free_block};
+  return {capsule, new (room) Adoption{{"einsmith", 1, allocator}}};
+}
+
+/// Making a handler is a tenth of a small call, so the last few are kept, under the GIL. One whose
+/// array has gone has no other reference, and serves again.
+const Handler& unused_handler() {
+  static std::array<Handler, 4> kept;
+  static std::size_t turn = 0;
+  Handler& handler = kept[turn++ % kept.size()];
+  if (handler.capsule == nullptr || Py_REFCNT(handler.capsule) > 1) {
+    Py_XDECREF(std::exchange(handler, new_handler()).capsule);
+  }
+  return handler;
+}
+
 }  // namespace
 
 void make_memory_type() {
@@ -89,25 +125,11 @@ void share_memory(nb::handle array, const Tensor& tensor) {
 }
 
 void adopt_memory(nb::handle array, const Tensor& tensor) {
-  // Python's own allocator keeps a small call at one block from the heap.
-  void* const room = PyMem_Malloc(sizeof(Adoption));
-  PyObject* const capsule =
-      room != nullptr ? PyCapsule_New(room, kHandlerCapsule, destroy_adoption) : nullptr;
-  if (capsule == nullptr) {
-    PyMem_Free(room);
-    throw std::bad_alloc();
-  }
-  const PyDataMemAllocator allocator{
-      room, [](void* /*context*/, std::size_t bytes) { return std::malloc(bytes); },
-      [](void* /*context*/, std::size_t count, std::size_t size) {
-        return std::calloc(count, size);
-      },
-      resize_block, free_block};
-  new (room) Adoption{{"einsmith", 1, allocator},
-                      tensor.owner(),
-                      tensor.data(),
-                      static_cast<std::size_t>(tensor.size()) * size_of(tensor.dtype())};
-  reinterpret_cast<PyArrayObject_fields*>(array.ptr())->mem_handler = capsule;
+  const auto [capsule, adoption] = unused_handler();
+  adoption->owner = tensor.owner();
+  adoption->first_block = tensor.data();
+  adoption->bytes = static_cast<std::size_t>(tensor.size()) * size_of(tensor.dtype());
+  reinterpret_cast<PyArrayObject_fields*>(array.ptr())->mem_handler = Py_NewRef(capsule);
   PyArray_ENABLEFLAGS(as_array(array), NPY_ARRAY_OWNDATA);
 }
 

@@ -23,8 +23,9 @@ class Key {
     add(values...);
   }
 
+  /// Flattened, so that each field is one store.
   template <class... Values>
-  void add(const Values&... values) {
+  [[gnu::flatten]] void add(const Values&... values) {
     (core::add_fields(*this, values), ...);
   }
 
@@ -50,7 +51,7 @@ class Key {
   void add_opaque(const ProgramCall* call);
 
  private:
-  void spill(const void* data, std::size_t size);
+  [[gnu::noinline]] void spill(const void* data, std::size_t size);
 
   std::array<char, 4096> local_;
   std::size_t size_ = 0;

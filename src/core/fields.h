@@ -11,6 +11,7 @@
 #include <string>
 #include <type_traits>
 #include <variant>
+#include <bit>
 
 namespace einsmith::core {
 namespace fields {
@@ -101,8 +102,6 @@ void add_fields(Sink& sink, const Value& value) {
 
 /// A hash of every field, for keys whose equality is defaulted.
 struct FieldHash {
-  using is_transparent = void;
-
   template <class Value>
   std::size_t operator()(const Value& value) const {
     Mixer mixer;
@@ -114,15 +113,17 @@ struct FieldHash {
   struct Mixer {
     void add_bytes(const void* data, std::size_t size) {
       const auto* bytes = static_cast<const char*>(data);
-      for (; size > sizeof state; size -= sizeof state, bytes += sizeof state) {
-        mix(bytes, sizeof state);
-      }
-      mix(bytes, size);
+      if (size < sizeof state) return mix(bytes, size);
+      // The last word overlaps the one before, so that every load has a fixed size.
+      const char* const last = bytes + size - sizeof state;
+      for (; bytes < last; bytes += sizeof state) mix(bytes, sizeof state);
+      mix(last, sizeof state);
     }
+    /// The product does not wait for the state, so a long key takes two cycles for each word.
     void mix(const char* bytes, std::size_t size) {
       std::uint64_t word = 0;
       std::memcpy(&word, bytes, size);
-      state = (state ^ (state >> 29) ^ word) * 0x9e3779b97f4a7c15U;
+      state = std::rotl(state, 23) + word * 0x9e3779b97f4a7c15U;
     }
 
     std::uint64_t state = 1;

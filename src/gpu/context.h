@@ -7,7 +7,6 @@
 #include <memory>
 #include <string>
 
-#include "core/fields.h"
 #include "gpu/block_pool.h"
 #include "gpu/driver.h"
 #include "runtime/lru_cache.h"
@@ -40,7 +39,7 @@ class Context {
   std::unique_ptr<Driver> driver_;
   pid_t process_;
   BlockPool pool_;
-  runtime::LruCache<Kernel, KernelText, core::FieldHash> kernels_;
+  runtime::LruCache<Kernel, KernelText> kernels_;
 };
 
 /// A stream beside the default one.

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
 #include <iterator>
 #include <list>
 #include <memory>
@@ -13,17 +12,13 @@
 
 #include "runtime/cache_check.h"
 #include "runtime/fork_safe_mutex.h"
+#include "core/fields.h"
 
 namespace einsmith::runtime {
 
-/// Lets a view of some text find its entry with no copy.
-struct TextHash : std::hash<std::string_view> {
-  using is_transparent = void;
-};
-
 /// A bounded map that forgets what was used longest ago. Safe across threads and `fork`. A key is
-/// the whole value that its entry is made from.
-template <class Value, class Key = std::string, class Hash = TextHash>
+/// the whole value that its entry is made from. A view of some text finds its entry with no copy.
+template <class Value, class Key = std::string>
 class LruCache {
  public:
   struct Rules {
@@ -66,7 +61,7 @@ class LruCache {
 
     static const Key& viewed(const Key* key) { return *key; }
     static const auto& viewed(const auto& key) { return key; }
-    std::size_t operator()(const auto& key) const { return Hash()(viewed(key)); }
+    std::size_t operator()(const auto& key) const { return core::FieldHash()(viewed(key)); }
     bool operator()(const auto& a, const auto& b) const { return viewed(a) == viewed(b); }
   };
 

@@ -97,7 +97,7 @@ std::shared_ptr<const CachedKernel> make_kernel(const KernelKey& key) {
 
 auto& kernel_cache() {
   return runtime::made_once([] {
-    return runtime::LruCache<CachedKernel, KernelKey, core::FieldHash>(
+    return runtime::LruCache<CachedKernel, KernelKey>(
         {"a kernel", tuning::kCachedInstructions,
          [](const CachedKernel& entry) { return entry.function; },
          [](const KernelKey& /*key*/, const CachedKernel& entry) { return entry.instructions; }});
