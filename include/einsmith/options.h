@@ -26,8 +26,8 @@ enum class Casting : std::uint8_t { no, equiv, safe, same_kind, unsafe };
 /// those are removed, and their product is appended.
 using Path = std::vector<std::vector<int>>;
 
-/// A path to obey, or a request for one. True and false both ask for the fastest order. The names
-/// of NumPy's and opt_einsum's searches, such as "greedy" or "optimal", ask for the fewest flops.
+/// A path to obey, or a request for one. True asks for the fastest order, and false goes from left
+/// to right. NumPy's and opt_einsum's names of searches, as "greedy", ask for the fewest flops.
 using Optimize = std::variant<bool, std::string, Path>;
 
 /// Whose rules give the types of results.
