@@ -12,6 +12,7 @@ include(GNUInstallDirs)
 include(BuildSettings)
 include(Dependencies)
 include(Exports)
+include(Unity)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
@@ -55,6 +56,9 @@ einsmith_find_highway()
 
 # Static and position independent, so that programs, the Python module and the tests share one build.
 find_package(Threads REQUIRED)
+# Several of BLAS's files each instantiate their own members of one template. Eigen is slow at -O3.
+file(GLOB kept_apart CONFIGURE_DEPENDS src/blas/*.cpp src/ops/aten/spectra.cpp)
+einsmith_unify(sources ${kept_apart})
 add_library(einsmith STATIC ${sources})
 add_library(einsmith::einsmith ALIAS einsmith)
 target_compile_features(einsmith PUBLIC cxx_std_20)
@@ -67,10 +71,12 @@ if(TARGET vixl::vixl)
   target_link_libraries(einsmith PRIVATE ${vixl_LINK_LIBRARIES})
 endif()
 # A wide load of fields that were just stored one by one stalls for as long as a small BLAS call takes.
-file(GLOB_RECURSE blas_sources src/blas/*.cpp)
+set(blas_sources ${sources})
+list(FILTER blas_sources INCLUDE REGEX "/src/blas/")
 set_source_files_properties(${blas_sources} PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
 # These have plain loops over whole arrays, which GCC does not vectorise at -O2.
-file(GLOB looping_sources src/cpu/simd/*.cpp src/ops/aten/*.cpp src/random/*.cpp src/sparse/*.cpp)
+set(looping_sources ${sources})
+list(FILTER looping_sources INCLUDE REGEX "/src/(cpu/simd|ops/aten|random|sparse)/")
 list(FILTER looping_sources EXCLUDE REGEX "/spectra.cpp$")
 set_source_files_properties(${looping_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 # A native build gains more from ccache, which shares its objects with the Python package's build.

@@ -49,7 +49,7 @@ test-python: setup .venv/test.installed
 	@scripts/install-debian-packages $(OPENCL_PACKAGES) universal-ctags
 	cmake --preset release --log-level=WARNING
 	cmake --build --preset release --target cuda_simulator
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses $(JOBS) --dist worksteal
 
 test-wheel: setup
 	rm -rf dist
@@ -108,7 +108,7 @@ lint: linters .venv/test.installed
 	$(BIN)/mypy
 	cmake --preset release -B build/lint --log-level=WARNING \
 	  -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DEINSMITH_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(BIN)/python)
-	printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | xargs -n 1 -P $(JOBS) $(TIDY) -p build/lint --quiet
+	run-$(TIDY) -clang-tidy-binary $(TIDY) -p build/lint -j $(JOBS) -quiet '^(?!.*/site-packages/).*[.]cpp$$'
 	$(TIDY) --quiet $(filter %.c,$(CPP_FILES)) -- -Iinclude -Icompat/tapp/include \
 	  -idirafter $$($(CXX) -print-file-name=include)  # for omp.h
 

@@ -30,5 +30,6 @@ set(EINSMITH_COMMON_HEADERS <algorithm> <array> <atomic> <bit> <chrono> <cmath> 
 
 find_program(EINSMITH_CCACHE ccache)
 if(EINSMITH_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${EINSMITH_CCACHE})
+  # With paths relative to the build tree, the Python package's tree and the tests' share objects.
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${CMAKE_BINARY_DIR} ${EINSMITH_CCACHE})
 endif()

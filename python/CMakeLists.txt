@@ -5,6 +5,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS src/*.cpp)
+einsmith_unify(binding_sources ${CMAKE_CURRENT_SOURCE_DIR}/src/module.cpp)  # it defines NumPy's table
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS ${binding_sources})
 target_link_libraries(_native PRIVATE einsmith::einsmith Python::NumPy)
 target_compile_definitions(_native PRIVATE EINSMITH_VERSION="${PROJECT_VERSION}")

@@ -8,6 +8,7 @@ if(NOT DEFINED BUILD_SHARED_LIBS)
 endif()
 
 file(GLOB mlc_sources CONFIGURE_DEPENDS src/*.cpp)
+einsmith_unify(mlc_sources)
 add_library(MachineLearningCompiler ${mlc_sources})
 add_library(mlc::MachineLearningCompiler ALIAS MachineLearningCompiler)
 set_target_properties(MachineLearningCompiler PROPERTIES VERSION ${mlc_version} SOVERSION 0)

@@ -2,6 +2,7 @@
 # as they are.
 
 file(GLOB tapp_sources CONFIGURE_DEPENDS *.cpp)
+einsmith_unify(tapp_sources)
 add_library(einsmith_tapp SHARED ${tapp_sources})
 add_library(einsmith::tapp ALIAS einsmith_tapp)
 set_target_properties(einsmith_tapp PROPERTIES EXPORT_NAME tapp SOVERSION 0)

@@ -135,7 +135,7 @@ class Reader {
 };
 
 using Given = std::span<PyObject* const>;
-using Operation = nb::object (*)(std::string_view call, Given given);
+using Routine = nb::object (*)(std::string_view call, Given given);
 
 template <class T, class Result, class... Parameters>
 nb::object apply(Result (*operation)(Parameters...), std::string_view call, Given given) {
@@ -176,7 +176,7 @@ void make_modified_rotation(T* values) {
 }
 
 template <class T>
-Operation find_operation(std::string_view name) {
+Routine find_operation(std::string_view name) {
   using V = blas::Views<T>;
   using Scalar = blas::Value<T>;
   using Vector = const typename V::Vector&;
@@ -193,7 +193,7 @@ Operation find_operation(std::string_view name) {
 #define EINSMITH_OVERLOAD(name, function, ...) \
   EINSMITH_OPERATION(name, static_cast<void (*)(__VA_ARGS__)>(V::function))
   // Never destroyed: a daemon thread may call while the process exits.
-  static const auto& operations = *new std::map<std::string_view, Operation>{
+  static const auto& operations = *new std::map<std::string_view, Routine>{
       EINSMITH_ONLY(copy),
       EINSMITH_ONLY(swap),
       EINSMITH_ONLY(scale),

@@ -125,8 +125,8 @@ class ProgramJob final : public PlanJob {
   std::vector<Tensor> results_;
 };
 
-PyObject* make_job(PyObject* module, PyObject* const* arguments, Py_ssize_t count,
-                   PyObject* names) {
+PyObject* make_plan_job(PyObject* module, PyObject* const* arguments, Py_ssize_t count,
+                        PyObject* names) {
   return guarded([&] {
     if (count == 0 || !nb::isinstance(arguments[0], nb::handle(module).attr("Plan"))) {
       fail(PyExc_TypeError, "Queue", "the first argument must be a plan");
@@ -141,6 +141,8 @@ PyObject* make_job(PyObject* module, PyObject* const* arguments, Py_ssize_t coun
 
 }  // namespace
 
-void bind_plan_jobs(nb::module_& module) { add_vectorcall<make_job>(module, "_plan_job", nullptr); }
+void bind_plan_jobs(nb::module_& module) {
+  add_vectorcall<make_plan_job>(module, "_plan_job", nullptr);
+}
 
 }  // namespace einsmith::python

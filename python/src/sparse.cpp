@@ -193,7 +193,7 @@ void bind_softmax(nb::module_& module, const char* name, const char* backward_na
       "The gradient by the input, where the output has entries.");
 }
 
-nb::object addmm(handle mat, handle mat1, handle mat2, handle beta, handle alpha) {
+nb::object sparse_addmm(handle mat, handle mat1, handle mat2, handle beta, handle alpha) {
   OperatorCall call("addmm");
   const Tensor x = call.tensor("mat", mat);
   const SparseTensor a = call.sparse("mat1", mat1);
@@ -299,7 +299,7 @@ void bind_sparse(nb::module_ module) {
                                                                "softmax_backward_data");
   bind_softmax<sparse::log_softmax, sparse::log_softmax_backward_data>(module, "log_softmax",
                                                                        "log_softmax_backward_data");
-  module.def("addmm", addmm, "mat"_a, "mat1"_a, "mat2"_a, "beta"_a = 1, "alpha"_a = 1,
+  module.def("addmm", sparse_addmm, "mat"_a, "mat1"_a, "mat2"_a, "beta"_a = 1, "alpha"_a = 1,
              "beta * mat + alpha * (mat1 @ mat2), where only mat1 is sparse.");
   module.def("sampled_addmm", sampled_addmm, "input"_a, "mat1"_a, "mat2"_a, "beta"_a = 1,
              "alpha"_a = 1, nb::kw_only(), "out"_a = none,

@@ -6,6 +6,8 @@
 
 namespace einsmith::language {
 
+constexpr bool is_digit(char32_t c) { return c >= '0' && c <= '9'; }
+
 std::string to_utf8(char32_t code_point);
 
 /// In quotes, or as U+0007 if it is a control character.

@@ -12,9 +12,9 @@ namespace {
 
 bool is_label(char32_t c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c > 127; }
 
-class Parser {
+class SubscriptsParser {
  public:
-  explicit Parser(std::string_view text) : source_(text) {}
+  explicit SubscriptsParser(std::string_view text) : source_(text) {}
 
   Sublists parse() {
     Sublists lists;
@@ -77,7 +77,7 @@ std::string Subscripts::spell(std::int64_t label) const {
 
 Subscripts parse_subscripts(std::string_view text) {
   if (is_tree(text)) return flatten(parse_tree(text));
-  return {Parser(text).parse(), true};
+  return {SubscriptsParser(text).parse(), true};
 }
 
 }  // namespace einsmith::language

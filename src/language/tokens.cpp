@@ -18,8 +18,6 @@ constexpr auto kSymbols = std::to_array<std::u32string_view>(
     {U"...", U"**", U"+=", U"-=", U"*=", U"/=", U"//", U"==", U"!=", U"<=", U">=", U"+",
      U"-",   U"*",  U"/",  U"<",  U">",  U"=",  U"(",  U")",  U"[",  U"]",  U",",  U";"});
 
-bool is_digit(char32_t c) { return c >= '0' && c <= '9'; }
-
 bool is_line_end(char32_t c) { return c == '\n' || c == '\r'; }
 
 /// With those that come along when text is copied from a page.

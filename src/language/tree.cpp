@@ -13,8 +13,6 @@
 namespace einsmith::language {
 namespace {
 
-bool is_digit(char32_t c) { return c >= '0' && c <= '9'; }
-
 bool contains(const std::vector<int>& ids, int id) {
   return std::ranges::find(ids, id) != ids.end();
 }
@@ -29,9 +27,9 @@ Source open_source(std::string_view text) {
 }
 
 /// The nodes under way wait in `open_`, not on the call stack, so depth is no danger.
-class Parser {
+class TreeParser {
  public:
-  explicit Parser(std::string_view text) : source_(open_source(text)) {}
+  explicit TreeParser(std::string_view text) : source_(open_source(text)) {}
 
   Tree parse() && {
     if (next_is_end()) refuse(TreeFault::expected_id, "a tree");
@@ -181,7 +179,7 @@ bool is_tree(std::string_view text) {
   return first != std::string_view::npos && text[first] == '[';
 }
 
-Tree parse_tree(std::string_view text) { return Parser(text).parse(); }
+Tree parse_tree(std::string_view text) { return TreeParser(text).parse(); }
 
 Subscripts flatten(const Tree& tree) {
   Subscripts flat;

@@ -25,7 +25,7 @@ constexpr double kAffordableWork = 2e10;
 // Even a cut that adds no work is not quite free, so the one that shrinks more wins.
 constexpr double kLeastLogGrowth = 0.01;
 // Each ragged cut doubles the code to prepare.
-constexpr int kMostRaggedCuts = 2;
+constexpr int kMostRaggedSlices = 2;
 constexpr std::int64_t kLargestDivisorTried = 1 << 12;
 
 /// A sum of terms, and for each index the part of it that is in proportion to that index's size.
@@ -145,7 +145,7 @@ std::vector<std::vector<Cut>> list_slicings(const Graph& graph, const std::vecto
   const double most_work = std::max(work * kMostGrowth, work + kAffordableWork);
   std::vector<std::vector<Cut>> slicings = {given};
   for (std::vector<Cut> cuts = given;
-       cut_further(graph, cuts, most_work, allows_ragged ? kMostRaggedCuts : 0);) {
+       cut_further(graph, cuts, most_work, allows_ragged ? kMostRaggedSlices : 0);) {
     slicings.push_back(cuts);
   }
   return slicings;

@@ -23,7 +23,7 @@ namespace einsmith::runtime {
 namespace {
 
 // How long a caller waits before it looks for an interrupt again.
-constexpr std::chrono::milliseconds kPatience{20};
+constexpr std::chrono::milliseconds kQueuePatience{20};
 
 }  // namespace
 
@@ -83,7 +83,7 @@ class JobQueue::Worker : public std::enable_shared_from_this<Worker> {
 
   template <class Predicate>
   void wait(std::unique_lock<std::mutex>& lock, std::condition_variable& change, Predicate ready) {
-    while (!change.wait_for(lock, kPatience, ready)) {
+    while (!change.wait_for(lock, kQueuePatience, ready)) {
       lock.unlock();  // the hook may use this queue, or fork
       if (interrupt_requested() || is_inherited()) {
         core::fail(ErrorCode::interrupted, "interrupted while waiting; earlier jobs go on");

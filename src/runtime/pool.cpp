@@ -22,7 +22,7 @@ constexpr std::uint64_t kFreeSeats = kOneSeated - 1;
 
 thread_local int own_number = 0;
 constinit std::atomic<Pool*> current_pool{nullptr};
-[[maybe_unused]] const int registered =
+[[maybe_unused]] const int pool_forgets_at_fork =
     pthread_atfork(nullptr, nullptr, [] { current_pool = nullptr; });
 
 void relax() {

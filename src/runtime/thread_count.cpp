@@ -36,7 +36,7 @@ std::optional<int> parse_count(std::string_view text) {
   return count;
 }
 
-[[noreturn]] void refuse(const std::string& source, std::string_view value) {
+[[noreturn]] void refuse_count(const std::string& source, std::string_view value) {
   throw Error(ErrorCode::invalid_argument, source + " must be a whole number from 1 to " +
                                                std::to_string(runtime::kMaxThreads) + ", not " +
                                                std::string(value));
@@ -47,7 +47,7 @@ std::optional<int> parse_count(std::string_view text) {
 int runtime::default_thread_count() {
   if (const std::string_view own = variable("EINSMITH_NUM_THREADS"); !own.empty()) {
     const auto count = parse_count(own);
-    if (!count || *count > kMaxThreads) refuse("EINSMITH_NUM_THREADS", own);
+    if (!count || *count > kMaxThreads) refuse_count("EINSMITH_NUM_THREADS", own);
     return *count;
   }
   const std::string_view levels = variable("OMP_NUM_THREADS");  // one count for each nesting level
@@ -57,7 +57,7 @@ int runtime::default_thread_count() {
 
 void set_num_threads(int threads) {
   if (threads < 1 || threads > runtime::kMaxThreads) {
-    refuse("set_num_threads: the count", std::to_string(threads));
+    refuse_count("set_num_threads: the count", std::to_string(threads));
   }
   thread_count = threads;
 }

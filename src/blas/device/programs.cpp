@@ -232,13 +232,13 @@ Tensor nrm2(Operands& in) {
       {{"x", x}});
 }
 
-struct Entry {
+struct ProgramEntry {
   std::string_view routine;
   void (*update)(Operands&) = nullptr;
   Tensor (*sum)(Operands&) = nullptr;
 };
 
-constexpr auto kEntries = std::to_array<Entry>({
+constexpr auto kProgramEntries = std::to_array<ProgramEntry>({
     {"gemm", gemm},          {"gemm_batched", gemm},  {"gemm_strided_batched", gemm},
     {"symm", symm},          {"hemm", symm},          {"trmm", trmm},
     {"syrk", rank_k},        {"herk", rank_k},        {"syr2k", rank_k},
@@ -248,19 +248,20 @@ constexpr auto kEntries = std::to_array<Entry>({
     {"asum", nullptr, asum}, {"nrm2", nullptr, nrm2},
 });
 
-const Entry& entry_of(const DeviceCall& call) {
-  const auto* const entry = std::ranges::find(kEntries, call.routine, &Entry::routine);
-  if (entry != kEntries.end()) return *entry;
+const ProgramEntry& program_entry_of(const DeviceCall& call) {
+  const auto* const entry =
+      std::ranges::find(kProgramEntries, call.routine, &ProgramEntry::routine);
+  if (entry != kProgramEntries.end()) return *entry;
   core::fail(ErrorCode::unsupported, "it does not run on ", name_of(call.handle.device),
              ", which has only the matrix products, geam, dgmm, gemv, dot, asum and nrm2");
 }
 
 }  // namespace
 
-void check_has_program(const DeviceCall& call) { entry_of(call); }
+void check_has_program(const DeviceCall& call) { program_entry_of(call); }
 
 void run_as_program(const DeviceCall& call, void* result) {
-  const Entry& entry = entry_of(call);
+  const ProgramEntry& entry = program_entry_of(call);
   const auto list = std::ranges::find(call.arguments, Given::Kind::list, &Given::kind);
   const std::size_t members = list == call.arguments.end() ? 1 : list->list.size();
   for (std::size_t member = 0; member < members; ++member) {

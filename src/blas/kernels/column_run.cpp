@@ -8,7 +8,7 @@
 namespace einsmith::blas {
 namespace {
 
-using Arguments = ColumnRun::Arguments;
+using ColumnArguments = ColumnRun::Arguments;
 
 struct Lanes {
   int first;
@@ -26,17 +26,17 @@ class GroupWriter {
 
   void write() {
     for (int n = 0; n < run_.columns; ++n) {
-      columns_.push_back(e_.word(offsetof(Arguments, columns) + n * sizeof(void*)));
+      columns_.push_back(e_.word(offsetof(ColumnArguments, columns) + n * sizeof(void*)));
     }
-    if (run_.actions != ColumnRun::kSpreads) row_in_ = e_.word(offsetof(Arguments, row_in));
+    if (run_.actions != ColumnRun::kSpreads) row_in_ = e_.word(offsetof(ColumnArguments, row_in));
     if (does(ColumnRun::kSpreads | ColumnRun::kUpdatesAgain)) {
-      row_out_ = e_.word(offsetof(Arguments, row_out));
+      row_out_ = e_.word(offsetof(ColumnArguments, row_out));
     }
     first_column_ = e_.set(0);
-    e_.loop(e_.word(offsetof(Arguments, groups)), [&] {
+    e_.loop(e_.word(offsetof(ColumnArguments, groups)), [&] {
       write_group();
       for (const Scalar column : columns_) {
-        e_.advance(column, e_.field(offsetof(Arguments, group_stride)));
+        e_.advance(column, e_.field(offsetof(ColumnArguments, group_stride)));
       }
       e_.advance(first_column_, run_.columns * e_.element_bytes());
     });
@@ -64,10 +64,12 @@ class GroupWriter {
 
   void write_group() {
     if (does(ColumnRun::kSpreads | ColumnRun::kUpdates)) {
-      factors_ = load_factors(offsetof(Arguments, column_in), offsetof(Arguments, alpha));
+      factors_ =
+          load_factors(offsetof(ColumnArguments, column_in), offsetof(ColumnArguments, alpha));
     }
     if (does(ColumnRun::kUpdatesAgain)) {
-      more_factors_ = load_factors(offsetof(Arguments, column_out), offsetof(Arguments, beta));
+      more_factors_ =
+          load_factors(offsetof(ColumnArguments, column_out), offsetof(ColumnArguments, beta));
     }
     if (does(ColumnRun::kGathers)) {
       // Few columns alone would leave the multiply-adds waiting for each other.
@@ -83,9 +85,9 @@ class GroupWriter {
       e_.advance(row_, vectors * e_.vector_bytes());
     };
     if (run_.unrolled() > 1) {
-      e_.loop(e_.word(offsetof(Arguments, length.bodies)), [&] { take(run_.unrolled()); });
+      e_.loop(e_.word(offsetof(ColumnArguments, length.bodies)), [&] { take(run_.unrolled()); });
     }
-    e_.loop(e_.word(offsetof(Arguments, length.vectors)), [&] { take(1); });
+    e_.loop(e_.word(offsetof(ColumnArguments, length.vectors)), [&] { take(1); });
     if (run_.rest > 0) visit(0, 0, run_.rest);
     if ((run_.steps & ColumnRun::kBelow) != 0) visit_steps(false);
     if (does(ColumnRun::kGathers)) add_sums();
@@ -203,7 +205,7 @@ class GroupWriter {
       for (int copy = 1; copy < copies_; ++copy) all = e_.add(all, sum(copy, column, part));
       return all;
     };
-    const Scalar to = group_of(offsetof(Arguments, column_out));
+    const Scalar to = group_of(offsetof(ColumnArguments, column_out));
     for (int first = 0; first < run_.columns; first += e_.lanes()) {
       const int count = std::min(e_.lanes(), run_.columns - first);
       std::vector<Vector> totals;
@@ -217,8 +219,9 @@ class GroupWriter {
       const Vector old = e_.load_elements(address, count);
       e_.store_elements(
           address,
-          run_.scales ? e_.plus_times(old, dots, e_.factor_at(e_.field(offsetof(Arguments, alpha))))
-                      : e_.add(old, dots),
+          run_.scales
+              ? e_.plus_times(old, dots, e_.factor_at(e_.field(offsetof(ColumnArguments, alpha))))
+              : e_.add(old, dots),
           count);
     }
   }

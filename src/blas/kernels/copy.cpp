@@ -9,17 +9,17 @@
 namespace einsmith::blas {
 namespace {
 
-using Arguments = PanelCopy::Arguments;
+using CopyArguments = PanelCopy::Arguments;
 
 class CopyWriter {
  public:
   CopyWriter(Emitter& emitter, const PanelCopy& copy) : e_(emitter), copy_(copy) {}
 
   void write() {
-    const Scalar from = e_.word(offsetof(Arguments, from));
-    const Scalar to = e_.word(offsetof(Arguments, to));
-    const Scalar factors = e_.word(offsetof(Arguments, factors));
-    e_.loop(e_.word(offsetof(Arguments, panels)), [&] {
+    const Scalar from = e_.word(offsetof(CopyArguments, from));
+    const Scalar to = e_.word(offsetof(CopyArguments, to));
+    const Scalar factors = e_.word(offsetof(CopyArguments, factors));
+    e_.loop(e_.word(offsetof(CopyArguments, panels)), [&] {
       if (by_element()) {
         factors_ = e_.offset({factors});
       } else if (copy_.multiplies()) {
@@ -29,8 +29,8 @@ class CopyWriter {
       const Scalar source = e_.offset({from});
       const Scalar target = e_.offset({to});
       copy_.transposes ? transpose_panel(source, target) : copy_panel(source, target);
-      e_.advance(from, e_.field(offsetof(Arguments, from_panel)));
-      e_.advance(to, e_.field(offsetof(Arguments, to_panel)));
+      e_.advance(from, e_.field(offsetof(CopyArguments, from_panel)));
+      e_.advance(to, e_.field(offsetof(CopyArguments, to_panel)));
     });
   }
 
@@ -60,13 +60,13 @@ class CopyWriter {
       put(to, row, count, e_.load_elements({from, {}, row * e_.element_bytes()}, count));
     }
     if (by_element()) e_.advance(factors_, copy_.rows * e_.element_bytes());
-    e_.advance(from, e_.field(offsetof(Arguments, from_stride)));
-    e_.advance(to, e_.field(offsetof(Arguments, to_stride)));
+    e_.advance(from, e_.field(offsetof(CopyArguments, from_stride)));
+    e_.advance(to, e_.field(offsetof(CopyArguments, to_stride)));
   }
 
   void copy_panel(Scalar from, Scalar to) {
     if (copy_.part == PanelCopy::kWhole) {
-      return e_.loop(e_.word(offsetof(Arguments, steps)),
+      return e_.loop(e_.word(offsetof(CopyArguments, steps)),
                      [&] { copy_column(from, to, 0, copy_.rows); });
     }
     const bool is_upper = copy_.part == PanelCopy::kUpper;
@@ -76,15 +76,15 @@ class CopyWriter {
   }
 
   void transpose_panel(Scalar from, Scalar to) {
-    Columns rows(e_, from, e_.field(offsetof(Arguments, from_stride)), copy_.rows);
+    Columns rows(e_, from, e_.field(offsetof(CopyArguments, from_stride)), copy_.rows);
     const auto copy_columns = [&](int count) {
       for (const Vector column : e_.load_transposed(e_.element_bytes(), copy_.rows, count,
                                                     [&](int row) { return rows[row]; })) {
         put(to, 0, copy_.rows, column);
-        e_.advance(to, e_.field(offsetof(Arguments, to_stride)));
+        e_.advance(to, e_.field(offsetof(CopyArguments, to_stride)));
       }
     };
-    e_.loop(e_.word(offsetof(Arguments, steps)), [&] {
+    e_.loop(e_.word(offsetof(CopyArguments, steps)), [&] {
       copy_columns(PanelCopy::kStepBytes / e_.element_bytes());
       rows.advance(PanelCopy::kStepBytes);
     });

@@ -7,7 +7,7 @@
 namespace einsmith::blas {
 namespace {
 
-using Arguments = LaneSolver::Arguments;
+using SolverArguments = LaneSolver::Arguments;
 using Count = LaneSolver::Count;
 
 /// One element of each lane's matrix: the real parts, and then any imaginary ones.
@@ -24,16 +24,16 @@ class SolverWriter {
   SolverWriter(Emitter& emitter, const LaneSolver& solver)
       : e_(emitter),
         solver_(solver),
-        row_stride_(e_.field(offsetof(Arguments, row_stride))),
-        column_stride_(e_.field(offsetof(Arguments, column_stride))) {}
+        row_stride_(e_.field(offsetof(SolverArguments, row_stride))),
+        column_stride_(e_.field(offsetof(SolverArguments, column_stride))) {}
 
   void factor() {
-    const Scalar diagonal = e_.word(offsetof(Arguments, matrix));
+    const Scalar diagonal = e_.word(offsetof(SolverArguments, matrix));
     const Scalar row_start = e_.offset({diagonal});
-    const Scalar below = e_.word(offsetof(Arguments, order));
-    const Scalar count_left = e_.word(offsetof(Arguments, first_count));
-    const Scalar count_right = e_.word(offsetof(Arguments, count));
-    const Scalar pivots = e_.word(offsetof(Arguments, pivots));
+    const Scalar below = e_.word(offsetof(SolverArguments, order));
+    const Scalar count_left = e_.word(offsetof(SolverArguments, first_count));
+    const Scalar count_right = e_.word(offsetof(SolverArguments, count));
+    const Scalar pivots = e_.word(offsetof(SolverArguments, pivots));
     const Scalar steps = e_.offset({below, {}, -1});
     e_.loop(steps, [&] {
       e_.advance(below, -1);
@@ -59,16 +59,16 @@ class SolverWriter {
   }
 
   void substitute() {
-    for_each_group(e_.word(offsetof(Arguments, matrix)), e_.word(offsetof(Arguments, count)),
-                   [&](Scalar top, int width) {
+    for_each_group(e_.word(offsetof(SolverArguments, matrix)),
+                   e_.word(offsetof(SolverArguments, count)), [&](Scalar top, int width) {
                      const Scalar solved = e_.set(0);
-                     const Scalar row = e_.word(offsetof(Arguments, triangle));
+                     const Scalar row = e_.word(offsetof(SolverArguments, triangle));
                      const Scalar own = e_.offset({top});
-                     e_.loop(e_.word(offsetof(Arguments, order)), [&] {
+                     e_.loop(e_.word(offsetof(SolverArguments, order)), [&] {
                        solve_row(top, own, width, row, solved);
                        e_.advance(solved, 1);
                        e_.advance(own, row_stride_);
-                       e_.advance(row, e_.field(offsetof(Arguments, triangle_row_stride)));
+                       e_.advance(row, e_.field(offsetof(SolverArguments, triangle_row_stride)));
                      });
                    });
   }
@@ -136,7 +136,7 @@ class SolverWriter {
     const Scalar top = e_.offset({first});
     e_.loop(e_.load_word({count, {}, offsetof(Count, groups)}), [&] {
       body(top, Count::kGroup);
-      e_.advance(top, e_.field(offsetof(Arguments, group_stride)));
+      e_.advance(top, e_.field(offsetof(SolverArguments, group_stride)));
     });
     e_.loop(e_.load_word({count, {}, offsetof(Count, singles)}), [&] {
       body(top, 1);
@@ -164,7 +164,7 @@ class SolverWriter {
     });
     e_.store({pivots}, chosen, e_.vector_bytes());
     e_.advance(pivots, e_.vector_bytes());
-    const Scalar mask = e_.word(offsetof(Arguments, masks));
+    const Scalar mask = e_.word(offsetof(SolverArguments, masks));
     e_.loop(e_.offset({below}), [&] {
       e_.store({mask}, e_.apply(Opcode::equal, chosen, one), e_.vector_bytes());
       e_.apply(Opcode::subtract, chosen, one, chosen);
@@ -175,7 +175,7 @@ class SolverWriter {
   template <class Body>
   void for_each_row_below(Scalar top, int width, Scalar below, Body body) {
     Columns row = columns_at(top, width);
-    const Scalar masks = e_.word(offsetof(Arguments, masks));
+    const Scalar masks = e_.word(offsetof(SolverArguments, masks));
     e_.loop(e_.offset({below}), [&] {
       row.advance(row_stride_);
       body(row, e_.load({masks}, e_.vector_bytes()));
@@ -228,7 +228,7 @@ class SolverWriter {
       const Number a = coefficient();
       for (int n = 0; n < width; ++n) subtract_product(sums[n], a, load(row[n]));
       row.advance(row_stride_);
-      e_.advance(place, e_.field(offsetof(Arguments, triangle_column_stride)));
+      e_.advance(place, e_.field(offsetof(SolverArguments, triangle_column_stride)));
     });
     const Divisor divisor = divisor_of(coefficient());
     for (int n = 0; n < width; ++n)

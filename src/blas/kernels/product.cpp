@@ -13,7 +13,7 @@
 namespace einsmith::blas {
 namespace {
 
-using Arguments = ProductTile::Arguments;
+using TileArguments = ProductTile::Arguments;
 using cpu::tuning::kLineBytes;
 
 class TileWriter {
@@ -22,13 +22,13 @@ class TileWriter {
       : e_(emitter), tile_(tile), vectors_((tile.rows + e_.lanes() - 1) / e_.lanes()) {}
 
   void write() {
-    const Scalar a = e_.word(offsetof(Arguments, a));
-    const Scalar c = e_.word(offsetof(Arguments, c));
-    if (has(ProductTile::kPacked)) upcoming_ = e_.word(offsetof(Arguments, upcoming));
-    e_.loop(e_.word(offsetof(Arguments, tiles)), [&] {
+    const Scalar a = e_.word(offsetof(TileArguments, a));
+    const Scalar c = e_.word(offsetof(TileArguments, c));
+    if (has(ProductTile::kPacked)) upcoming_ = e_.word(offsetof(TileArguments, upcoming));
+    e_.loop(e_.word(offsetof(TileArguments, tiles)), [&] {
       write_tile(e_.offset({a}), c);
-      e_.advance(a, e_.field(offsetof(Arguments, a_tile)));
-      e_.advance(c, e_.field(offsetof(Arguments, c_tile)));
+      e_.advance(a, e_.field(offsetof(TileArguments, a_tile)));
+      e_.advance(c, e_.field(offsetof(TileArguments, c_tile)));
     });
   }
 
@@ -60,7 +60,7 @@ class TileWriter {
   }
 
   Columns columns_of_c(Scalar c) {
-    return {e_, c, e_.field(offsetof(Arguments, c_column)), tile_.columns};
+    return {e_, c, e_.field(offsetof(TileArguments, c_column)), tile_.columns};
   }
 
   void write_tile(Scalar a, Scalar c) {
@@ -72,18 +72,18 @@ class TileWriter {
           sum(v, column, part) = e_.zeros_in(first, end);
       }
     }
-    const Scalar first_b = e_.word(offsetof(Arguments, b));
+    const Scalar first_b = e_.word(offsetof(TileArguments, b));
     if (has(ProductTile::kPacked)) {
       prefetch_output(c);
       add_packed_terms(a, Columns(e_, first_b, e_.element_bytes()));
       join_parts();
       return write_out(columns_of_c(c));
     }
-    Columns b(e_, first_b, e_.field(offsetof(Arguments, b_column)), tile_.columns);
-    e_.loop(e_.word(offsetof(Arguments, terms)), [&] {
+    Columns b(e_, first_b, e_.field(offsetof(TileArguments, b_column)), tile_.columns);
+    e_.loop(e_.word(offsetof(TileArguments, terms)), [&] {
       add_term({a}, b, 0);
-      e_.advance(a, e_.field(offsetof(Arguments, a_step)));
-      b.advance(e_.field(offsetof(Arguments, b_step)));
+      e_.advance(a, e_.field(offsetof(TileArguments, a_step)));
+      b.advance(e_.field(offsetof(TileArguments, b_step)));
     });
     join_parts();
     if (tile_.finish == Finish::solve) return solve_triangle(a, b);
@@ -115,12 +115,12 @@ class TileWriter {
       e_.advance(a, count * a_step);
       b.advance(count * b_step);
     };
-    e_.loop(e_.word(offsetof(Arguments, bodies)), [&] {
+    e_.loop(e_.word(offsetof(TileArguments, bodies)), [&] {
       e_.prefetch({upcoming_}, 2);
       e_.advance(upcoming_, kLineBytes);
       add_terms(ProductTile::kUnrolled);
     });
-    e_.loop(e_.word(offsetof(Arguments, terms)), [&] { add_terms(1); });
+    e_.loop(e_.word(offsetof(TileArguments, terms)), [&] { add_terms(1); });
   }
 
   void add_term(Address a, const Columns& b, int b_offset) {
@@ -163,14 +163,14 @@ class TileWriter {
       sum(v, column) = e_.pick(sum(v, column), sum(v, column),
                                [&](int n) { return (n + skipped) % e_.real_lanes(); });
     });
-    e_.if_nonzero(e_.word(offsetof(Arguments, scales)), [&] {
-      const Factor alpha = e_.factor_at(e_.field(offsetof(Arguments, alpha)));
+    e_.if_nonzero(e_.word(offsetof(TileArguments, scales)), [&] {
+      const Factor alpha = e_.factor_at(e_.field(offsetof(TileArguments, alpha)));
       for_each_sum([&](int v, int column) { scale(sum(v, column), alpha); });
     });
     // All loads come before the first store, which one to another column might seem to overlap.
     const auto add_output = [&](std::size_t condition, bool scales) {
       e_.if_nonzero(e_.word(condition), [&] {
-        const Factor beta = e_.factor_at(e_.field(offsetof(Arguments, beta)));
+        const Factor beta = e_.factor_at(e_.field(offsetof(TileArguments, beta)));
         for_each_sum([&](int v, int column) {
           const auto [address, count] = stored(v, column);
           const Vector old = e_.load_elements(address, count);
@@ -182,8 +182,8 @@ class TileWriter {
       });
     };
     if (tile_.finish != Finish::multiply) {
-      add_output(offsetof(Arguments, reads_c), false);
-      add_output(offsetof(Arguments, scales_c), true);
+      add_output(offsetof(TileArguments, reads_c), false);
+      add_output(offsetof(TileArguments, scales_c), true);
     }
     for_each_sum([&](int v, int column) {
       const auto [address, count] = stored(v, column);
@@ -208,8 +208,8 @@ class TileWriter {
   }
 
   void next_row(Scalar a, Columns& b) {
-    e_.advance(a, e_.field(offsetof(Arguments, a_step)));
-    b.advance(e_.field(offsetof(Arguments, b_step)));
+    e_.advance(a, e_.field(offsetof(TileArguments, a_step)));
+    b.advance(e_.field(offsetof(TileArguments, b_step)));
   }
 
   void add_triangle(Scalar a, Columns& b) {
@@ -226,14 +226,14 @@ class TileWriter {
   }
 
   void solve_triangle(Scalar a, Columns& b) {
-    const Scalar reciprocals = e_.word(offsetof(Arguments, reciprocals));
+    const Scalar reciprocals = e_.word(offsetof(TileArguments, reciprocals));
     std::vector<Vector> own(vectors_);
     for (int row = 0; row < tile_.columns; ++row) {
       for (int v = 0; v < vectors_; ++v) {
         own[v] = e_.padded(e_.load_elements(at({a}, v), rows_in(v)), rows_in(v));
       }
-      e_.if_nonzero(e_.word(offsetof(Arguments, scales_c)), [&] {
-        const Factor beta = e_.factor_at(e_.field(offsetof(Arguments, beta)));
+      e_.if_nonzero(e_.word(offsetof(TileArguments, scales_c)), [&] {
+        const Factor beta = e_.factor_at(e_.field(offsetof(TileArguments, beta)));
         for (const Vector each : own) scale(each, beta);
       });
       for (int v = 0; v < vectors_; ++v) own[v] = e_.apply(Opcode::subtract, own[v], sum(v, row));

@@ -8,7 +8,7 @@
 namespace einsmith::blas {
 namespace {
 
-using Arguments = VectorRun::Arguments;
+using RunArguments = VectorRun::Arguments;
 using Kind = VectorRun::Kind;
 
 constexpr int kUnrolled = RunLength::kUnrolled;
@@ -19,8 +19,8 @@ class RunWriter {
   RunWriter(Emitter& emitter, const VectorRun& run)
       : e_(emitter),
         run_(run),
-        x_(e_.word(offsetof(Arguments, x))),
-        y_(run.kind <= Kind::dot && run.kind != Kind::scale ? e_.word(offsetof(Arguments, y))
+        x_(e_.word(offsetof(RunArguments, x))),
+        y_(run.kind <= Kind::dot && run.kind != Kind::scale ? e_.word(offsetof(RunArguments, y))
                                                             : Scalar{}) {}
 
   void write() {
@@ -35,11 +35,11 @@ class RunWriter {
       advance(run_.head);
       pass_turn();
     }
-    e_.loop(e_.word(offsetof(Arguments, length.bodies)), [&] {
+    e_.loop(e_.word(offsetof(RunArguments, length.bodies)), [&] {
       for (int n = 0; n < kUnrolled; ++n) visit(n, e_.lanes());
       advance(kUnrolled * e_.lanes());
     });
-    e_.loop(e_.word(offsetof(Arguments, length.vectors)), [&] {
+    e_.loop(e_.word(offsetof(RunArguments, length.vectors)), [&] {
       visit(0, e_.lanes());
       advance(e_.lanes());
       pass_turn();
@@ -73,10 +73,10 @@ class RunWriter {
   // What a kind does not use is left out as dead code.
   void begin() {
     sign_ = e_.number(-0.0);
-    xx_ = e_.factor_at(e_.field(offsetof(Arguments, xx)));
-    xy_ = e_.factor_at(e_.field(offsetof(Arguments, xy)));
-    yx_ = e_.factor_at(e_.field(offsetof(Arguments, yx)));
-    yy_ = e_.broadcast_real(e_.field(offsetof(Arguments, yy)));
+    xx_ = e_.factor_at(e_.field(offsetof(RunArguments, xx)));
+    xy_ = e_.factor_at(e_.field(offsetof(RunArguments, xy)));
+    yx_ = e_.factor_at(e_.field(offsetof(RunArguments, yx)));
+    yy_ = e_.broadcast_real(e_.field(offsetof(RunArguments, yy)));
     position_ = e_.numbers([&](int lane) { return static_cast<int>(lane / e_.parts()); });
     for (int n = 0; n < kUnrolled; ++n) {
       first_[n] = finds() ? e_.number(-kInfinity) : e_.zero();
@@ -144,7 +144,7 @@ class RunWriter {
                     e_.add(second_[n], e_.number(n * e_.lanes())), e_.number(kInfinity));
       place = n == 0 ? own : e_.apply(Opcode::min, place, own);
     }
-    const Address result = e_.field(offsetof(Arguments, result));
+    const Address result = e_.field(offsetof(RunArguments, result));
     e_.store(result, best, e_.real_bytes());
     e_.store(result + e_.real_bytes(), e_.reduce(Opcode::min, place), e_.real_bytes());
   }
@@ -155,7 +155,7 @@ class RunWriter {
     };
     Vector sum = total(first_);
     if (e_.is_complex()) sum = e_.join_dot(sum, total(second_), run_.conjugates_x);
-    e_.store_elements(e_.field(offsetof(Arguments, result)),
+    e_.store_elements(e_.field(offsetof(RunArguments, result)),
                       e_.reduce(Opcode::add, sum, e_.parts()), 1);
   }
 

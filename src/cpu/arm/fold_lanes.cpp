@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/dtype_traits.h"
+#include "cpu/arm/assembler.h"
 #include "cpu/ir/operands.h"
 
 namespace einsmith::cpu::arm {
@@ -13,7 +14,6 @@ namespace {
 using ir::Instruction;
 using ir::Opcode;
 
-constexpr int kVectorBytes = 16;
 // A load moves up by at most so many instructions.
 constexpr std::size_t kLongestMove = 8;
 

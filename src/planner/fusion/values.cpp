@@ -15,7 +15,7 @@ namespace {
 using core::IndexId;
 using core::Op;
 
-constexpr double kUnbounded = std::numeric_limits<double>::infinity();
+constexpr double kNoBound = std::numeric_limits<double>::infinity();
 constexpr double kNarrowBound = std::numeric_limits<std::int32_t>::max();
 
 std::int64_t i64_in(const core::Node& literal) {
@@ -27,7 +27,7 @@ double bound_of(Op op, double first, double last) {
   if (op == Op::add || op == Op::subtract) return first + last;
   if (op == Op::multiply) return first * last;
   const bool picks = op == Op::max || op == Op::min || op == Op::relu;
-  return picks || op == Op::negate || op == Op::abs ? std::max(first, last) : kUnbounded;
+  return picks || op == Op::negate || op == Op::abs ? std::max(first, last) : kNoBound;
 }
 
 bool compares(Op op) { return op >= Op::equal && op <= Op::less_equal; }
@@ -106,7 +106,7 @@ Use Values::apply(Op op, DType dtype, std::vector<Use> operands) {
     const double first = narrow_bound(operands.front());
     const double last = narrow_bound(operands.back());
     const bool cannot_overflow = compares(op) || op == Op::convert
-                                     ? std::max(first, last) < kUnbounded
+                                     ? std::max(first, last) < kNoBound
                                      : bound_of(op, first, last) <= kNarrowBound;
     if (cannot_overflow) return apply_narrowly(op, dtype, std::move(operands));
   }
@@ -131,9 +131,9 @@ double Values::narrow_bound(const Use& use) const {
   const Value& value = values_[use.value];
   if (value.is(Op::literal)) {
     const double size = std::abs(static_cast<double>(i64_in(value.node)));
-    return size <= kNarrowBound ? size : kUnbounded;
+    return size <= kNarrowBound ? size : kNoBound;
   }
-  if (!value.is(Op::convert) || dtype(value.operands[0]) != DType::i32) return kUnbounded;
+  if (!value.is(Op::convert) || dtype(value.operands[0]) != DType::i32) return kNoBound;
   const auto known = bounds_.find(value.operands[0].value);
   return known == bounds_.end() ? kNarrowBound + 1 : known->second;
 }

@@ -12,7 +12,7 @@ constexpr int kStages = 32;
 constexpr double kFirstColdness = 1.5;
 constexpr double kLastColdness = 16;
 constexpr double kUnitsPerMove = 55;
-constexpr double kUnitsPerLeg = 1;
+constexpr double kUnitsPerMovedLeg = 1;
 
 using Tolerances = std::array<double, 32>;
 
@@ -52,7 +52,8 @@ void anneal(Forest& forest, const Objective& objective, double units, Random& ra
           forest.rotate(node, child, stays);
         }
       }
-      effort.spend(kUnitsPerMove * forest.leaf_count() + kUnitsPerLeg * static_cast<double>(legs));
+      effort.spend(kUnitsPerMove * forest.leaf_count() +
+                   kUnitsPerMovedLeg * static_cast<double>(legs));
     }
   }
 }

@@ -18,7 +18,7 @@ namespace {
 // share would otherwise give millions of pairs.
 constexpr int kMaxPartners = 16;
 constexpr double kUnitsPerPair = 110;
-constexpr double kUnitsPerLeg = 8;
+constexpr double kUnitsPerPairedLeg = 8;
 
 /// Joins the pairs that share an index, lowest `score(a, b, product)` first. A pair may have none.
 template <class Score>
@@ -102,7 +102,7 @@ class PairMerger {
       newest_[leg.index] = static_cast<int>(links_.size()) - 1;
     }
     const auto legs = static_cast<double>(forest_.legs(tensor).size());
-    effort_.spend(pairs * (kUnitsPerPair + legs / 2) + legs * kUnitsPerLeg);
+    effort_.spend(pairs * (kUnitsPerPair + legs / 2) + legs * kUnitsPerPairedLeg);
   }
 
   void add_pair(int a, int b) {

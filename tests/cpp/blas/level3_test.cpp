@@ -7,7 +7,7 @@ template <class T>
 using Level3 = Cases<T>;
 TYPED_TEST_SUITE(Level3, Types);
 
-constexpr Index kLarge = 450;
+constexpr Index kLargeOrder = 450;
 
 Plain from_side(Side side, const Plain& a, const Plain& b) {
   return side == Side::left ? a * b : b * a;
@@ -16,8 +16,8 @@ Plain from_side(Side side, const Plain& a, const Plain& b) {
 TYPED_TEST(Level3, GeneralProducts) {
   this->for_each_case(300, [&](Draw& draw) {
     const Index kind = draw.below(12);
-    const Index m = kind == 0 ? 600 + draw.size(40) : draw.size(kLarge);
-    const Index n = draw.size(kind == 1 ? 4000 : kind == 0 ? 70 : kLarge);
+    const Index m = kind == 0 ? 600 + draw.size(40) : draw.size(kLargeOrder);
+    const Index n = draw.size(kind == 1 ? 4000 : kind == 0 ? 70 : kLargeOrder);
     const Index k = draw.size(kind == 1 ? 40 : 900);
     const Op op_a = draw.op();
     const Op op_b = draw.op();
@@ -40,8 +40,8 @@ TYPED_TEST(Level3, GeneralProducts) {
 TYPED_TEST(Level3, SymmetricProducts) {
   using T = TypeParam;
   this->for_each_case(120, [&](Draw& draw) {
-    const Index m = draw.size(kLarge);
-    const Index n = draw.size(kLarge);
+    const Index m = draw.size(kLargeOrder);
+    const Index n = draw.size(kLargeOrder);
     const Index order = draw.side == Side::left ? m : n;
     const Structure structure =
         ComplexElement<T> && draw.coin() ? Structure::hermitian : Structure::symmetric;
@@ -68,7 +68,7 @@ TYPED_TEST(Level3, RankUpdates) {
   using T = TypeParam;
   this->for_each_case(200, [&](Draw& draw) {
     const Index n = draw.size(700);
-    const Index k = draw.size(n > 300 ? 40 : kLarge);
+    const Index k = draw.size(n > 300 ? 40 : kLargeOrder);
     const bool is_hermitian = ComplexElement<T> && draw.coin();
     const Structure structure = is_hermitian ? Structure::hermitian : Structure::symmetric;
     const Op mirror = is_hermitian ? Op::adjoint : Op::transpose;
@@ -107,8 +107,8 @@ TYPED_TEST(Level3, RankUpdates) {
 
 TYPED_TEST(Level3, TriangularProductsAndSolvesUndoEachOther) {
   this->for_each_case(240, [&](Draw& draw) {
-    const Index m = draw.size(kLarge);
-    const Index n = draw.size(kLarge);
+    const Index m = draw.size(kLargeOrder);
+    const Index n = draw.size(kLargeOrder);
     const Index order = draw.side == Side::left ? m : n;
     const Op op = draw.op();
     const Structure structure = triangle_of(draw.diag);
@@ -154,8 +154,8 @@ TEST(Level3, AnInfinityMeetsNoZeroOfTheOtherTriangle) {
 
 TYPED_TEST(Level3, Sums) {
   this->for_each_case(160, [&](Draw& draw) {
-    const Index m = draw.size(kLarge);
-    const Index n = draw.size(kLarge);
+    const Index m = draw.size(kLargeOrder);
+    const Index n = draw.size(kLargeOrder);
     const Index shared = draw.below(6);  // C is A, B, both, or neither
     const Op op_a = shared == 0 || shared == 2 ? Op::none : draw.op();
     const Op op_b = shared == 1 || shared == 2 ? Op::none : draw.op();
@@ -179,8 +179,8 @@ TYPED_TEST(Level3, Sums) {
 
 TYPED_TEST(Level3, DiagonalProducts) {
   this->for_each_case(100, [&](Draw& draw) {
-    const Index m = draw.size(kLarge);
-    const Index n = draw.size(kLarge);
+    const Index m = draw.size(kLargeOrder);
+    const Index n = draw.size(kLargeOrder);
     const bool is_repeated = draw.below(5) == 0;
     const Plain a = draw.matrix(m, n);
     const Plain x = draw.matrix(is_repeated ? 1 : draw.side == Side::left ? m : n, 1);

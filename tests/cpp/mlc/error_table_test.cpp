@@ -10,7 +10,7 @@ namespace {
 using Operation = std::unique_ptr<TensorOperation>;
 using Pointers = std::vector<const Tensor*>;
 
-constexpr const char* kProduct = "[0,1],[1,2]->[0,2]";
+constexpr const char* kValidProduct = "[0,1],[1,2]->[0,2]";
 
 /// Nothing here may write to `out`.
 class Refusal : public ::testing::Test {
@@ -31,7 +31,7 @@ class Refusal : public ::testing::Test {
   Tensor a = sample({2, 3});
   Tensor b = sample({3, 4}, 1);
   Tensor out = sample({2, 4}, 2);
-  Operation product{einsum_operation({{2, 3}, {3, 4}}, {2, 4}, kProduct)};
+  Operation product{einsum_operation({{2, 3}, {3, 4}}, {2, 4}, kValidProduct)};
 };
 
 TEST_F(Refusal, GemmChecksRanksFirst) {
@@ -78,9 +78,9 @@ TEST_F(Refusal, TextOutsideTheGrammar) {
 }
 
 TEST_F(Refusal, EinsumWithTooFewOrTooManyInputs) {
-  EXPECT_CODE(9, "is 1, but the tree takes 2", einsum({a}, out, kProduct));
-  EXPECT_CODE(9, "is 0", einsum(std::vector<Tensor*>{}, out, kProduct));
-  EXPECT_CODE(10, "is 3, but the tree takes 2", einsum({a, b, b}, out, kProduct));
+  EXPECT_CODE(9, "is 1, but the tree takes 2", einsum({a}, out, kValidProduct));
+  EXPECT_CODE(9, "is 0", einsum(std::vector<Tensor*>{}, out, kValidProduct));
+  EXPECT_CODE(10, "is 3, but the tree takes 2", einsum({a, b, b}, out, kValidProduct));
   EXPECT_CODE(10, "takes 1", contraction(a, b, out, "[0,1]->[1,0]"));
 }
 
@@ -94,31 +94,33 @@ TEST_F(Refusal, NullData) {
   Tensor hollow_out(nullptr, {2, 4});
   EXPECT_CODE(11, "input 1", product->execute({a, hollow_b}, out));
   EXPECT_CODE(11, "input 1", product->execute(Pointers{&a, nullptr}, out));
-  EXPECT_CODE(11, "input 1", einsum({a, hollow_b}, out, kProduct));
-  EXPECT_CODE(11, "input 0", einsum(std::vector<Tensor*>{nullptr, &b}, out, kProduct));
+  EXPECT_CODE(11, "input 1", einsum({a, hollow_b}, out, kValidProduct));
+  EXPECT_CODE(11, "input 0", einsum(std::vector<Tensor*>{nullptr, &b}, out, kValidProduct));
   EXPECT_CODE(11, "input 1",
-              contraction(a, hollow_b, out, kProduct, UnaryType::Zero, UnaryType::None));
+              contraction(a, hollow_b, out, kValidProduct, UnaryType::Zero, UnaryType::None));
   EXPECT_CODE(11, "input 0", gemm(hollow_b, a, out));
   EXPECT_CODE(11, "input 0", unary_relu(hollow_out, out));
   EXPECT_CODE(11, "input 0", unary_identity(hollow_out, out));
   EXPECT_CODE(11, "output", unary_zero(hollow_out));
-  EXPECT_CODE(11, "output", contraction(a, b, hollow_out, kProduct));
+  EXPECT_CODE(11, "output", contraction(a, b, hollow_out, kValidProduct));
 }
 
 TEST_F(Refusal, OneShotCallWithWrongRankOutputOrSizes) {
-  EXPECT_CODE(102, "3 axes", contraction(Tensor({2, 3, 1}), b, out, kProduct));
-  EXPECT_CODE(102, "(2, 5)", contraction(a, Tensor({3, 5}), out, kProduct));
+  EXPECT_CODE(102, "3 axes", contraction(Tensor({2, 3, 1}), b, out, kValidProduct));
+  EXPECT_CODE(102, "(2, 5)", contraction(a, Tensor({3, 5}), out, kValidProduct));
   EXPECT_CODE(102, "(3, 2)", einsum({a}, out, "[0,1]->[1,0]"));
-  EXPECT_CODE(102, "5 in operand 1", contraction(a, Tensor({5, 4}), out, kProduct));
-  EXPECT_CODE(102, "1 in operand 1", contraction(a, Tensor({1, 4}), out, kProduct));
-  EXPECT_CODE(102, "too large", contraction(a, Tensor(b.data, {3, ~uint64_t{0}}), out, kProduct));
+  EXPECT_CODE(102, "5 in operand 1", contraction(a, Tensor({5, 4}), out, kValidProduct));
+  EXPECT_CODE(102, "1 in operand 1", contraction(a, Tensor({1, 4}), out, kValidProduct));
+  EXPECT_CODE(102, "too large",
+              contraction(a, Tensor(b.data, {3, ~uint64_t{0}}), out, kValidProduct));
 }
 
 TEST_F(Refusal, SetupChecksTheShapesToo) {
-  const Operation wrong_output(einsum_operation({{2, 3}, {3, 5}}, {2, 4}, kProduct));
+  const Operation wrong_output(einsum_operation({{2, 3}, {3, 5}}, {2, 4}, kValidProduct));
   EXPECT_CODE(102, "(2, 5)", wrong_output->getSetupError());
   EXPECT_CODE(102, "(2, 5)", wrong_output->execute({a, b}, out));
-  EXPECT_CODE(9, "is 1", Operation(einsum_operation({{2, 3}}, {2, 4}, kProduct))->getSetupError());
+  EXPECT_CODE(9, "is 1",
+              Operation(einsum_operation({{2, 3}}, {2, 4}, kValidProduct))->getSetupError());
 }
 
 TEST_F(Refusal, TouchesNeedOneContraction) {
@@ -128,8 +130,8 @@ TEST_F(Refusal, TouchesNeedOneContraction) {
   EXPECT_CODE(202, "2 nodes", touch("[[0,1]->[1,0]],[1,2]->[0,2]", 1, 0));
   EXPECT_CODE(202, "2 nodes", touch("[[0,1],[1,2]->[0,2]],[2,3]->[0,3]", 1, 0));
   EXPECT_CODE(202, "permutation", touch("[0,1]->[1,0]", 1, 0));
-  EXPECT_CODE(104, "number 4", touch(kProduct, 4, 0));
-  EXPECT_CODE(106, "number -1", touch(kProduct, 1, -1));
+  EXPECT_CODE(104, "number 4", touch(kValidProduct, 4, 0));
+  EXPECT_CODE(106, "number -1", touch(kValidProduct, 1, -1));
 }
 
 /// Ids are digits here, and id n has size n + 2.

@@ -9,12 +9,12 @@
 
 #include "language/checker.h"
 #include "language/parser.h"
+#include "planner/formulas.h"
 #include "planner/plan.h"
 
 namespace einsmith::planner {
 namespace {
 
-using Formulas = std::vector<std::string>;
 using Shapes = std::map<std::string, Dims>;
 
 constexpr std::int64_t kL2Bytes = 512 << 10;
@@ -51,12 +51,6 @@ Plan plan_for(std::string_view text, const Shapes& shapes, Request request = {})
   request.order = Order::C;
   request.machine = {kThreads, kL2Bytes, 32 << 20, &costs};
   return make_plan(checked.program, request, costs);
-}
-
-Formulas formulas(const Plan& plan) {
-  Formulas lines;
-  for (const PlannedStep& step : plan.steps) lines.push_back(step.formula);
-  return lines;
 }
 
 Formulas formulas(std::string_view text, const Shapes& shapes) {

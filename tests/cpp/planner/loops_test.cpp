@@ -106,7 +106,7 @@ class RandomNetwork {
   std::vector<Tensor> operands_;
 };
 
-void count_kinds(const Plan& plan, std::map<std::string, int>& seen) {
+void count_loop_kinds(const Plan& plan, std::map<std::string, int>& seen) {
   for (const Loop& loop : plan.loops) {
     const bool is_slice = loop.cuts.front() < plan.slice_cuts;
     ++seen[std::string(is_slice ? "slices" : "tiles") +
@@ -127,7 +127,7 @@ TEST(Loops, EveryOrderSlicingAndTilingEqualsPlainLoops) {
     const api::Engine engine{targets[seed % targets.size()], 1 + static_cast<int>(seed % 3)};
     RandomNetwork network(seed);
     const api::Executable executable(network.plan(engine), engine, Device{}, std::nullopt);
-    count_kinds(executable.plan(), seen);
+    count_loop_kinds(executable.plan(), seen);
     const Tensor wanted = network.plain_loops();
     ASSERT_TRUE(std::ranges::equal(elements(executable.run(network.call())), elements(wanted)));
 

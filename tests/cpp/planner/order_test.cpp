@@ -16,7 +16,7 @@ namespace {
 
 using Merges = std::vector<Merge>;
 
-struct Case {
+struct NetworkCase {
   std::vector<core::Index> indices;
   std::vector<IndexSet> inputs;
   IndexSet output;
@@ -30,16 +30,16 @@ struct Case {
   }
 };
 
-Case chain(const std::vector<std::int64_t>& extents) {
-  Case made{.output = {0, static_cast<int>(extents.size()) - 1}};
+NetworkCase chain(const std::vector<std::int64_t>& extents) {
+  NetworkCase made{.output = {0, static_cast<int>(extents.size()) - 1}};
   for (const std::int64_t extent : extents) made.indices.push_back({.extent = extent});
   for (int n = 1; n < std::ssize(extents); ++n) made.inputs.push_back({n - 1, n});
   return made;
 }
 
 /// Each index is in two to four tensors, or in fewer and the output. It need not be connected.
-Case random_case(int tensors, std::mt19937& random) {
-  Case made{.inputs = std::vector<IndexSet>(tensors)};
+NetworkCase random_case(int tensors, std::mt19937& random) {
+  NetworkCase made{.inputs = std::vector<IndexSet>(tensors)};
   for (int index = 0; index < tensors * 3 / 2; ++index) {
     made.indices.push_back({.extent = static_cast<std::int64_t>(2 + random() % 6)});
     std::set<std::size_t> holders;
@@ -50,8 +50,8 @@ Case random_case(int tensors, std::mt19937& random) {
   return made;
 }
 
-Case torus(int side, std::int64_t extent) {
-  Case made{.indices = std::vector<core::Index>(2 * side * side, {.extent = extent})};
+NetworkCase torus(int side, std::int64_t extent) {
+  NetworkCase made{.indices = std::vector<core::Index>(2 * side * side, {.extent = extent})};
   const auto bond = [side](int row, int column, int direction) {
     return 2 * (row % side * side + column % side) + direction;
   };
@@ -65,7 +65,7 @@ Case torus(int side, std::int64_t extent) {
 }
 
 /// Takes two tensors out of `live`, and returns their loops and what the rest still needs of them.
-std::pair<IndexSet, IndexSet> contract(const Case& given, std::vector<IndexSet>& live, int a,
+std::pair<IndexSet, IndexSet> contract(const NetworkCase& given, std::vector<IndexSet>& live, int a,
                                        int b) {
   IndexSet loops;
   std::ranges::set_union(std::exchange(live[a], {}), std::exchange(live[b], {}),
@@ -79,7 +79,7 @@ std::pair<IndexSet, IndexSet> contract(const Case& given, std::vector<IndexSet>&
 }
 
 /// Also checks that the merges are a tree with the right indices.
-double multiply_adds(const Case& given, const Merges& merges) {
+double multiply_adds(const NetworkCase& given, const Merges& merges) {
   std::vector<IndexSet> live = given.inputs;
   std::set<int> used;
   double total = 0;
@@ -96,7 +96,7 @@ double multiply_adds(const Case& given, const Merges& merges) {
   return total;
 }
 
-double fewest_by_trying_all(const Case& given, const std::vector<IndexSet>& live) {
+double fewest_by_trying_all(const NetworkCase& given, const std::vector<IndexSet>& live) {
   double fewest = live.size() == 1 ? 0 : std::numeric_limits<double>::infinity();
   for (int b = 1; b < std::ssize(live); ++b) {
     for (int a = 0; a < b; ++a) {
@@ -110,7 +110,7 @@ double fewest_by_trying_all(const Case& given, const std::vector<IndexSet>& live
   return fewest;
 }
 
-double largest_intermediate(const Case& given, const Merges& merges) {
+double largest_intermediate(const NetworkCase& given, const Merges& merges) {
   double largest = 0;
   for (std::size_t n = 0; n + 1 < merges.size(); ++n) {
     largest = std::max(largest, given.volume(merges[n].kept));
@@ -118,14 +118,15 @@ double largest_intermediate(const Case& given, const Merges& merges) {
   return largest;
 }
 
-Path path_for(const Case& given, const Optimize& optimize = true, const OrderGoal& goal = {}) {
+Path path_for(const NetworkCase& given, const Optimize& optimize = true,
+              const OrderGoal& goal = {}) {
   return to_path(choose_order(given.network(), optimize, goal), given.inputs.size());
 }
 
 TEST(Order, IsTheBestOfAllForFewTensors) {
   std::mt19937 random(1);
   for (int trial = 0; trial < 120; ++trial) {
-    const Case given = random_case(3 + trial % 4, random);
+    const NetworkCase given = random_case(3 + trial % 4, random);
     EXPECT_EQ(multiply_adds(given, find_order(given.network(), "optimal")),
               fewest_by_trying_all(given, given.inputs));
   }
@@ -144,14 +145,14 @@ TEST(Order, OptimalMatchesTheTextbookMethodOnAChainOfFourteen) {
       }
     }
   }
-  const Case given = chain(sizes);
+  const NetworkCase given = chain(sizes);
   EXPECT_EQ(multiply_adds(given, find_order(given.network(), "optimal")), fewest[0].back());
 }
 
 TEST(Order, EverySearchMakesAWholeTreeAndTheSameOneEachTime) {
   std::mt19937 random(2);
   for (const int tensors : {7, 8, 9, 12, 19, 40}) {
-    const Case given = random_case(tensors, random);
+    const NetworkCase given = random_case(tensors, random);
     const double quick = multiply_adds(given, find_order(given.network(), "greedy"));
     for (const std::string name : {"auto", "random-greedy", "optimal"}) {
       const Merges merges = find_order(given.network(), name);
@@ -164,7 +165,7 @@ TEST(Order, EverySearchMakesAWholeTreeAndTheSameOneEachTime) {
 
 TEST(Order, ACostlierContractionGetsMoreSearch) {
   std::mt19937 random(3);
-  const Case given = random_case(60, random);
+  const NetworkCase given = random_case(60, random);
   const auto cost_if_run = [&](double repeats) {
     return multiply_adds(given, find_order(given.network(), "random-greedy", {.repeats = repeats}));
   };
@@ -175,7 +176,7 @@ TEST(Order, ACostlierContractionGetsMoreSearch) {
 
 TEST(Order, WeighsMemoryTrafficAndKeepsToABound) {
   // Left to right takes 0.4% fewer flops, but stores 4000 numbers in place of 100.
-  const Case given = chain({4, 5, 1000, 20});
+  const NetworkCase given = chain({4, 5, 1000, 20});
   EXPECT_EQ(path_for(given, "optimal"), (Path{{0, 1}, {0, 1}}));
   EXPECT_EQ(path_for(given), (Path{{1, 2}, {0, 1}}));
   EXPECT_EQ(path_for(given, "optimal", {.max_elements = 3999}), (Path{{1, 2}, {0, 1}}));
@@ -183,7 +184,7 @@ TEST(Order, WeighsMemoryTrafficAndKeepsToABound) {
 }
 
 TEST(Order, ImprovesAGivenOrder) {
-  const Case given = torus(5, 2);
+  const NetworkCase given = torus(5, 2);
   Path scattered;
   for (int left = 25; left > 1; --left) scattered.push_back({0, left / 2});
   const Merges start = find_order(given.network(), scattered);
@@ -207,7 +208,7 @@ TEST(Order, RescoresFinalistsOnlyWhereThatPays) {
 }
 
 TEST(Order, ObeysAPathAndSplitsItsLongEntries) {
-  const Case given = chain({64, 8, 512, 4, 4});
+  const NetworkCase given = chain({64, 8, 512, 4, 4});
   EXPECT_EQ(path_for(given, Path{{1, 0}, {0}, {0, 2}, {0, 1}}),
             (Path{{0, 1}, {0}, {0, 2}, {0, 1}}));
   EXPECT_EQ(path_for(given, Path{{3, 1, 2, 0}}), path_for(given));
@@ -228,7 +229,7 @@ TEST(Order, RefusesABadPath) {
 }
 
 TEST(Order, FindsButDoesNotChooseAnOrderThatCannotBeStored) {
-  const Case wide = torus(50, 2);
+  const NetworkCase wide = torus(50, 2);
   EXPECT_LE(largest_intermediate(wide, find_order(wide.network(), true)), 0x1p104);
   EXPECT_REFUSED(limit, "an intermediate has", path_for(wide));
   EXPECT_REFUSED(limit, "no better order was found", path_for(torus(50, 1000)));

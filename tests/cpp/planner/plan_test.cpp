@@ -10,11 +10,10 @@
 
 #include "language/einsum_program.h"
 #include "planner/arena.h"
+#include "planner/formulas.h"
 
 namespace einsmith::planner {
 namespace {
-
-using Formulas = std::vector<std::string>;
 
 /// Favours a result whose first loop has this extent, and counts the questions.
 struct Costs final : CostModel {
@@ -39,12 +38,6 @@ Plan plan_for(const language::Subscripts& subscripts, const std::vector<Dims>& s
 Plan plan_for(std::string_view text, const std::vector<Dims>& shapes, const Request& request = {},
               const CostModel& costs = Costs()) {
   return plan_for(language::parse_subscripts(text), shapes, request, costs);
-}
-
-Formulas formulas(const Plan& plan) {
-  Formulas lines;
-  for (const PlannedStep& step : plan.steps) lines.push_back(step.formula);
-  return lines;
 }
 
 TEST(Planner, APairIsOneStepOnTheCallersStrides) {
