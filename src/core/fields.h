@@ -2,6 +2,7 @@
 
 // Walks every field of a value, so that no key, hash or comparison has to list them by hand.
 
+#include <bit>
 #include <complex>
 #include <cstddef>
 #include <cstdint>
@@ -11,7 +12,6 @@
 #include <string>
 #include <type_traits>
 #include <variant>
-#include <bit>
 
 namespace einsmith::core {
 namespace fields {

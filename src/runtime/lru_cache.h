@@ -10,9 +10,9 @@
 #include <unordered_map>
 #include <utility>
 
+#include "core/fields.h"
 #include "runtime/cache_check.h"
 #include "runtime/fork_safe_mutex.h"
-#include "core/fields.h"
 
 namespace einsmith::runtime {
 

@@ -17,8 +17,8 @@
 
 namespace einsmith::blas {
 
-void post(Queue& stream, std::function<void()> work);
-void wait_for(Queue& stream);
+[[gnu::noinline]] void post(Queue& stream, std::function<void()> work);
+[[gnu::noinline]] void wait_for(Queue& stream);
 
 template <class Work>
 [[gnu::noinline]] void post_copy(Queue& stream, const Work& work) {
@@ -152,12 +152,15 @@ class Call {
   }
 
  private:
-  [[noreturn]] static void refuse_argument(const char* routine, int position, const char* name,
-                                           Index value, const char* wanted);
-  [[noreturn]] static void refuse_small(const char* routine, int position, const char* name,
-                                        Index value, Index least);
-  [[noreturn]] static void refuse_shared(const char* routine, int position, const char* name,
-                                         const MatrixForm& input, const MatrixForm& output);
+  // A flattened routine would otherwise get its own copy of each message's code.
+  [[noreturn, gnu::noinline]] static void refuse_argument(const char* routine, int position,
+                                                          const char* name, Index value,
+                                                          const char* wanted);
+  [[noreturn, gnu::noinline]] static void refuse_small(const char* routine, int position,
+                                                       const char* name, Index value, Index least);
+  [[noreturn, gnu::noinline]] static void refuse_shared(const char* routine, int position,
+                                                        const char* name, const MatrixForm& input,
+                                                        const MatrixForm& output);
 
   Call& choice(const char* name, int value, int count) {
     skip();
