@@ -55,6 +55,8 @@ inline constexpr int kShortSum = 8;  // unrolled whole
 // of them for each sum that compensating it costs little.
 inline constexpr int kPairwiseChain = 4;
 inline constexpr int kCompensatedTermsInBody = 8;
+inline constexpr double kLeastTermsForWholeRows = 32;
+inline constexpr double kMostInstructionsForWholeRows = 512;  // memory sets the pace, not decoding
 inline constexpr int kMostVectorsInBody = 48;
 inline constexpr double kMostInstructionsInBody = 400;  // so that a loop stays decoded
 // A register tile repeats these for each of its sums, and has few registers to spare.

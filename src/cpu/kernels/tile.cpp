@@ -229,29 +229,40 @@ void TileEmitter::add_product(Sum& sum, planner::SignedProduct product, const Of
   }
 }
 
+void TileEmitter::add_to_chain(Sum& chain, const Place& term, std::vector<int>& starts) {
+  starts.push_back(builder_.position());
+  const bool is_first = !chain.value.vector.valid();
+  // The first of some real products needs no zero to be added to.
+  if (formula_.sums_real_products() ? !is_first : !products_.empty()) {
+    if (is_first) chain = empty_sum();
+    return add_term(chain, term.base, term.chunk);
+  }
+  Value value = arithmetic_.evaluate(formula_.combine, read_all(term.base, term.chunk));
+  if (const int count = static_cast<int>(term.chunk.size()); lanes_are_reduced_ && count < lanes_) {
+    value = arithmetic_.keep_lanes(value, count);
+  }
+  chain.value = is_first ? value : arithmetic_.binary(core::Op::add, chain.value, value);
+}
+
 Value TileEmitter::add_pairwise(std::span<const Place> terms, std::vector<int>& starts) {
   if (terms.size() > tuning::kPairwiseChain) {
     const std::size_t half = std::bit_ceil(terms.size()) / 2;
     const Value first = add_pairwise(terms.first(half), starts);
     return arithmetic_.binary(core::Op::add, first, add_pairwise(terms.subspan(half), starts));
   }
-  const bool fuses = !products_.empty() || formula_.sums_real_products();
-  Sum sum;
-  for (const auto& [base, chunk] : terms) {
-    starts.push_back(builder_.position());
-    const bool is_first = !sum.value.vector.valid();
-    if (fuses) {
-      if (is_first) sum = empty_sum();
-      add_term(sum, base, chunk);
-      continue;
-    }
-    Value term = arithmetic_.evaluate(formula_.combine, read_all(base, chunk));
-    if (const int count = static_cast<int>(chunk.size()); lanes_are_reduced_ && count < lanes_) {
-      term = arithmetic_.keep_lanes(term, count);
-    }
-    sum.value = is_first ? term : arithmetic_.binary(core::Op::add, sum.value, term);
+  Sum chain;
+  for (const Place& term : terms) add_to_chain(chain, term, starts);
+  return total(chain);
+}
+
+void TileEmitter::add_partial(Sum& sum, Value partial) {
+  if (!compensates_) {
+    arithmetic_.binary(core::Op::add, sum.value, partial, sum.value.vector);
+    return;
   }
-  return total(sum);
+  const auto [value, error] = arithmetic_.add_with_error(sum.value, partial);
+  arithmetic_.binary(core::Op::add, sum.error, error, sum.error.vector);
+  builder_.copy(sum.value.vector, value.vector);
 }
 
 Value TileEmitter::total(const Sum& sum) {
@@ -352,32 +363,41 @@ void TileEmitter::add_terms() {
 void TileEmitter::add_terms_accurately() {
   const std::vector<Chunk> vectors = chunks(run_, overlaps_);
   const std::vector<Offsets> reduced = points(false, true);
-  std::vector<int> starts;
-  const auto add = [&](Sum& sum, std::span<const Place> terms) {
-    const Value partial = add_pairwise(terms, starts);
-    if (!compensates_) {
-      arithmetic_.binary(core::Op::add, sum.value, partial, sum.value.vector);
-      return;
-    }
-    const auto [value, error] = arithmetic_.add_with_error(sum.value, partial);
-    arithmetic_.binary(core::Op::add, sum.error, error, sum.error.vector);
-    builder_.copy(sum.value.vector, value.vector);
-  };
-
   const std::size_t vectors_per_sum = lanes_are_reduced_ ? vectors.size() : 1;
-  auto sum = sums_.begin();
+  std::vector<std::vector<Place>> terms;  // of each sum
   for (const Offsets& kept : kept_) {
-    for (std::size_t first = 0; first < vectors.size(); first += vectors_per_sum, ++sum) {
-      std::vector<Place> terms;
+    for (std::size_t first = 0; first < vectors.size(); first += vectors_per_sum) {
+      std::vector<Place>& own = terms.emplace_back();
       for (const Offsets& point : reduced) {
         for (std::size_t n = 0; n < vectors_per_sum; ++n)
-          terms.push_back({kept + point, vectors[first + n]});
+          own.push_back({kept + point, vectors[first + n]});
       }
-      const std::size_t together = formula_.keeps_order ? 1 : terms.size();
-      for (std::size_t n = 0; n < terms.size(); n += together) add(*sum, {&terms[n], together});
     }
   }
-  interleave(starts, formula_.term_instructions(), sums_.size() * (compensates_ ? 2 : 1));
+
+  std::vector<int> starts;
+  const std::size_t count = terms.front().size();
+  const std::size_t together = formula_.keeps_order ? 1 : count;
+  const bool shares_inputs = formula_.is_pairwise() && !lanes_are_reduced_ && kept_.size() > 1;
+  if (!shares_inputs || together > tuning::kPairwiseChain) {
+    for (std::size_t n = 0; n < sums_.size(); ++n) {
+      for (std::size_t first = 0; first < count; first += together)
+        add_partial(sums_[n], add_pairwise({&terms[n][first], together}, starts));
+    }
+    return interleave(starts, formula_.term_instructions(), sums_.size() * (compensates_ ? 2 : 1));
+  }
+  // All sums take a term before any takes the next, so that few inputs are live at once. The chains
+  // then fill the registers, and the allocator keeps the sums on the stack.
+  for (std::size_t first = 0; first < count; first += together) {
+    std::vector<Sum> chains(sums_.size());
+    for (std::size_t term = first; term < first + together; ++term) {
+      for (std::size_t n = 0; n < sums_.size(); ++n) {
+        add_to_chain(chains[n], terms[n][term], starts);
+        if (term + 1 == first + together) add_partial(sums_[n], total(chains[n]));
+      }
+    }
+  }
+  interleave(starts, formula_.term_instructions(), sums_.size());
 }
 
 void TileEmitter::end() {

@@ -74,9 +74,13 @@ class TileEmitter {
   std::array<Value, kOutput> read_all(const Offsets& base, Chunk chunk);
   void add_term(Sum& sum, const Offsets& base, Chunk chunk);
   void add_products(Sum& sum, const Offsets& base, Chunk chunk);
-  /// The sum of a few terms, in short chains that are joined in pairs. Each term's first
-  /// instruction is noted in `starts`.
+  /// A chain that has no value yet begins with this term. The term's first instruction is noted in
+  /// `starts`.
+  void add_to_chain(Sum& chain, const Place& term, std::vector<int>& starts);
+  /// The sum of a few terms, in short chains that are joined in pairs.
   Value add_pairwise(std::span<const Place> terms, std::vector<int>& starts);
+  /// Adds the sum of a few terms to a running sum, with compensation if that has any.
+  void add_partial(Sum& sum, Value partial);
   /// What `add_terms` does for a sum that is not plain.
   void add_terms_accurately();
   Sum empty_sum();

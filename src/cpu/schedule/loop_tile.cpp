@@ -159,6 +159,18 @@ class Tiler {
     return formula_.inputs[input].host != kOutput;
   }
 
+  /// A long sum down the columns of a narrow matrix reads memory in order if one tile has whole
+  /// rows, one from each of a few parts. That gains more than it costs to keep the sums on the
+  /// stack.
+  [[nodiscard]] bool takes_whole_rows(std::int64_t row_points) const {
+    if (!is_compensated_ || formula_.keeps_order || run_is_reduced()) return false;
+    const double vectors =
+        static_cast<double>(divide_up(row_points, lanes_)) * tuning::kFetchedStreams;
+    return static_cast<double>(row_points) == elements_of(loops_, kOutput) &&
+           terms() >= tuning::kLeastTermsForWholeRows &&
+           vectors * std::max(instructions_, 2.0) <= tuning::kMostInstructionsForWholeRows;
+  }
+
   void lengthen_run() {
     if (run_.empty()) return;
     bool is_gathered = false;
@@ -176,6 +188,11 @@ class Tiler {
     const int most = is_compensated_ && run_is_reduced() ? most_vectors_ : most_kept_vectors();
     Loop& last = loops_[run_.back()];
     const std::int64_t inner = run_points() / last.tile;
+    if (!is_gathered && takes_whole_rows(inner * last.extent)) {
+      last.tile = static_cast<int>(last.extent);
+      most_vectors_ = run_vectors() * tuning::kFetchedStreams;
+      return;
+    }
     // A loop that is only a little longer than the tile is better unrolled whole.
     const int whole = std::min(wanted * 3 / 2, std::max(wanted, most));
     if (last.extent <= whole * lanes_ / inner) {

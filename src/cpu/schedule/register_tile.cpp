@@ -46,7 +46,8 @@ RegisterTiler::RegisterTiler(const Formula& formula, const Target& target, bool 
       parts_(core::is_complex(formula.compute_type()) && formula.is_multiply_add() ? 2 : 1),
       row_inputs_(formula.on_side(0).size()),
       run_inputs_(formula.on_side(1).size()),
-      registers_per_sum_(formula.is_compensated() ? 2 : formula.registers_per_sum()),
+      registers_per_sum_(
+          formula.is_compensated() && formula.keeps_order ? 2 : formula.registers_per_sum()),
       registers_per_vector_(run_inputs_),
       sum_cycles_(formula.combining_instructions() * tuning::kMultiplyAddCycles),
       load_cycles_(formula.is_multiply_add() ? 0 : costs_.instruction_cycles),
@@ -56,12 +57,6 @@ RegisterTiler::RegisterTiler(const Formula& formula, const Target& target, bool 
   // A term of several products has registers of its own, and a complex one each vector times i.
   if (row_inputs_ + run_inputs_ > 2) registers_ -= parts_ * (row_inputs_ - 1) + 1;
   if (formula.has_several_products()) registers_per_vector_ *= parts_;
-  // An accurate sum takes all terms of a body before the next sum does, so their inputs are all
-  // live.
-  if (formula.summation != planner::Summation::plain) {
-    registers_per_vector_ *= tuning::kUnrolledTerms;
-    registers_ -= row_inputs_ * (tuning::kUnrolledTerms - 1);
-  }
   if (!formula.is_multiply_add()) {
     const bool is_real = core::is_float(formula.compute_type());
     registers_ -= is_real ? tuning::kFloatTemporaries : tuning::kIntegerTemporaries;
