@@ -137,7 +137,7 @@ class Call:
         return arrays
 
     def scalar(self, name: str, value: Any, is_real: bool = False) -> complex:
-        if not isinstance(value, float | int):
+        if not isinstance(value, (float, int)):
             _refuse_richer(self.name, name, value)
             value = value.item() if isinstance(value, np.ndarray) and value.ndim == 0 else value
             if not isinstance(value, numbers.Complex):
@@ -181,10 +181,10 @@ class Call:
             raise ValueError(f"{self.name}: {name} must have {wanted}, but has shape {array.shape}")
 
     def _lies_well(self, array: Array, storage: int, is_written: bool) -> bool:
-        return (
-            array.dtype == self.dtype
-            and has_view(array, min(array.ndim, 2), storage, is_written)
-            and not any(np.may_share_memory(array, used) for _, used in self._written)
+        if self._written and any(np.may_share_memory(array, used) for _, used in self._written):
+            return False
+        return array.dtype == self.dtype and has_view(
+            array, min(array.ndim, 2), storage, is_written
         )
 
     def read(self, name: str, array: Array, axes: int, storage: int = DENSE) -> Array:

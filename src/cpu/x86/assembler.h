@@ -10,6 +10,7 @@
 #include <cstring>
 #include <map>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "cpu/executable.h"
@@ -18,11 +19,19 @@ namespace einsmith::cpu::x86 {
 
 using Xbyak::Xmm;
 
-/// The first `bytes` (16, 32 or 64) of a vector register, under their own name.
-inline Xmm first_bytes(const Xmm& reg, int bytes) {
+/// From a table, since building a register's bit fields and then copying them stalls the CPU.
+inline const Xmm& vector_register(int index, int bytes) {
   using Xbyak::Operand;
-  return {bytes <= 16 ? Operand::XMM : bytes <= 32 ? Operand::YMM : Operand::ZMM, reg.getIdx()};
+  static constexpr auto kRegisters = []<int... kN>(std::integer_sequence<int, kN...>) {
+    return std::array{std::array{Xmm(Operand::XMM, kN)...}, std::array{Xmm(Operand::YMM, kN)...},
+                      std::array{Xmm(Operand::ZMM, kN)...}};
+  }
+  (std::make_integer_sequence<int, 32>());
+  return kRegisters[bytes <= 16 ? 0 : bytes <= 32 ? 1 : 2][index];
 }
+
+/// The first `bytes` (16, 32 or 64) of a vector register, under their own name.
+inline Xmm first_bytes(const Xmm& reg, int bytes) { return vector_register(reg.getIdx(), bytes); }
 
 /// A register of 32 or 64 bytes, and its mask, as the type that Xbyak wants for some instructions.
 inline Xbyak::Ymm as_wide(const Xmm& reg) {
@@ -48,7 +57,7 @@ class Assembler : private HeapAllocator, public Xbyak::CodeGenerator {
 
   [[nodiscard]] int vector_bytes() const { return vector_bytes_; }
   [[nodiscard]] bool avx512() const { return vector_bytes_ == 64; }
-  [[nodiscard]] Xmm vector(int index) const { return first_bytes(Xmm(index), vector_bytes_); }
+  [[nodiscard]] const Xmm& vector(int index) const { return vector_register(index, vector_bytes_); }
 
   void copy(const Xmm& to, const Xmm& from);
   void clear(const Xmm& reg);

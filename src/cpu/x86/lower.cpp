@@ -244,9 +244,10 @@ class Lowering {
     const ir::Instruction& instruction = function_.code[n];
     const ir::Placement& placement = allocation_.placements[n];
     std::uint32_t named = 0;
-    const auto vector_in = [&](ir::Role role) {
+    const auto vector_in = [&](ir::Role role) -> const Xmm& {
+      static constexpr Xmm kUnused;
       const int reg = placement.registers[role];
-      if (reg < 0) return Xmm();
+      if (reg < 0) return kUnused;
       named |= 1U << reg;
       return as_.vector(reg);
     };
