@@ -109,7 +109,7 @@ def test_order_is_numpys(order, layout):
         np.arange(3, dtype=np.longlong),
         np.arange(3.0).view(np.recarray),
     ],
-    ids=repr,
+    ids=lambda operand: type(operand).__name__,
 )
 def test_whatever_numpy_takes_is_an_operand(operand):
     small = np.int8(2)

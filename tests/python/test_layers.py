@@ -37,7 +37,7 @@ def test_every_folder_has_a_rule():
     assert {folder.name for folder in (ROOT / "src").iterdir()} == set(MAY_USE)
 
 
-@pytest.mark.parametrize("folder", MAY_USE)
+@pytest.mark.parametrize("folder", sorted(MAY_USE))
 def test_a_folder_uses_only_those_below_it(folder):
     allowed, found = MAY_USE[folder] | {folder}, private_includes_in(f"src/{folder}")
     assert found

@@ -113,7 +113,7 @@ TEST(Layers, EqualPlainLoops) {
   }
 }
 
-TEST(Layers, AVarianceInBlocksIsRightFarFromZero) {
+TEST(Layers, AVarianceIsRightFarFromZero) {
   for (const std::string_view text :
        {"m[c] = mean[r](x[r,c]); v[c] = sum[r]((x[r,c] - m[c]) ** 2); y[r,c] = (x[r,c] - m[c]) / "
         "v[c]; return y, m, v",
@@ -129,7 +129,7 @@ TEST(Layers, AVarianceInBlocksIsRightFarFromZero) {
   }
 }
 
-TEST(Layers, SquaresAboutOneNumberAreNoVariance) {
+TEST(Layers, SquaresAboutOneNumberAreAsWritten) {
   for (const auto& [text, shape] : std::vector<std::pair<std::string_view, Dims>>{
            {"y[] = sum[i]((c[] - x[i] / 3) ** 2)", Dims{}},
            {"y[k] = sum[i]((c[k] - x[i] * 2) ** 2)", Dims{1}}}) {

@@ -89,8 +89,10 @@ class Interpreter {
   Value evaluate(const core::Product& product) {
     const DType dtype = dtype_of(product.operands.front());
     Value value = value_of(product.operands.front());
-    for (const core::TermId term : std::span(product.operands).subspan(1)) {
-      value = reference::combined(core::Op::multiply, dtype, value, value_of(term));
+    for (std::size_t n = 1; n < product.operands.size(); ++n) {
+      const bool divides = !product.divides.empty() && product.divides[n];
+      value = reference::combined(divides ? core::Op::divide : core::Op::multiply, dtype, value,
+                                  value_of(product.operands[n]));
       value = reference::narrowed(value, dtype);
     }
     return value;

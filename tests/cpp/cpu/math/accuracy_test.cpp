@@ -93,6 +93,7 @@ TYPED_TEST(Accuracy, FunctionsOfOneFloat) {
   const std::vector<T> x = samples<T>();
   std::vector<Exact> truth(x.size());
   for (const Op op : ops_between(Op::reciprocal, Op::erf)) {
+    if (op == Op::power_of_two) continue;  // it takes only whole numbers
     std::ranges::transform(x, truth.begin(),
                            [&](T one) { return reference::real_function(op, one); });
     const bool rounds_once = op == Op::reciprocal || (op >= Op::sqrt && op <= Op::exponent);
@@ -100,6 +101,17 @@ TYPED_TEST(Accuracy, FunctionsOfOneFloat) {
         rounds_once ? 0.5 : kMostUlps, expression_of(op, kFloatType<T>),
         [&](T result, std::size_t n) { return ulps_between(result, truth[n]); }, x);
   }
+}
+
+TYPED_TEST(Accuracy, PowersOfTwoAreExact) {
+  using T = TypeParam;
+  using Limits = std::numeric_limits<T>;
+  std::vector<T> x;
+  for (int n = Limits::min_exponent - 1; n < Limits::max_exponent; ++n) x.push_back(n);
+  const auto error = [&](T result, std::size_t n) {
+    return ulps_between(result, std::ldexp(Exact{1}, static_cast<int>(x[n])));
+  };
+  expect_within<T>(0, expression_of(Op::power_of_two, kFloatType<T>), error, x);
 }
 
 TYPED_TEST(Accuracy, FunctionsStayWithinTheirRanges) {
