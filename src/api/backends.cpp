@@ -11,7 +11,8 @@ planner::Machine gpu_machine(const planner::CostModel& lean, std::uint64_t memor
           .l3_bytes = 256 << 10,
           .one_thread = &lean,
           .memory_bytes = [memory_bytes] { return memory_bytes; },
-          .runs_rows = true};
+          .runs_rows = true,
+          .multiplies_in_range = false};
 }
 
 Backends::Backends(const Engine& engine, Device device)

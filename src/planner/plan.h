@@ -52,6 +52,8 @@ struct Machine {
   /// Whether it gains only from loops over rows, as a GPU does. Other tiles then serve only to fit
   /// in memory.
   bool runs_rows = false;
+  /// Whether a step's product of floats leaves the range only if its result does.
+  bool multiplies_in_range = true;
 };
 
 /// The bounds of a loop over rows.

@@ -77,6 +77,10 @@ int Formula::registers_per_sum() const {
   return core::is_complex(compute_type()) && !has_several_products() && is_multiply_add() ? 2 : 1;
 }
 
+bool Formula::multiplies_floats() const {
+  return reduction == Op::multiply && core::is_inexact(compute_type());
+}
+
 bool Formula::sums_real_products() const {
   return reduction == Op::add && combine.nodes.back().op == Op::multiply &&
          core::is_float(compute_type());
@@ -103,7 +107,7 @@ double Formula::combining_instructions() const {
     const double each = core::is_complex(compute_type()) ? 2 : 1;
     // Several products are added to each other, and then to the sum.
     return has_several_products()
-               ? each * static_cast<double>(planner::products_in(combine).size()) + 1
+               ? (each + 1) * static_cast<double>(planner::products_in(combine).size())
                : each;
   }
   if (sums_real_products()) return combine.instructions();

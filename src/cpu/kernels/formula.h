@@ -104,6 +104,10 @@ struct Formula {
     return combine.nodes.back().op == core::Op::pair_product;
   }
 
+  /// Whether it is a product of real or complex floats. That keeps its exponent in a register of
+  /// its own, so one call of a kernel must take all its terms.
+  [[nodiscard]] bool multiplies_floats() const;
+
   /// Whether its terms are products of any two real floats, such as squares of differences.
   [[nodiscard]] bool sums_real_products() const;
 

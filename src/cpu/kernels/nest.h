@@ -68,8 +68,8 @@ struct Nest {
   bool announces_stores = false;
   /// Whether stores go past the caches. Each must then be a whole vector, and aligned.
   bool streams = false;
-  /// Whether a maximum or minimum of floats may lose a NaN among its terms.
-  bool skips_nan_tests = false;
+  /// Whether a maximum or minimum may lose a NaN, and a product may leave the range on its way.
+  bool is_speculative = false;
   Prefetching prefetching;
 
   /// The loops that repeat, from the innermost out.

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "core/dtype_traits.h"
+#include "core/scaling.h"
 #include "cpu/tuning.h"
 #include "planner/step.h"
 
@@ -24,6 +25,7 @@ TileEmitter::TileEmitter(ir::Builder& builder, const Nest& nest, const Frame& fr
       // The terms of one body are added pairwise, which needs no compensation.
       compensates_(formula_.is_compensated() &&
                    (formula_.keeps_order || !nest.nesting(true).empty())),
+      keeps_exponents_(formula_.multiplies_floats() && !nest.is_speculative),
       registers_per_sum_(formula_.registers_per_sum()),
       lanes_are_reduced_(nest.lane_loops > 0 && nest.loops.front().reduced),
       overlaps_(!lanes_are_reduced_ && !formula_.is_in_place &&
@@ -161,7 +163,8 @@ TileEmitter::Sum TileEmitter::empty_sum() {
   const ir::Vector own = builder_.zero();
   builder_.copy(own, value.vector);
   value.vector = own;
-  return {value};
+  if (!keeps_exponents_) return {value};
+  return {.value = value, .exponent = arithmetic_.zero(core::real_part(dtype))};
 }
 
 void TileEmitter::add_term(Sum& sum, const Offsets& base, Chunk chunk) {
@@ -175,7 +178,8 @@ void TileEmitter::add_term(Sum& sum, const Offsets& base, Chunk chunk) {
   Value value = arithmetic_.evaluate(formula_.combine, inputs);
   if (has_idle_lanes)
     value = arithmetic_.keep_lanes(arithmetic_.widen(value), count, *formula_.reduction);
-  if (nest_.skips_nan_tests) {
+  if (keeps_exponents_) value = take_exponent(sum, value);
+  if (nest_.is_speculative && formula_.reduction != core::Op::multiply) {
     const ir::Opcode bare = formula_.reduction == core::Op::max ? ir::Opcode::max : ir::Opcode::min;
     builder_.binary(bare, value.dtype, sum.value.vector, value.vector, sum.value.vector);
     return;
@@ -185,12 +189,24 @@ void TileEmitter::add_term(Sum& sum, const Offsets& base, Chunk chunk) {
                   : value;
 }
 
-/// A term's products cancel each other before the term joins the sum.
+/// A term's products are each rounded, so that equal ones cancel exactly, before it joins the sum.
 void TileEmitter::add_products(Sum& sum, const Offsets& base, Chunk chunk) {
   if (products_.size() == 1) return add_product(sum, products_.front(), base, chunk);
-  Sum term = empty_sum();
-  for (const planner::SignedProduct& product : products_) add_product(term, product, base, chunk);
-  arithmetic_.binary(core::Op::add, sum.value, term.value, sum.value.vector);
+  Value term;
+  for (const auto& [first, second, subtracts] : products_) {
+    Sum product;
+    if (core::is_complex(sum.value.dtype)) {
+      product = empty_sum();
+      add_product(product, {first, second}, base, chunk);
+    } else {
+      const Value factor = read(second, base, chunk).value;
+      product.value =
+          arithmetic_.binary(core::Op::multiply, read(first, base, chunk).value, factor);
+    }
+    const core::Op op = subtracts ? core::Op::subtract : core::Op::add;
+    term = term.vector.valid() ? arithmetic_.binary(op, term, product.value) : product.value;
+  }
+  arithmetic_.binary(core::Op::add, sum.value, term, sum.value.vector);
 }
 
 void TileEmitter::add_product(Sum& sum, planner::SignedProduct product, const Offsets& base,
@@ -198,8 +214,7 @@ void TileEmitter::add_product(Sum& sum, planner::SignedProduct product, const Of
   const int first = product.first;
   const auto add = [&](Value to, ir::Vector x, ir::Vector y) {
     const DType type = formula_.multiplies_pairs() ? DType::bf16 : core::real_part(to.dtype);
-    if (!product.subtracts) return builder_.multiply_add(type, to.vector, x, y);
-    builder_.ternary(ir::Opcode::minus_product, type, x, y, to.vector, to.vector);
+    builder_.multiply_add(type, to.vector, x, y);
   };
   Derived& second = read(product.second, base, chunk);
   const ir::Vector y = second.value.vector;
@@ -265,7 +280,43 @@ void TileEmitter::add_partial(Sum& sum, Value partial) {
   builder_.copy(sum.value.vector, value.vector);
 }
 
+Value TileEmitter::take_exponent(Sum& product, Value factor) {
+  const Value exponent = arithmetic_.evaluate(core::exponent_of(factor.dtype), {&factor, 1});
+  arithmetic_.binary(core::Op::add, product.exponent, exponent, product.exponent.vector);
+  return arithmetic_.evaluate(core::mantissa_of(factor.dtype), {&factor, 1});
+}
+
+TileEmitter::Sum TileEmitter::joined(std::span<const Sum> sums) {
+  Sum all = sums.front();
+  if (!keeps_exponents_) all = {total(all)};
+  for (const Sum& sum : sums.subspan(1)) {
+    all.value = arithmetic_.binary(*formula_.reduction, all.value,
+                                   keeps_exponents_ ? sum.value : total(sum));
+    if (keeps_exponents_)
+      all.exponent = arithmetic_.binary(core::Op::add, all.exponent, sum.exponent);
+  }
+  if (keeps_exponents_ && sums.size() > 1) all.value = take_exponent(all, all.value);
+  return all;
+}
+
+TileEmitter::Sum TileEmitter::joined_lanes(std::span<const Sum> sums) {
+  const auto across = [&](core::Op op, Value Sum::*part) {
+    std::vector<Value> parts(sums.size());
+    std::ranges::transform(sums, parts.begin(), part);
+    return arithmetic_.reduce_lanes(op, parts, lanes_);
+  };
+  Sum all = {across(*formula_.reduction, &Sum::value)};
+  if (!keeps_exponents_) return all;
+  all.exponent = across(core::Op::add, &Sum::exponent);
+  all.value = take_exponent(all, all.value);
+  return all;
+}
+
 Value TileEmitter::total(const Sum& sum) {
+  if (sum.exponent.vector.valid()) {
+    return arithmetic_.evaluate(core::times_power_of_two(sum.value.dtype),
+                                std::array{sum.value, sum.exponent});
+  }
   if (sum.by_imaginary.vector.valid())
     return arithmetic_.binary(core::Op::add, sum.value, arithmetic_.rotated(sum.by_imaginary));
   if (!sum.error.vector.valid()) return sum.value;
@@ -275,7 +326,7 @@ Value TileEmitter::total(const Sum& sum) {
 void TileEmitter::emit_whole() {
   const std::vector<Offsets> reduced = points(false, true);
   const auto vectors = std::ssize(kept_) * std::ssize(chunks(run_, false));
-  if (lanes_are_reduced_ || !is_plain_ ||
+  if (lanes_are_reduced_ || !is_plain_ || keeps_exponents_ ||
       (reduced.size() > 2 && vectors * registers_per_sum_ < vector_registers_)) {
     begin();
     add_terms();
@@ -358,6 +409,10 @@ void TileEmitter::add_terms() {
     }
   }
   interleave(starts, formula_.term_instructions(), sums_.size());
+  // The few dozen mantissas of one body cannot leave the range.
+  for (Sum& sum : sums_) {
+    if (keeps_exponents_) builder_.copy(sum.value.vector, take_exponent(sum, sum.value).vector);
+  }
 }
 
 void TileEmitter::add_terms_accurately() {
@@ -401,26 +456,20 @@ void TileEmitter::add_terms_accurately() {
 }
 
 void TileEmitter::end() {
-  std::vector<Value> values;
-  for (std::size_t n = 0; n < sums_.size(); ++n) {
-    const Value value = total(sums_[n]);
-    if (n % copies_ == 0) {
-      values.push_back(value);
-    } else {
-      values.back() = arithmetic_.binary(*formula_.reduction, values.back(), value);
-    }
-  }
+  std::vector<Sum> whole;
+  for (std::size_t n = 0; n < sums_.size(); n += copies_)
+    whole.push_back(joined(std::span(sums_).subspan(n, copies_)));
 
+  std::vector<Value> values;
   std::vector<Place> places;
   if (lanes_are_reduced_) {
-    std::vector<Value> totals;
     for (const Chunk chunk : chunks(kept_, false)) {
-      const auto group = std::span(values).subspan(chunk.data() - kept_.data(), chunk.size());
-      totals.push_back(arithmetic_.reduce_lanes(*formula_.reduction, group, lanes_));
+      const auto group = std::span(whole).subspan(chunk.data() - kept_.data(), chunk.size());
+      values.push_back(total(joined_lanes(group)));
       places.push_back({{}, chunk});
     }
-    values = std::move(totals);
   } else {
+    for (const Sum& sum : whole) values.push_back(total(sum));
     const std::vector<Chunk> vectors = chunks(run_, overlaps_);
     for (const Offsets& kept : kept_) {
       for (const Chunk chunk : vectors) places.push_back({kept, chunk});

@@ -43,7 +43,8 @@ class TileEmitter {
   struct Sum {
     Value value;
     Value by_imaginary;
-    Value error;  // of a compensated sum, whose value is then whole
+    Value error;     // of a compensated sum, whose value is then whole
+    Value exponent;  // of a product, whose value is then near 1
   };
 
   /// An input's value, and the registers of its element and its riders that it was made from.
@@ -85,7 +86,12 @@ class TileEmitter {
   void add_terms_accurately();
   Sum empty_sum();
   void add_product(Sum& sum, planner::SignedProduct product, const Offsets& base, Chunk chunk);
+  /// Returns the mantissa of `factor`, and adds its exponent to the product's.
+  Value take_exponent(Sum& product, Value factor);
   Value total(const Sum& sum);
+  /// The reduction of whole sums, or of the lanes of each, as one sum.
+  Sum joined(std::span<const Sum> sums);
+  Sum joined_lanes(std::span<const Sum> sums);
   void prefetch_output();
   void add_earlier_boxes(std::span<Value> values, std::span<const Place> places);
   void store(std::span<Value> values, std::span<const Place> places);
@@ -103,6 +109,7 @@ class TileEmitter {
   std::vector<planner::SignedProduct> products_;  // of a term, if it is made of multiply-adds
   bool is_plain_;
   bool compensates_;  // within a box
+  bool keeps_exponents_;
   int registers_per_sum_;
   bool lanes_are_reduced_;
   bool overlaps_;   // whether a short last vector steps back over its neighbour

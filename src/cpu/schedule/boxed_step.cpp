@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "cpu/schedule/describe.h"
-#include "cpu/schedule/nan_watch.h"
+#include "cpu/schedule/speculation.h"
 #include "cpu/tuning.h"
 #include "runtime/memory.h"
 #include "runtime/progress.h"
@@ -98,8 +98,8 @@ class BoxedStep::Worker {
                          (reinterpret_cast<std::uintptr_t>(output) & step_.unaligned_bits_) == 0;
     if (streams && !step_.staged_[kOutput]) {
       variant.streaming.run(arguments);
-    } else if (variant.hasty.kernel() == nullptr ||
-               !watch_.run_and_see_no_nan(variant.hasty, arguments)) {
+    } else if (variant.watched_flags == 0 ||
+               !watch_.run(variant.speculative, arguments, variant.watched_flags)) {
       variant.compute.run(arguments);
     }
     if (!visit.ends_sum) return;
@@ -157,7 +157,7 @@ class BoxedStep::Worker {
   std::byte* buffers_ = nullptr;
   double share_done_ = 0;
   unsigned filled_ = 0;
-  NanWatch watch_;
+  FlagWatch watch_;
   std::array<Source, kOutput> in_buffers_;  // left unset: clearing it would slow small calls
 };
 
@@ -242,16 +242,18 @@ BoxedStep::Variant BoxedStep::bind(BoxNests nests, const Layout& layout,
     if (copy) announce_stores(*copy, target);
   }
   Variant variant;
-  if (layout.writing == Writing::streamed &&
+  // A product gains more from speculating, which its streaming kernel would not do.
+  if (layout.writing == Writing::streamed && !nests.last().formula.multiplies_floats() &&
       stores_whole_units(nests.last(), layout.streamed_unit, target)) {
     Nest streaming = nests.last();
     streaming.streams = true;
     variant.streaming = BoundNest(std::move(streaming), target);
   }
-  if (may_skip_nan_tests(compute, target)) {
-    Nest hasty = compute;
-    hasty.skips_nan_tests = true;
-    variant.hasty = BoundNest(std::move(hasty), target);
+  variant.watched_flags = flags_to_watch(compute, target);
+  if (variant.watched_flags != 0) {
+    Nest speculative = compute;
+    speculative.is_speculative = true;
+    variant.speculative = BoundNest(std::move(speculative), target);
   }
   variant.compute = BoundNest(std::move(compute), target);
   for (int operand = 0; operand < kOperands; ++operand) {

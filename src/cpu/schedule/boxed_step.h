@@ -48,8 +48,9 @@ class BoxedStep final : public planner::CompiledStep {
   struct Variant {
     BoundNest compute;
     std::array<BoundNest, kOperands> copies;
-    BoundNest streaming;  // stands in for the one that stores last, where the output is aligned
-    BoundNest hasty;      // `compute` without its tests for NaN
+    BoundNest streaming;    // stands in for the one that stores last, where the output is aligned
+    BoundNest speculative;  // `compute` with bare instructions
+    int watched_flags = 0;  // for that one; 0 if there is none
     Drain drain;
   };
   class Worker;

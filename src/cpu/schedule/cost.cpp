@@ -20,6 +20,7 @@ constexpr double kMostTermsInBox = 1 << 16;
 constexpr double kMostTermsInLane = 1 << 10;
 constexpr double kMostCompensatedTermsInLane = 1 << 12;
 constexpr double kMostSingleTermsInPart = 1 << 22;
+constexpr double kMostOutputsOfTile = 1 << 10;
 
 /// The share of `tasks` equal tasks that the busiest thread gets.
 double busiest_share(double tasks, double threads, const Costs& costs) {
@@ -106,7 +107,7 @@ BoxCosts::BoxCosts(const Formula& formula, const Layout& layout, const Target& t
       order_(traversal_order(layout.loops)),
       own_(layout.loops.size()) {
   for (const int operand : operands_) all_bytes_ += core_.footprints().total_bytes(operand);
-  most_terms_ = kMostTermsInBox;
+  most_terms_ = formula.multiplies_floats() ? terms_of(layout.loops) : kMostTermsInBox;
   if (!may_split || !core::is_inexact(formula.compute_type())) return;
   if (formula.reduction == core::Op::add && !formula.keeps_order && !layout.loops.front().reduced) {
     most_terms_ = formula.is_compensated() ? kMostCompensatedTermsInLane : kMostTermsInLane;
@@ -155,7 +156,8 @@ bool BoxCosts::is_allowed(Box box, const Counts& counts, const Shares& shares) c
       (formula_.is_plain(kOutput) && layout_.writing != Writing::streamed && !has_errors);
   return counts.ragged <= tuning::kMostRaggedLoops && buffers <= tuning::kMostBufferBytes &&
          core_.terms(box) <= most_terms_ &&
-         (counts.reduced() == 1 || (can_accumulate && !formula_.keeps_order));
+         (counts.reduced() == 1 ||
+          (can_accumulate && !formula_.keeps_order && !formula_.multiplies_floats()));
 }
 
 BoxCosts::Split BoxCosts::split_among_threads(const Counts& counts) const {
@@ -369,7 +371,9 @@ Traversal BoxCosts::estimate(Box box, std::optional<Listing> only) {
   for (const int operand : operands_) shares[operand] = core_.footprints().share(operand, box);
   if (!is_allowed(box, counts, shares)) return best;
   const double kernel = core_.kernel_cycles(box, shares);
-  if (kernel > tuning::kMostBoxCycles) return best;
+  const bool cannot_shrink =
+      formula_.multiplies_floats() && shares[kOutput].elements <= kMostOutputsOfTile;
+  if (kernel > tuning::kMostBoxCycles && !cannot_shrink) return best;
 
   Sweeps sweeps;
   const double crowded = crowding(shares);

@@ -55,7 +55,7 @@ RegisterTiler::RegisterTiler(const Formula& formula, const Target& target, bool 
   if (parts_ == 2) registers_ -= 1;
   if (both_in_lanes) registers_ -= parts_ == 2 ? 3 * narrowest_ - 2 : narrowest_ - 1;
   // A term of several products has registers of its own, and a complex one each vector times i.
-  if (row_inputs_ + run_inputs_ > 2) registers_ -= parts_ * (row_inputs_ - 1) + 1;
+  if (row_inputs_ + run_inputs_ > 2) registers_ -= parts_ * (row_inputs_ - 1) + 2;
   if (formula.has_several_products()) registers_per_vector_ *= parts_;
   if (!formula.is_multiply_add()) {
     const bool is_real = core::is_float(formula.compute_type());

@@ -1,4 +1,5 @@
-// A product is two reductions, neither of which can overflow. One multiplies the mantissas and
+// A CPU keeps a product's exponent apart by itself, if one kernel takes all its terms. Otherwise a
+// product is two reductions, neither of which can overflow. One multiplies the mantissas and
 // drops each power of two that arises. The other adds up logarithms, and so tells how many were
 // dropped. It need only be right to within a half, so the result has the first one's rounding
 // alone.
@@ -17,6 +18,11 @@ namespace {
 
 // Single precision could not count the powers of two in a longer product.
 constexpr double kMostSingleFactors = 1024;
+// The same holds beyond this many, where the powers are whole numbers.
+constexpr double kMostSingleFactorsInKernel = 1 << 16;
+// One kernel must not keep Ctrl-C waiting. It has a few products, or a single one.
+constexpr double kMostFactorsInKernel = 1 << 20;
+constexpr double kMostPointsInKernel = 1 << 30;
 
 /// log2 of the size of argument 0, a mantissa.
 core::Expression binary_logarithm(DType dtype) {
@@ -40,9 +46,26 @@ core::Expression nearest_or_zero(DType real) {
   return result;
 }
 
+Use by_logarithms(Values& values, const Indices& varying, const Use& x) {
+  using core::Op;
+  const DType dtype = values.dtype(x);
+  const DType real = core::real_part(dtype);
+  const auto call = [&](const core::Expression& function, const auto&... arguments) {
+    return values.call(function, std::array{arguments...});
+  };
+  const Use mantissas = call(core::mantissa_of(dtype), x);
+  const Use mantissa = values.reduce(Op::multiply_mantissas, varying, mantissas);
+  const Use logarithms = values.apply(
+      Op::add, real, {call(core::exponent_of(dtype), x), call(binary_logarithm(dtype), mantissas)});
+  const Use dropped = values.apply(
+      Op::subtract, real,
+      {values.reduce(Op::add, varying, logarithms), call(binary_logarithm(dtype), mantissa)});
+  return call(core::times_power_of_two(dtype), mantissa, call(nearest_or_zero(real), dropped));
+}
+
 }  // namespace
 
-Use product_in_range(Values& values, const Indices& over, const Use& term) {
+Use product_in_range(Values& values, const Indices& over, const Use& term, const Machine& machine) {
   using core::Op;
   Indices varying;
   Indices repeating;
@@ -53,21 +76,14 @@ Use product_in_range(Values& values, const Indices& over, const Use& term) {
   if (factors <= 2) return values.reduce(Op::multiply, over, term);
 
   const DType own = values.dtype(term);
-  const DType dtype = factors <= kMostSingleFactors ? own : core::in_double_precision(own);
-  const DType real = core::real_part(dtype);
-  const auto call = [&](const core::Expression& function, const auto&... arguments) {
-    return values.call(function, std::array{arguments...});
-  };
+  const bool is_one_step =
+      machine.multiplies_in_range && (factors <= kMostFactorsInKernel ||
+                                      values.volume(distinct(term.indices)) <= kMostPointsInKernel);
+  const double most_single = is_one_step ? kMostSingleFactorsInKernel : kMostSingleFactors;
+  const DType dtype = factors <= most_single ? own : core::in_double_precision(own);
   const Use x = values.apply(Op::convert, dtype, {term});
-  const Use mantissas = call(core::mantissa_of(dtype), x);
-  const Use mantissa = values.reduce(Op::multiply_mantissas, varying, mantissas);
-  const Use logarithms = values.apply(
-      Op::add, real, {call(core::exponent_of(dtype), x), call(binary_logarithm(dtype), mantissas)});
-  const Use dropped = values.apply(
-      Op::subtract, real,
-      {values.reduce(Op::add, varying, logarithms), call(binary_logarithm(dtype), mantissa)});
   const Use product =
-      call(core::times_power_of_two(dtype), mantissa, call(nearest_or_zero(real), dropped));
+      is_one_step ? values.reduce(Op::multiply, varying, x) : by_logarithms(values, varying, x);
   return values.apply(Op::convert, own, {values.reduce(Op::multiply, repeating, product)});
 }
 

@@ -38,6 +38,7 @@ class Reader {
  public:
   Reader(const core::Program& program, const Request& request, Values& values)
       : program_(program),
+        machine_(request.machine),
         orders_products_(request.fuses && request.optimize != Optimize(false)),
         values_(values),
         definitions_(program.variables.size()) {}
@@ -132,7 +133,7 @@ class Reader {
     const Use& body = terms_[reduce.body];
     const DType dtype = values_.dtype(body);
     if (reduce.op == Op::multiply && core::is_inexact(dtype)) {
-      return product_in_range(values_, reduce.indices, body);
+      return product_in_range(values_, reduce.indices, body, machine_);
     }
     // A sign changes no rounding, so a factor can take it.
     const core::Term* term = &statement_->terms[reduce.body];
@@ -156,6 +157,7 @@ class Reader {
   }
 
   const core::Program& program_;
+  const Machine& machine_;
   const bool orders_products_;
   Values& values_;
   std::vector<Definition> definitions_;         // of each variable

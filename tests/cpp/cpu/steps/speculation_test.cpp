@@ -1,4 +1,4 @@
-#include "cpu/schedule/nan_watch.h"
+#include "cpu/schedule/speculation.h"
 
 #include <gtest/gtest.h>
 
@@ -27,9 +27,9 @@ TEST(InvalidFlag, IsNotRaisedByTryingATarget) {
   const cpu::Problem problem = cpu::simplify(long_maximum());
   const cpu::Nest nest = {problem.formula, problem.loops};
   for (const cpu::Target* target : cpu::available_targets()) {
-    const bool may_skip = cpu::may_skip_nan_tests(nest, *target);
+    const int flags = cpu::flags_to_watch(nest, *target);
     std::feclearexcept(FE_INVALID);
-    EXPECT_EQ(cpu::may_skip_nan_tests(nest, *target), may_skip);
+    EXPECT_EQ(cpu::flags_to_watch(nest, *target), flags);
     EXPECT_EQ(std::fetestexcept(FE_INVALID), 0) << target->name;
   }
 }
