@@ -145,14 +145,33 @@ def _einsum_shape(
 
 
 def _einsum_batch(
-    _info: Any, axes: Any, subscripts: str, operands: Tensors, *options: Any
+    _info: Any,
+    axes: Any,
+    subscripts: str,
+    operands: Tensors,
+    memory_limit: int | None,
+    optimize: str = "true",
+    slices: str = "",
+    dtype: torch.dtype | None = None,
+    is_gradient: bool = False,
 ) -> tuple[torch.Tensor, int]:
     batch = next(label for n in range(len(subscripts)) if (label := symbol(n)) not in subscripts)
     inputs, output = subscripts.split("->")
-    terms = (
+    terms = [
         term if axis is None else term[:axis] + batch + term[axis:]
         for term, axis in zip(inputs.split(","), axes[1], strict=True)
-    )
+    ]
+    operands = list(operands)
+    summed = [n for n, term in enumerate(terms) if not set(term) <= {batch, *output}]
+    for n in [n for n, term in enumerate(terms) if term == batch and summed]:
+        # A mapped scalar is an array, which could leave the sum. So it first scales an operand.
+        host = min(summed, key=lambda m: len(terms[m]))
+        scaled = "".join(dict.fromkeys(batch + terms[host]))
+        wide = torch.float32 if dtype in (torch.float16, torch.bfloat16) else dtype
+        pair = [operands[host], operands[n]]
+        operands[host] = _einsum_op(f"{terms[host]},{batch}->{scaled}", pair, None, dtype=wide)
+        operands[n], terms[host], terms[n] = operands[n].new_ones(()), scaled, ""
+    options = memory_limit, optimize, slices, dtype, is_gradient
     return _einsum_op(f"{','.join(terms)}->{batch}{output}", operands, *options), 0
 
 

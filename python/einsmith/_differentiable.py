@@ -107,7 +107,12 @@ class Differentiable(torch.autograd.Function):  # type: ignore[misc]
         if not given:
             return (None,) * len(context.needs_input_grad)
         seeded = tuple(seed is not None for seed in seeds)
-        gradient = context.gradient if seeded == context.seeded else context.gradient_for(seeded)
+        gradient = context.gradient
+        # Zeros that are differentiated themselves, as in `autograd.functional.jvp`, do take part.
+        if len(given) > 1 and needs_gradient(given.values()):
+            gradient = context.gradient_for(seeded, skips_zeros=False)
+        elif seeded != context.seeded:
+            gradient = context.gradient_for(seeded)
         values = dict(zip(context.saved_names, context.saved_tensors, strict=True))
         values |= context.numbers | given
         if context.einsum is not None:

@@ -117,14 +117,14 @@ class Reverser:
         else:
             self.statements.assign(indices, value.text, tensor)
 
-    def go_back(self, seeded: Sequence[bool]) -> None:
+    def go_back(self, seeded: Sequence[bool], skips_zeros: bool) -> None:
         seeds = [
             n for n, one in enumerate(self.outline.results) if seeded[n] and one in self.active
         ]
         for number in seeds:
             indices = self.new_indices(self.outline.results[number])
             seed = Adjoint(element(f"g{number}", indices))
-            if len(seeds) > 1:  # Tracers pass zeros for a result that nobody differentiates.
+            if len(seeds) > 1 and skips_zeros:
                 is_used = self.statements.any(indices, f"{seed.value} != 0")
                 seed = self.adjoints.choose(seed, is_used, is_soft=True)
             self.terms[self.outline.results[number]].append((seed, indices))
@@ -264,13 +264,20 @@ class Reverser:
 
 @functools.lru_cache(maxsize=256)
 def gradient_of(
-    program: Program, signature: Signature, wanted: tuple[bool, ...], seeded: tuple[bool, ...]
+    program: Program,
+    signature: Signature,
+    wanted: tuple[bool, ...],
+    seeded: tuple[bool, ...],
+    skips_zeros: bool = True,
 ) -> Gradient:
-    """`wanted` marks the tensors that need a gradient, and `seeded` the results that have one."""
+    """`wanted` marks the tensors that need a gradient, and `seeded` the results that have one.
+
+    Tracers pass zeros for a result that nobody differentiates. With `skips_zeros`, it takes no part.
+    """
 
     def reverse(text: str, is_careful: bool) -> Reverser:
         reverser = Reverser(Outline(text, signature, names_reductions=True), wanted, is_careful)
-        reverser.go_back(seeded)
+        reverser.go_back(seeded, skips_zeros)
         return reverser
 
     reversers = [reverse(program.text, is_careful=False)]

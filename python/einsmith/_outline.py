@@ -146,9 +146,10 @@ def bind_mapped_scalars(product: Node) -> Node:
     for scalar in scalars:
         bound = call("*", [bound, scalar], product.type)
     whole = call("identity", [bound], product.type)
-    for sign, node in parts:
-        if node is not host and node not in scalars:
-            whole = call(sign, [whole, node], product.type)
+    others = [(sign, node) for sign, node in parts if node is not host and node not in scalars]
+    # Brackets around all of a sum's product would mean nothing.
+    for sign, node in others or [("*", Node("literal", "", "1", Type(Field.EXACT, None)))]:
+        whole = call(sign, [whole, node], product.type)
     return whole
 
 

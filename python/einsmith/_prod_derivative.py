@@ -18,7 +18,7 @@ def quick_cofactor(statements: Statements, node: Node) -> str:
 
 
 def careful_cofactor(statements: Statements, node: Node) -> str:
-    """Also where terms are 0, and where the whole product is out of range."""
+    """Also where terms are 0 or infinite, and where the whole product is out of range."""
     keep, term = statements.keep, node.operands[0].atom
 
     def of_others(function: str, value: str) -> str:
@@ -26,6 +26,9 @@ def careful_cofactor(statements: Statements, node: Node) -> str:
         return keep(f"{whole} {'-' if function == 'sum' else '/'} {value}")
 
     nonzero = keep(f"where({term} == 0, 1, {term})")
+    is_infinite = keep(f"abs({term}) == inf")
+    if node.field == Field.REAL:
+        nonzero = keep(f"where({is_infinite}, where({term} > 0, 1, -1), {nonzero})")
     wide = keep(f"{'c128' if node.field == Field.COMPLEX else 'f64'}({nonzero})")
     sign, logarithm = keep(f"{wide} / abs({wide})"), keep(f"log(abs({wide}))")
     by_logarithms = f"{of_others('prod', sign)} * exp({of_others('sum', logarithm)})"
@@ -39,4 +42,6 @@ def careful_cofactor(statements: Statements, node: Node) -> str:
     two = f"({one} * {one} - {of_others('sum', keep(f'{zero} * {zero}'))}) / 2"
     several = f"where({count} == 2, {two}, abs({one}) ** 2.5)"
     zeros = f"where({count} == 0, 1, where({count} == 1, {one}, {several}))"
-    return keep(f"where({rest} == {rest}, scale({zeros}, {rest}), {rest})")
+    finite = keep(f"where({rest} == {rest}, scale({zeros}, {rest}), {rest})")
+    infinities = of_others("sum", keep(f"i64({is_infinite})"))
+    return keep(f"where({infinities} == 0, {finite}, {finite} * inf)")

@@ -29,14 +29,11 @@ DType compute_type(const language::Subscripts& subscripts, const Call& call,
 }
 
 /// Under PyTorch's rules, what its promotion does counts as safe too.
-bool is_promotion(const Tensor& operand, const Call& call, const Settings& settings) {
+bool is_promotion(const Tensor& operand, const Settings& settings) {
   if (!settings.types.are_pytorchs() || settings.casting < Casting::safe) return false;
   const DType to = settings.compute;
-  const bool is_outranked =
-      operand.rank() == 0 && std::ranges::any_of(call.operands, &Tensor::rank);
-  return is_outranked || to == DType::i64
-             ? core::category_of(operand.dtype()) <= core::category_of(to)
-             : core::promote_as_torch(operand.dtype(), to) == to;
+  return to == DType::i64 ? core::category_of(operand.dtype()) <= core::category_of(to)
+                          : core::promote_as_torch(operand.dtype(), to) == to;
 }
 
 Order result_order(const Call& call, Order order) {
@@ -143,7 +140,7 @@ void check_casts(const Call& call, const Settings& settings) {
          core::casting_name(settings.casting), "'");
   };
   for (std::size_t n = 0; n < call.operands.size(); ++n) {
-    if (is_promotion(call.operands[n], call, settings)) continue;
+    if (is_promotion(call.operands[n], settings)) continue;
     check(call.operands[n].dtype(), settings.compute, "operand ", n);
   }
   if (call.out != nullptr) check(settings.compute, call.out->dtype(), "the result for out");

@@ -64,7 +64,9 @@ struct EinsumPlan final : PlanState {
     Key key(call, engine);
     // A slice is a partial result, and a half would round it or overflow.
     const bool widens = keeps_slices && core::is_half(settings.compute);
-    if (key.bytes() == first_key && !widens) return *first;
+    // Slices are added up in place, so none may be a view.
+    const bool copies = keeps_slices && first->plan().result_is_view;
+    if (key.bytes() == first_key && !widens && !copies) return *first;
     key.add(keeps_slices);
     other = others.find_or_make(key.bytes(), [&] {
       check_types(call.operands);
@@ -74,6 +76,7 @@ struct EinsumPlan final : PlanState {
         again.casting = Casting::unsafe;
       }
       if (keeps_slices) {
+        again.allow_view = false;
         const planner::Plan& plan = first->plan();
         again.slices.emplace(plan.cuts.begin(), plan.cuts.begin() + plan.slice_cuts);
       }

@@ -48,13 +48,10 @@ DType numpy_type(std::span<const Tensor> operands, const Tensor* out) {
 
 DType product_type(std::span<const Tensor> operands, const TypeRules& rules) {
   if (!rules.are_pytorchs()) return numpy_type(operands, nullptr);
-  DType with_axes = DType::boolean;
-  DType without_axes = DType::boolean;
-  for (const Tensor& operand : operands) {
-    DType& dtype = operand.rank() > 0 ? with_axes : without_axes;
-    dtype = core::promote_as_torch(dtype, operand.dtype());
-  }
-  return core::promote_outranked(with_axes, without_axes);
+  // In `torch.einsum`, unlike in `*`, an operand of no axes counts as much as any other.
+  DType dtype = DType::boolean;
+  for (const Tensor& operand : operands) dtype = core::promote_as_torch(dtype, operand.dtype());
+  return dtype;
 }
 
 DType einsum_type(const Subscripts& subscripts, std::span<const Tensor> operands, const Tensor* out,

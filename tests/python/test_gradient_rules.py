@@ -376,7 +376,7 @@ def test_mapping_changes_no_type(text, shape, theirs, dtypes):
         got = torch.vmap(lambda x, s: es.compute(text, x=x, s=s), axes)(*inputs)
         assert_close(got[0], theirs(x, s))
         got = torch.vmap(lambda x, s: es.einsum("...,...", x, s), axes)(*inputs)
-        assert_close(got[0], x * s)
+        assert_close(got[0], torch.einsum("...,...", x, s))
 
 
 @pytest.mark.parametrize("operator", ["*", "/"])
@@ -384,3 +384,41 @@ def test_a_double_keeps_its_precision_beside_a_single(operator):
     x, w = normal(5, dtype=torch.float32), normal(5, seed=1)
     got = eagerly(lambda w: es.compute(f"y[] = sum[i](w[i] {operator} x[i])", x=x, w=w) / 3, w)
     assert_close(got, x.double() ** (1 if operator == "*" else -1) / 3, rtol=1e-15, atol=0)
+
+
+@pytest.mark.parametrize(("first", "slope"), [(0.0, INF), (-1.0, NAN), (1.0, 0.75)])
+def test_jvp_of_several_results_keeps_every_term(first, slope):
+    def both(x):
+        return es.compute("a[] = sum[i](x[i]); b[] = sum[i](sqrt(x[i])); return a, b", x=x)
+
+    got = jvp(both, torch.tensor([first, 4]), torch.ones(2))[1]
+    assert_close(torch.stack(got), torch.tensor([2, slope]), equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, s: es.compute("y[i] = sum[k](x[i,k] * s[])", x=x, s=s),
+        lambda x, s: es.einsum("ik,->i", x, s),
+        lambda x, s: es.einsum(",ik,k->i", s, x, torch.ones(100), optimize=False),
+    ],
+)
+def test_a_mapped_scalar_stays_in_its_sum(call):
+    x, s = torch.full((50, 100), 1e37), torch.tensor([1e-3, 2e-3])
+    assert_close(
+        torch.vmap(call, (None, 0))(x, s), (1e39 * s.double()).float()[:, None].expand(2, 50)
+    )
+
+
+@pytest.mark.parametrize(
+    ("terms", "slopes"),
+    [
+        ([INF, 2, -3], [-6, -INF, INF]),
+        ([-INF, INF, 2], [INF, -INF, -INF]),
+        ([INF, 0, 2], [0, INF, NAN]),
+    ],
+)
+def test_prod_has_its_gradient_at_infinities(terms, slopes):
+    x = torch.tensor(terms, requires_grad=True)
+    [got] = torch.autograd.grad(es.compute("y[] = prod[i](x[i])", x=x), x)
+    assert_close(got, torch.tensor(slopes), equal_nan=True)

@@ -143,7 +143,8 @@ def test_a_variance_in_blocks_survives_a_large_mean():
                 x = (mean + np.random.default_rng(0).random((rows, 24))).astype(dtype)
                 wide = x.astype(np.clongdouble) - mean
                 variance, average = es.ops.var_mean(x, 0)
-                tolerance = 500 * np.finfo(dtype).eps
+                # The square of the mean's own rounding adds to a variance.
+                tolerance = 4 * np.finfo(dtype).eps + (4 * np.spacing(abs(mean))) ** 2 * 12
                 np.testing.assert_allclose(variance, wide.var(0, ddof=1), tolerance)
                 np.testing.assert_allclose(average, wide.mean(0) + mean, tolerance)
     """
@@ -187,3 +188,51 @@ def test_products_are_exact_where_they_can_be(anywhere, dtype):
     factors, wanted = (np.array(part, dtype) for part in zip(*rows, strict=True))
     assert_array_equal(anywhere.compute("y[i] = prod[j](x[i,j])", x=factors), wanted)
     assert anywhere.compute("y[] = prod[i](x[i])", x=np.tile(dtype([4, 0.25]), 3000)) == 1
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "complex128"])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("rows", "terms"), [(3000, 3), (300, 50), (37, 3001), (1, 200_000)])
+def test_scaling_the_factors_changes_no_bit_of_a_product(dtype, order, rows, terms):
+    rng = np.random.default_rng(0)
+    logarithms = rng.standard_normal((rows, terms, 2)) @ [1, 1j] / terms**0.5
+    x = np.exp(logarithms if "complex" in dtype else logarithms.real).astype(dtype, order=order)
+    plain = es.compute("y[i] = prod[j](x[i,j])", x=x)
+    assert_allclose(plain, x.astype(np.clongdouble).prod(1), 4 * terms**0.5 * np.finfo(dtype).eps)
+    powers = np.zeros(terms)
+    powers[: terms // 3], powers[-(terms // 3) :] = 1, -1
+    for sign in 1, -1:
+        scaled = x.copy(order)
+        scaled[::29] *= 2.0 ** (sign * powers * (np.finfo(dtype).maxexp - 30))
+        assert_array_equal(es.compute("y[i] = prod[j](x[i,j])", x=scaled), plain)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_long_products_pass_on_zeros_infinities_and_nan(anywhere, order):
+    x = np.full((6, 2000), 1e30, np.float32, order)
+    x[:, 1000:] = 1e-30
+    x[:5, [700, 1500]] = [[0, 1], [-0.0, 1], [-np.inf, 1], [np.nan, 1], [0, np.inf]]
+    got = anywhere.compute("y[i] = prod[j](x[i,j])", x=x)
+    assert_allclose(got, [0, 0, -np.inf, np.nan, np.nan, 1], 1e-3)
+    assert np.signbit(got[:2]).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex128])
+@pytest.mark.parametrize("size", [5, 200])
+def test_equal_products_cancel_exactly(dtype, size):
+    a = np.random.default_rng(0).standard_normal((size, 2 * size)).view(complex)
+    a = (a if dtype == np.complex128 else a.real).astype(dtype)
+    text = "y[i,j] = sum[k](a[i,k] * b[k,j] - b[i,k] * a[k,j])"
+    assert_array_equal(es.compute(text, a=a, b=a.copy()), 0)
+
+
+def test_a_negative_norm_keeps_its_large_elements():
+    x = np.array([1e150] + [2e154] * 999)
+    assert_allclose(es.ops.norm(x, -2), (x.astype(np.longdouble) ** -2).sum() ** -0.5, 1e-14)
+
+
+def test_a_slice_is_never_a_view():
+    x = np.arange(6.0).reshape(2, 3)
+    part = es.plan("ij->ji", x).run_slice(0, x)
+    assert_array_equal(part, x.T)
+    assert not np.shares_memory(part, x)

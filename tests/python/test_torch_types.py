@@ -2,6 +2,7 @@
 
 import itertools
 import operator
+from functools import partial
 
 import numpy as np
 import pytest
@@ -139,7 +140,7 @@ def test_products_promote_as_pytorch_does():
             es.plan("ij,jk", a, b)(a, b),
         ):
             torch.testing.assert_close(got, wanted, rtol=0.02, atol=0)
-        done = check(lambda *x: es.einsum("ij,->ij", *x), operator.mul, a, scalar)
+        done = check(*(partial(one.einsum, "ij,->ij") for one in (es, torch)), a, scalar)
         assert done or (first == torch.bfloat16 and second.is_complex)
 
 

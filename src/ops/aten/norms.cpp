@@ -98,7 +98,9 @@ class NormProgram {
     if (!has_power() || count_ == 0 || std::isnan(p_)) return true;
     const bool is_single = real_ == DType::f32;
     const auto terms = static_cast<double>(count_);
-    const double bound = std::pow((is_single ? 0x1p-126 : 0x1p-1022) * terms, 1 / p_);
+    // A negative power is a reciprocal, which drops to 0 where it would be subnormal.
+    const double margin = p_ > 0 ? 1 : is_single ? 0x1p24 : 0x1p53;
+    const double bound = std::pow((is_single ? 0x1p-126 : 0x1p-1022) * margin * terms, 1 / p_);
     double low = p_ > 0 ? bound : 0;
     double high = p_ > 0 ? std::numeric_limits<double>::infinity() : bound;
     if (!is_small_whole()) {
