@@ -54,6 +54,10 @@ foreach(target avx2 portable4 portable16)
   set_tests_properties(test_blas_${target} test_ops_${target} PROPERTIES ENVIRONMENT EINSMITH_TARGET=${target}
                        SKIP_REGULAR_EXPRESSION "this host cannot run;not a target of this build")
 endforeach()
+if(host_is_x86)  # where AVX2 is the best target, this run would repeat that one
+  set_tests_properties(test_blas PROPERTIES ENVIRONMENT EINSMITH_TARGET=avx512
+                       SKIP_REGULAR_EXPRESSION "this host cannot run")
+endif()
 set(blas_checks ${CMAKE_CURRENT_SOURCE_DIR}/blas)
 add_test(NAME blas_exports COMMAND ${blas_checks}/check-exports $<TARGET_FILE:einsmith>)
 if(NOT EINSMITH_SANITIZE)

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <cstdlib>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -16,8 +17,6 @@ namespace {
 
 using cpu::Strategy;
 
-class RandomSteps : public ::testing::TestWithParam<const cpu::Target*> {};
-
 /// EINSMITH_TEST_SEEDS asks for a longer run.
 int seeds() {
   const char* text = std::getenv("EINSMITH_TEST_SEEDS");
@@ -25,49 +24,69 @@ int seeds() {
   return std::getenv("EINSMITH_TEST_BRIEFLY") != nullptr ? 400 : 1500;
 }
 
-void compare_with_plain_loops(const cpu::Target& real_target,
-                              planner::Step (*make_step)(std::uint64_t, std::int64_t)) {
-  std::set<std::string> untried = {"packed", "in place", "lanes",   "loops",    "left",   "right",
-                                   "output", "parts",    "threads", "streamed", "drained"};
-  for (int seed = 0; seed < seeds(); ++seed) {
-    cpu::Target target = on_family(real_target, kFamilies[seed % 17 % kFamilies.size()]);
-    // Tiny caches give small steps the many boxes that large ones have.
-    if (seed % 3 != 0) {
-      target.l1_bytes = 512;
-      target.l2_bytes = seed % 3 == 1 ? 4096 : 16384;
-      target.l3_bytes = seed % 2 == 0 ? 1024 : 32768;
-    }
-    std::optional<Strategy> forced;
-    if (seed % 5 < 4) forced = static_cast<Strategy>(seed % 5);
-    const int threads = seed % 4 == 0 ? 1 : seed % 7 == 0 ? 64 : 3;
-    const planner::Step step = make_step(seed, seed % 11 == 0 ? 400'000 : 20'000);
-    const auto compiled =
-        cpu::Backend(target, threads, forced, seed % 13 < 4 ? seed % 13 : 0).compile(step);
-    ASSERT_EQ(find_difference(step, *compiled), "") << "seed " << seed;
+/// Under an emulator the interpreter would take too long, and it is the same code on every CPU.
+std::vector<const cpu::Target*> tested_targets() {
+  std::vector<const cpu::Target*> targets = cpu::available_targets();
+  if (std::getenv("EINSMITH_TEST_EMULATED") != nullptr) targets.resize(1);
+  return targets;
+}
 
-    // This gives a small step its own code.
-    const std::string description = compiled->describe();
-    if (!forced) {
-      ASSERT_EQ(find_difference(step, *compiled), "") << "seed " << seed;
-    }
-    std::erase_if(untried, [&](const std::string& word) {
-      return description.find(word) != std::string::npos;
-    });
+std::optional<Strategy> strategy_for(int seed) {
+  return seed % 5 < 4 ? std::optional(static_cast<Strategy>(seed % 5)) : std::nullopt;
+}
+
+cpu::Backend backend_for(int seed, cpu::Target& target) {
+  target = on_family(target, kFamilies[seed % 17 % kFamilies.size()]);
+  // Tiny caches give small steps the many boxes that large ones have.
+  if (seed % 3 != 0) {
+    target.l1_bytes = 512;
+    target.l2_bytes = seed % 3 == 1 ? 4096 : 16384;
+    target.l3_bytes = seed % 2 == 0 ? 1024 : 32768;
   }
-  EXPECT_EQ(untried, std::set<std::string>()) << "these ways to run a step were never tried";
+  const int threads = seed % 4 == 0 ? 1 : seed % 7 == 0 ? 64 : 3;
+  return cpu::Backend(target, threads, strategy_for(seed), seed % 13 < 4 ? seed % 13 : 0);
 }
 
-TEST_P(RandomSteps, EqualPlainLoops) { compare_with_plain_loops(*GetParam(), random_step); }
-
-TEST_P(RandomSteps, EqualPlainLoopsWhenFused) {
-  compare_with_plain_loops(*GetParam(), random_fused_step);
+void compare_with_plain_loops(planner::Step (*make_step)(std::uint64_t, std::int64_t)) {
+  std::map<const cpu::Target*, std::set<std::string>> untried;
+  for (const cpu::Target* target : tested_targets()) {
+    untried[target] = {"packed", "in place", "lanes",   "loops",    "left",   "right",
+                       "output", "parts",    "threads", "streamed", "drained"};
+  }
+  for (int seed = 0; seed < seeds(); ++seed) {
+    const planner::Step step = make_step(seed, seed % 11 == 0 ? 400'000 : 20'000);
+    const PlainLoops plain(step);
+    for (auto& [real_target, words] : untried) {
+      SCOPED_TRACE(::testing::Message() << real_target->name << ", seed " << seed);
+      cpu::Target target = *real_target;
+      const auto compiled = backend_for(seed, target).compile(step);
+      ASSERT_EQ(plain.find_difference(*compiled), "");
+      // This gives a small step its own code.
+      const std::string description = compiled->describe();
+      if (!strategy_for(seed)) {
+        ASSERT_EQ(plain.find_difference(*compiled), "");
+      }
+      std::erase_if(words, [&](const std::string& word) {
+        return description.find(word) != std::string::npos;
+      });
+    }
+  }
+  for (const auto& [target, words] : untried) {
+    EXPECT_EQ(words, std::set<std::string>()) << "these ways were never tried on " << target->name;
+  }
 }
+
+TEST(RandomSteps, EqualPlainLoops) { compare_with_plain_loops(random_step); }
+
+TEST(RandomSteps, EqualPlainLoopsWhenFused) { compare_with_plain_loops(random_fused_step); }
 
 // The portable targets can multiply pairs too, so every host tests the logic.
-TEST_P(RandomSteps, OfBf16EqualPlainLoopsInPairs) {
-  cpu::Target target = on_family(*GetParam(), cpu::Family::zen);
-  if (!target.multiplies_pairs && !target.language.empty()) GTEST_SKIP();
-  target.multiplies_pairs = true;
+TEST(RandomSteps, OfBf16EqualPlainLoopsInPairs) {
+  std::vector<cpu::Target> targets;
+  for (const cpu::Target* target : tested_targets()) {
+    if (!target->multiplies_pairs && !target->language.empty()) continue;
+    targets.emplace_back(on_family(*target, cpu::Family::zen)).multiplies_pairs = true;
+  }
   int seed = 0;
   for (const char* text : {"ik,kj->ij", "ik,jk->ij", "ki,kj->ji", "ik,k->i", "kil,jlk->ij"}) {
     for (const std::int64_t terms : {2, 7, 38, 300}) {
@@ -81,9 +100,13 @@ TEST_P(RandomSteps, OfBf16EqualPlainLoopsInPairs) {
         if (++seed % 4 == 0) {
           for (std::int64_t& stride : step.inputs[0].strides) stride = -stride;
         }
-        const auto compiled = cpu::Backend(target, 2, strategy).compile(step);
-        EXPECT_EQ(compiled->describe().ends_with("in pairs"), terms % 2 == 0);
-        ASSERT_EQ(find_difference(step, *compiled), "") << text << ", " << terms << " terms";
+        const PlainLoops plain(step);
+        for (const cpu::Target& target : targets) {
+          const auto compiled = cpu::Backend(target, 2, strategy).compile(step);
+          EXPECT_EQ(compiled->describe().ends_with("in pairs"), terms % 2 == 0);
+          ASSERT_EQ(plain.find_difference(*compiled), "")
+              << target.name << ", " << text << ", " << terms << " terms";
+        }
       }
     }
   }
@@ -101,9 +124,6 @@ TEST(SimulatedNeon, StepsEqualPlainLoops) {
   }
 }
 #endif
-
-INSTANTIATE_TEST_SUITE_P(Targets, RandomSteps, ::testing::ValuesIn(cpu::available_targets()),
-                         [](const auto& info) { return std::string(info.param->name); });
 
 }  // namespace
 }  // namespace einsmith::testing

@@ -289,42 +289,56 @@ std::string to_string(const Step& step) {
   return text.str();
 }
 
-std::string find_difference(const Step& step, const planner::CompiledStep& compiled) {
-  const DType dtype = step.output.dtype;
-  const Span span = span_of(step, step.output);
-  std::vector<std::byte> expected;
+PlainLoops::PlainLoops(Step step) : step_(std::move(step)) {
+  Dice dice(step_.extents.size());
+  std::vector<const Access*> arrays = arrays_of(step_);
+  arrays.push_back(&step_.output);
+  std::vector<std::byte*> starts;
+  for (const Access* access : arrays) {
+    std::vector<std::byte>& bytes = before_.emplace_back(span_of(step_, *access).bytes);
+    fill(bytes.data(), bytes.size(), access->dtype, dice);
+    starts.push_back(bytes.data());
+  }
+  after_ = before_.back();
+  run_reference(step_, inputs_at(starts).data(),
+                after_.data() + span_of(step_, step_.output).origin);
+}
+
+std::vector<const void*> PlainLoops::inputs_at(std::span<std::byte* const> starts) const {
+  std::vector<const void*> inputs;
+  for (const Access* access : arrays_of(step_)) {
+    inputs.push_back(access->is_position ? std::bit_cast<const void*>(planner::kPositionOrigin + 3)
+                                         : starts[inputs.size()] + span_of(step_, *access).origin);
+  }
+  if (step_.is_in_place) inputs.back() = starts.back() + span_of(step_, step_.output).origin;
+  // Next tiles that do not exist.
+  inputs.resize(2 * planner::kMostInputs, std::bit_cast<const void*>(planner::kPositionOrigin));
+  return inputs;
+}
+
+std::string PlainLoops::find_difference(const planner::CompiledStep& compiled) const {
+  const DType dtype = step_.output.dtype;
+  const Span span = span_of(step_, step_.output);
   for (const bool flush_with_end : {true, false}) {
-    Dice dice(step.extents.size());
     std::vector<std::unique_ptr<GuardedBuffer>> buffers;
-    std::vector<const void*> inputs;
-    for (const Access* access : arrays_of(step)) {
-      const Span input = span_of(step, *access);
-      buffers.push_back(std::make_unique<GuardedBuffer>(input.bytes, flush_with_end));
-      fill(buffers.back()->data(), input.bytes, access->dtype, dice);
-      inputs.push_back(access->is_position
-                           ? std::bit_cast<const void*>(planner::kPositionOrigin + 3)
-                           : buffers.back()->data() + input.origin);
+    std::vector<std::byte*> starts;
+    for (const std::vector<std::byte>& bytes : before_) {
+      buffers.push_back(std::make_unique<GuardedBuffer>(bytes.size(), flush_with_end));
+      starts.push_back(buffers.back()->data());
+      std::ranges::copy(bytes, starts.back());
     }
-    const GuardedBuffer output(span.bytes, flush_with_end);
-    fill(output.data(), span.bytes, dtype, dice);
-    if (step.is_in_place) inputs.back() = output.data() + span.origin;
-    if (flush_with_end) {
-      expected.assign(output.data(), output.data() + span.bytes);
-      run_reference(step, inputs.data(), expected.data() + span.origin);
-    }
-    // Next tiles that do not exist.
-    inputs.resize(2 * planner::kMostInputs, std::bit_cast<const void*>(planner::kPositionOrigin));
-    compiled.run(inputs.data(), output.data() + span.origin);
+    const GuardedBuffer& output = *buffers.back();
+    compiled.run(inputs_at(starts).data(), output.data() + span.origin);
 
     for (std::size_t place = 0; place < span.bytes; place += size_of(dtype)) {
       const reference::Value got = reference::load(output.data() + place, dtype);
-      const reference::Value wanted = reference::load(expected.data() + place, dtype);
+      const reference::Value wanted = reference::load(after_.data() + place, dtype);
       if (got.bits == wanted.bits && got.real == wanted.real && got.imag == wanted.imag) continue;
       std::ostringstream text;
       text << "element " << place / size_of(dtype) << " is (" << got.bits << ", " << got.real
            << ", " << got.imag << "), not (" << wanted.bits << ", " << wanted.real << ", "
            << wanted.imag << ")\n"
-           << to_string(step) << '\n'
+           << to_string(step_) << '\n'
            << compiled.describe();
       return text.str();
     }

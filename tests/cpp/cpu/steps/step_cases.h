@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -41,10 +42,29 @@ std::vector<const planner::Access*> arrays_of(const planner::Step& step);
 
 std::string to_string(const planner::Step& step);
 
-/// Runs the step on small whole numbers, whose sums are exact, with each operand first against the
-/// unreadable page after it and then the one before it. Returns what differs from plain loops, in
-/// the output or between its elements; empty if nothing does.
-std::string find_difference(const planner::Step& step, const planner::CompiledStep& compiled);
+/// What plain loops make of a step, on small whole numbers, whose sums are exact. They take most of
+/// a test's time, so one of these serves all targets.
+class PlainLoops {
+ public:
+  explicit PlainLoops(planner::Step step);
+
+  /// Runs the code with each operand first against the unreadable page after it, and then the one
+  /// before it. Returns what differs, in the output or between its elements; empty if nothing does.
+  [[nodiscard]] std::string find_difference(const planner::CompiledStep& compiled) const;
+
+ private:
+  /// `starts` has the first byte of each array, and last of the output.
+  [[nodiscard]] std::vector<const void*> inputs_at(std::span<std::byte* const> starts) const;
+
+  planner::Step step_;
+  std::vector<std::vector<std::byte>> before_;  // in that order too
+  std::vector<std::byte> after_;                // the output
+};
+
+inline std::string find_difference(const planner::Step& step,
+                                   const planner::CompiledStep& compiled) {
+  return PlainLoops(step).find_difference(compiled);
+}
 
 /// The output's bytes after a run on numbers whose sums round, with every operand `shift` bytes
 /// past the start of a page.
