@@ -272,7 +272,7 @@ def gradient_of(
 ) -> Gradient:
     """`wanted` marks the tensors that need a gradient, and `seeded` the results that have one.
 
-    Tracers pass zeros for a result that nobody differentiates. With `skips_zeros`, it takes no part.
+    Tracers pass zeros for a result that nobody differentiates. `skips_zeros` leaves that one out.
     """
 
     def reverse(text: str, is_careful: bool) -> Reverser:

@@ -87,7 +87,9 @@ def test_a_device_without_a_compiler_does_not_hide_the_others(tmp_path):
     "script", ["random_cases.py", "random_programs.py", "random_patterns.py", "random_numerics.py"]
 )
 def test_random_expressions_equal_numpy(device, script):
-    count = int(os.environ.get("EINSMITH_TEST_SEEDS", 120 if device.startswith("cuda") else 40))
+    # OpenCL's compiler is slow, and each case of the last script has many kernels.
+    on_opencl = 20 if script == "random_numerics.py" else 40
+    count = int(os.environ.get("EINSMITH_TEST_SEEDS", 120 if "cuda" in device else on_opencl))
     first_seed = 70_000 if device.startswith("cuda") else 80_000
     done = run_process(sys.executable, HERE / script, first_seed, count, device, timeout=1500)
     assert done.returncode == 0, f"{done.stdout[:5000]}\nthe last lines:\n{done.stderr[-400:]}"

@@ -403,7 +403,7 @@ def test_jvp_of_several_results_keeps_every_term(first, slope):
         lambda x, s: es.einsum(",ik,k->i", s, x, torch.ones(100), optimize=False),
     ],
 )
-def test_a_mapped_scalar_stays_in_its_sum(call):
+def test_a_mapped_scalar_stays_in_the_sum_of_a_matrix(call):
     x, s = torch.full((50, 100), 1e37), torch.tensor([1e-3, 2e-3])
     assert_close(
         torch.vmap(call, (None, 0))(x, s), (1e39 * s.double()).float()[:, None].expand(2, 50)
