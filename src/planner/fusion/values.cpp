@@ -174,11 +174,13 @@ Use Values::call(const core::Expression& function, std::span<const Use> argument
   std::vector<Use> nodes;
   nodes.reserve(function.nodes.size());
   for (const core::Node& node : function.nodes) {
+    if (node.op == Op::argument || node.op == Op::literal) {
+      nodes.push_back(node.op == Op::argument ? arguments[node.argument] : literal(node));
+      continue;
+    }
     std::vector<Use> operands(core::count_operands(node.op));
     for (std::size_t n = 0; n < operands.size(); ++n) operands[n] = nodes[node.operands[n]];
-    nodes.push_back(node.op == Op::argument  ? arguments[node.argument]
-                    : node.op == Op::literal ? literal(node)
-                                             : apply(node.op, node.dtype, std::move(operands)));
+    nodes.push_back(apply(node.op, node.dtype, std::move(operands)));
   }
   return std::move(nodes.back());
 }

@@ -21,20 +21,20 @@ namespace {
 
 namespace reference = testing::reference;
 using Number = std::complex<double>;
-using Index = std::vector<std::int64_t>;
+using Coordinates = std::vector<std::int64_t>;
 
 constexpr int kLabels = 5;
 
 template <class Visitor>
 void for_each_index(const Dims& shape, const Visitor& visit) {
   if (std::ranges::count(shape, 0) > 0) return;
-  Index index(shape.size());
+  Coordinates index(shape.size());
   do {
     visit(index);
   } while (reference::advance(index, shape));
 }
 
-std::byte* address(const Tensor& tensor, const Index& index) {
+std::byte* address(const Tensor& tensor, const Coordinates& index) {
   std::int64_t offset = 0;
   for (int axis = 0; axis < tensor.rank(); ++axis) {
     if (tensor.shape()[axis] > 1) offset += index[axis] * tensor.strides()[axis];
@@ -42,7 +42,7 @@ std::byte* address(const Tensor& tensor, const Index& index) {
   return static_cast<std::byte*>(tensor.data()) + offset * size_of(tensor.dtype());
 }
 
-Number get(const Tensor& tensor, const Index& index) {
+Number get(const Tensor& tensor, const Coordinates& index) {
   const reference::Value stored = reference::converted(
       reference::load(address(tensor, index), tensor.dtype()), tensor.dtype(), DType::c128);
   const Number value(stored.real, tensor.conjugated() ? -stored.imag : stored.imag);
@@ -55,8 +55,8 @@ void put(std::byte* place, DType dtype, Number value) {
       reference::converted({.real = value.real(), .imag = value.imag()}, DType::c128, dtype));
 }
 
-Index pick(const Index& point, const std::string& labels) {
-  Index index;
+Coordinates pick(const Coordinates& point, const std::string& labels) {
+  Coordinates index;
   for (const char label : labels) index.push_back(point[label - 'a']);
   return index;
 }
@@ -74,7 +74,7 @@ class RandomCase {
     }
     output_ = used.empty() ? "" : draw(used, below(4));
     for (const std::string& labels : inputs_) {
-      Index sizes = sizes_;
+      Coordinates sizes = sizes_;
       const char label = draw("abcde", 1)[0];
       if (std::ranges::count(used, label) > std::ranges::count(labels, label) && !broadcast_) {
         sizes[label - 'a'] = 1;
@@ -103,7 +103,7 @@ class RandomCase {
       ASSERT_EQ(result.data(), options_.out->data());
     }
     int wrong = 0;
-    for_each_index(result.shape(), [&](const Index& index) {
+    for_each_index(result.shape(), [&](const Coordinates& index) {
       wrong += get(result, index) == get(expected, index) ? 0 : 1;
     });
     ASSERT_EQ(wrong, 0);
@@ -166,7 +166,7 @@ class RandomCase {
 
   [[nodiscard]] Tensor plain_loops() const {
     Tensor sums = Tensor::zeros(pick(sizes_, output_), DType::c128);
-    for_each_index(sizes_, [&](const Index& point) {
+    for_each_index(sizes_, [&](const Coordinates& point) {
       Number product = 1;
       for (std::size_t n = 0; n < inputs_.size(); ++n) {
         product *= get(operands_[n], pick(point, inputs_[n]));
@@ -183,14 +183,14 @@ class RandomCase {
     if (!options_.out) return bytes;
     const Tensor& out = *options_.out;
     std::byte* copy = &bytes[bytes.size() - memory_.back().size()];
-    for_each_index(out.shape(), [&](const Index& index) {
+    for_each_index(out.shape(), [&](const Coordinates& index) {
       std::memset(copy + (address(out, index) - memory_.back().data()), 0, size_of(out.dtype()));
     });
     return bytes;
   }
 
   std::mt19937 random_;
-  Index sizes_;
+  Coordinates sizes_;
   bool broadcast_ = false;
   std::vector<std::string> inputs_;
   std::string output_;
