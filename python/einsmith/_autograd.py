@@ -204,6 +204,7 @@ def apply_program(
     text: str,
     arguments: Mapping[str, Any],
     named: dict[str, Any],
+    planned_limit: int | None = None,
 ) -> Any:
     """`run` takes the tensors, the numbers and the options, each by name."""
     inputs = _native._program_inputs(text)
@@ -223,7 +224,7 @@ def apply_program(
         Program(text),
         [*operands, *numbers],
         list(numbers.values()),
-        options.get("memory_limit"),
+        options.get("memory_limit", planned_limit),
     )
     return apply(call, list(operands.values()))
 
@@ -307,7 +308,7 @@ def call_plan(plan: _native.Plan, /, *given: Any, **named: Any) -> Any:
     if not needs_gradient([*given, *named.values()]):
         return NotImplemented
     if plan._program is not None:
-        text, names = plan._program
+        text, names, memory_limit = plan._program
         if len(given) > len(names):
             return NotImplemented
         return apply_program(
@@ -315,6 +316,7 @@ def call_plan(plan: _native.Plan, /, *given: Any, **named: Any) -> Any:
             text,
             dict(zip(names, given, strict=False)),
             named,
+            memory_limit,
         )
     arguments, cuts, memory_limit, strips_exponent = plan._recipe
     if strips_exponent or named.get("out") is not None or any(map(is_sparse, given)):

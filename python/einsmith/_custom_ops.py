@@ -8,7 +8,6 @@ import cmath
 import functools
 import json
 import string
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -87,7 +86,7 @@ def whole_bytes(limit: Any) -> Any:
 
 
 def within(limit: int | None, is_gradient: bool, function: Callable[..., Any]) -> Any:
-    """A gradient may need more room than its call. The call has run, so that is no error."""
+    """A gradient may need more room than its call, so a refusal says which it is about."""
     if limit is None:
         return function()
     try:
@@ -95,9 +94,7 @@ def within(limit: int | None, is_gradient: bool, function: Callable[..., Any]) -
     except MemoryError as error:
         if not is_gradient:
             raise
-        message = f"a gradient runs without its call's memory_limit, because of this: {error}"
-    warnings.warn(message, RuntimeWarning, stacklevel=1)
-    return function()
+        raise MemoryError(f"the gradient of {error}") from None
 
 
 def einsum(

@@ -194,7 +194,7 @@ PlannedProgram plan_program(std::span<PyObject* const> positionals, PyObject* na
     other.types = rules;
     return plan(program, layouts, other);
   };
-  return {{made.value(), options.types, again}, std::move(signature)};
+  return {{made.value(), options.types, again}, std::move(signature), options.memory_limit};
 }
 
 NamedCall read_plan_call(const Signature& signature, std::span<PyObject* const> positionals,

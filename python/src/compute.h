@@ -29,6 +29,7 @@ struct Signature {
 struct PlannedProgram {
   TypedPlans plans;
   Signature signature;
+  std::optional<std::int64_t> memory_limit;
 };
 
 // In the rest, `positionals` and `names` are a vectorcall's. The keywords' values follow the

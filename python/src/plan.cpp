@@ -190,7 +190,9 @@ Planned plan_einsum(std::span<PyObject* const> arguments, PyObject* names) {
 Planned plan_either(std::span<PyObject* const> arguments, PyObject* names) {
   if (!is_for_program(arguments)) return plan_einsum(arguments, names);
   PlannedProgram made = plan_program(arguments, names);
-  return {.plans = std::move(made.plans), .signature = std::move(made.signature)};
+  return {.plans = std::move(made.plans),
+          .signature = std::move(made.signature),
+          .memory_limit = made.memory_limit};
 }
 
 PyObject* make_plan(PyObject* module, PyObject* const* arguments, Py_ssize_t count,
@@ -262,11 +264,16 @@ PyObject* get_operand_names(PyObject* self, void* /*unused*/) {
   });
 }
 
+nb::object limit_of(const Planned& planned) {
+  return planned.memory_limit ? nb::cast(*planned.memory_limit) : nb::none();
+}
+
 PyObject* get_program(PyObject* self, void* /*unused*/) {
   return guarded([&]() -> nb::object {
-    const std::optional<Signature>& signature = planned_of(self).signature;
-    if (!signature) return nb::none();
-    return nb::make_tuple(signature->text, to_tuple(signature->names));
+    const Planned& planned = planned_of(self);
+    if (!planned.signature) return nb::none();
+    return nb::make_tuple(planned.signature->text, to_tuple(planned.signature->names),
+                          limit_of(planned));
   });
 }
 
@@ -277,9 +284,7 @@ PyObject* get_recipe(PyObject* self, void* /*unused*/) {
     nb::list slices;
     for (const auto& [label, block] : planned.plans.first().sliced_labels())
       slices.append(nb::make_tuple(label, block));
-    return nb::make_tuple(planned.arguments, slices,
-                          planned.memory_limit ? nb::cast(*planned.memory_limit) : nb::none(),
-                          planned.strips_exponent);
+    return nb::make_tuple(planned.arguments, slices, limit_of(planned), planned.strips_exponent);
   });
 }
 
@@ -318,7 +323,8 @@ and shapes and `dtype` in the same way.)";
 
 nb::object make_type() {
   static std::array<PyGetSetDef, 11> properties{{
-      {"_program", get_program, nullptr, "Its text and its arguments' names; None for an einsum."},
+      {"_program", get_program, nullptr,
+       "Its text, arguments' names and limit; None for an einsum."},
       {"_recipe", get_recipe, nullptr, "How an einsum was planned; None for a program."},
       {"_operand_names", get_operand_names, nullptr, "Those of a program; None for an einsum."},
       {"path", expose<path_of, void*>, nullptr, "The order of contraction, in opt_einsum's form."},

@@ -13,7 +13,7 @@ struct Planned {
   std::optional<Casting> casting;
   bool strips_exponent = false;
   std::optional<Signature> signature;  // of an index program
-  /// Of an einsum: its positional arguments with shapes for operands, and its limit.
+  /// Of an einsum: its positional arguments with shapes for operands.
   nb::object arguments;
   std::optional<std::int64_t> memory_limit;
 };

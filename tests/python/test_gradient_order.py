@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 
 import pytest
 import torch
@@ -133,14 +134,23 @@ def test_every_call_keeps_to_the_slices_or_the_limit(transform, options, monkeyp
         assert plan.num_slices == 50 if "slices" in options else plan.workspace_bytes <= 4000
 
 
-@pytest.mark.parametrize("transform", [lambda f: f, compiled])
-def test_a_limit_that_a_gradient_cannot_meet_is_reported(transform):
+@pytest.mark.parametrize("way", ["eager", "compiled", "plan"])
+def test_a_limit_holds_for_the_gradient(way):
     text = "y[i,j] = sin(sum[k](x[i,k] * x[j,k]))"
     x = torch.linspace(0, 1, 400, dtype=torch.float64).reshape(20, 20).requires_grad_()
-    y = transform(lambda x: es.compute(text, x=x, memory_limit=0))(x)
-    with pytest.warns(RuntimeWarning, match="the least that would do is"):
-        got = torch.autograd.grad(y.sum(), x)
-    assert_close(got, torch.autograd.grad((x @ x.T).sin().sum(), x))
+
+    def gradient(limit):
+        if way == "plan":
+            y = es.plan(text, {"x": x}, memory_limit=limit)(x=x)
+        else:
+            transform = compiled if way == "compiled" else lambda f: f
+            y = transform(lambda x: es.compute(text, x=x, memory_limit=limit))(x)
+        return torch.autograd.grad(y.sum(), x)
+
+    with pytest.raises(MemoryError, match=r"the gradient of compute: .* would do is") as refusal:
+        gradient(0)
+    least = int(re.search(r"would do is (\d+)", str(refusal.value))[1])
+    assert_close(gradient(least), torch.autograd.grad((x @ x.T).sin().sum(), x))
 
 
 def test_progress_ends_with_one_under_vmap():
