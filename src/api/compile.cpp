@@ -95,6 +95,21 @@ planner::Request request_for(const core::Program& program, const language::Subsc
   return request;
 }
 
+/// Names it by its formula, since an intermediate may have no name that the caller knows.
+std::string neediest_tensor(const Executable& executable) {
+  const std::vector<planner::PlannedStep>& steps = executable.plan().steps;
+  std::pair<double, std::size_t> most;
+  for (std::size_t n = 0; n < steps.size(); ++n) {
+    const planner::Step& step = steps[n].step;
+    double bytes =
+        steps[n].output.kind == planner::Place::Kind::result ? 0 : size_of(step.output.dtype);
+    for (int loop = 0; loop < step.kept; ++loop) bytes *= static_cast<double>(step.extents[loop]);
+    most = std::max(most, {bytes + static_cast<double>(executable.steps().own_bytes(n)), n});
+  }
+  const std::string& formula = steps[most.second].formula;
+  return "the largest part of it for " + formula.substr(0, formula.find(" with "));
+}
+
 /// Steps allocate some memory themselves, which is known only once they are compiled. If that
 /// breaks the limit, the plan is made again with that much less.
 std::shared_ptr<const Executable> fit_in_memory(const core::Program& program,
@@ -111,7 +126,8 @@ std::shared_ptr<const Executable> fit_in_memory(const core::Program& program,
     const std::int64_t planned = executable->plan().workspace_bytes;
     if (planned > request.memory_limit) {
       fail(ErrorCode::out_of_memory, "memory_limit is ", *limit,
-           " bytes, and the least that would do is ", executable->workspace_bytes(), " bytes");
+           " bytes, and the least that would do is ", executable->workspace_bytes(), " bytes, ",
+           neediest_tensor(*executable));
     }
     request.memory_limit = *limit - (executable->workspace_bytes() - planned);
   }

@@ -111,6 +111,12 @@ Array Graph::View::of(Array array) const {
   return array;
 }
 
+bool Graph::View::moves(core::IndexId index) const {
+  return !std::ranges::equal(from, to, [index](core::IndexId own, core::IndexId seen) {
+    return (own == index) == (seen == index);
+  });
+}
+
 const Graph::View* Graph::view_of(int node) const {
   const auto found = views.find(node);
   return found == views.end() ? nullptr : &found->second;

@@ -43,6 +43,9 @@ struct Graph {
     IndexOrder to;
 
     [[nodiscard]] Array of(Array array) const;
+    /// Whether it has the index in other places than its source does. A tile of the source along
+    /// any other index is the same tile of the view.
+    [[nodiscard]] bool moves(core::IndexId index) const;
   };
 
   std::span<const core::Index> indices;
@@ -77,6 +80,12 @@ struct Graph {
   }
   [[nodiscard]] const View* view_of(int node) const;
   [[nodiscard]] const Array* result_of(int node) const;
+
+  /// The node whose memory it is: a view's source, or else itself.
+  [[nodiscard]] int owner_of(int node) const {
+    const View* view = view_of(node);
+    return view == nullptr ? node : view->source;
+  }
 
   [[nodiscard]] DType dtype_of(int node) const;
   /// Of the memory that the node's array takes with these sizes.

@@ -12,7 +12,7 @@ namespace einsmith::planner {
 struct Group {
   std::vector<int> nodes;  // ascending
   /// Of indices that every node's loops have. Nodes that reduce over any have no reader in the
-  /// group, and all reduce over the same ones.
+  /// group, and all reduce over the same ones. No view of a member's array moves any.
   std::vector<Cut> cuts;
   bool is_over_rows = false;  // as in `Loop`
 

@@ -43,8 +43,12 @@ std::optional<Group> group_of(const Graph& graph, int first, int last) {
     const Graph::Node& step = graph.nodes[node];
     const double points = volume_of(step.loops, in_row);
     const auto is_member = [&](int earlier) { return earlier >= first; };
+    const auto views_member = [&](int input) {
+      return graph.view_of(input) != nullptr && is_member(graph.owner_of(input));
+    };
     if (!std::ranges::includes(step.kept, rows) || points < 1 || points > kMostPointsInRow ||
         std::ranges::any_of(graph.duty_of(node)->follows_whole, is_member) ||
+        std::ranges::any_of(step.inputs, views_member) ||
         !graph.recipe_of(node)->term_order.empty() ||
         (reduces(step) && (step.kept != rows || !streams_rows(graph, step, rows)))) {
       return std::nullopt;

@@ -50,7 +50,8 @@ TileCost::TileCost(const TileSetting& setting, const std::vector<int>& nodes)
                     (graph_.is_einsum() ? kStartCyclesPerL2Byte : kFusedStartCyclesPerL2Byte)) {
   const Group group{nodes};
   for (int step = 0; step < steps_; ++step) {
-    for (const int input : graph_.nodes[nodes[step]].inputs) {
+    for (const int seen : graph_.nodes[nodes[step]].inputs) {
+      const int input = contains(nodes, graph_.owner_of(seen)) ? graph_.owner_of(seen) : seen;
       auto array = std::ranges::find(arrays_, input, &Traffic::node);
       if (array == arrays_.end()) {
         array = arrays_.insert(array, {.node = input, .first = step});

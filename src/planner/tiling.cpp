@@ -25,6 +25,8 @@ constexpr double kRoomPerL2Byte = 4;
 
 // A group grows no further from this size, and no single move takes it beyond twice that.
 constexpr std::size_t kMostNodesInGroup = 16;
+// One last move may take it this far, to hide arrays that are too large or that only carry a total.
+constexpr std::size_t kMostNodesInChain = 1024;
 constexpr std::int64_t kShortestLeadingIndex = 8;
 constexpr int kMostRaggedCuts = 1;
 constexpr double kMostTiles = 0x1p40;
@@ -84,6 +86,7 @@ class Tiler {
       if (choice.group.nodes.empty()) continue;
       while (choice.group.nodes.size() < kMostNodesInGroup && widen(choice)) {
       }
+      take_whole_chain(choice);
       if (choice.gain <= kLeastGain * TileCost(setting_, choice.group.nodes).cycles({})) continue;
       for (const int member : choice.group.nodes) {
         nesting_.group_numbers[member] = static_cast<int>(nesting_.groups.size());
@@ -116,8 +119,10 @@ class Tiler {
     for (int node = graph_.first_step(); node <= graph_.root(); ++node) {
       touchers_[node].push_back(node);
       for (const int input : graph_.nodes[node].inputs) {
-        if (!contains(touchers_[input], node)) touchers_[input].push_back(node);
-        followers_[input].push_back(node);
+        for (const int array : {input, graph_.owner_of(input)}) {
+          if (!contains(touchers_[array], node)) touchers_[array].push_back(node);
+        }
+        followers_[graph_.owner_of(input)].push_back(node);
       }
       const Graph::Duty* duty = graph_.duty_of(node);
       if (duty == nullptr) continue;
@@ -126,12 +131,49 @@ class Tiler {
     }
   }
 
+  /// Those that a step reads or writes.
+  [[nodiscard]] std::vector<int> arrays_of(int node) const {
+    std::vector<int> arrays = {node};
+    for (const int input : graph_.nodes[node].inputs) {
+      arrays.push_back(input);
+      if (graph_.owner_of(input) != input) arrays.push_back(graph_.owner_of(input));
+    }
+    return arrays;
+  }
+
+  /// Whether an intermediate is too large to be stored, or is a running total.
+  [[nodiscard]] bool links_chain(int array) const {
+    const Graph::Node& node = graph_.nodes[array];
+    return !graph_.is_argument(array) && is_worth_holding(array) &&
+           (graph_.bytes_of(array, setting_.whole) > setting_.largest_whole ||
+            graph_.nodes[node.consumer].kept == node.kept);
+  }
+
+  /// Takes in all steps that such intermediates lead to. Step by step that would take too long.
+  void take_whole_chain(Choice& choice) const {
+    std::vector<int> found = choice.group.nodes;
+    std::set<int> all(found.begin(), found.end());
+    for (std::size_t n = 0; n < found.size() && found.size() < kMostNodesInChain; ++n) {
+      for (const int array : arrays_of(found[n])) {
+        if (!links_chain(array)) continue;
+        for (const int node : touchers_[array]) {
+          if (!is_taken(node) && all.insert(node).second) found.push_back(node);
+        }
+      }
+    }
+    if (found.size() == choice.group.nodes.size()) return;
+    std::vector<int> nodes = completed({}, found, 2 * kMostNodesInChain);
+    if (nodes.empty()) return;
+    if (Choice other = choose_cuts(std::move(nodes)); other.gain > choice.gain)
+      choice = std::move(other);
+  }
+
   /// Takes in the steps around whichever array gains most, if any does.
   bool widen(Choice& choice) const {
     const std::vector<int> nodes = choice.group.nodes;
-    std::set<int, std::greater<>> arrays(nodes.begin(), nodes.end());
+    std::set<int, std::greater<>> arrays;
     for (const int node : nodes) {
-      arrays.insert(graph_.nodes[node].inputs.begin(), graph_.nodes[node].inputs.end());
+      for (const int array : arrays_of(node)) arrays.insert(array);
     }
     for (const int array : arrays) {
       if (is_worth_holding(array)) try_holding(array, nodes, choice);
@@ -149,7 +191,7 @@ class Tiler {
     const std::size_t fewest = nodes.empty() ? 2 : 1;
     if (others.size() < fewest) return;
     const auto try_with = [&](std::span<const int> more) {
-      std::vector<int> wider = completed(nodes, more);
+      std::vector<int> wider = completed(nodes, more, 2 * kMostNodesInGroup);
       if (wider.empty()) return;
       Choice other = choose_cuts(std::move(wider));
       const bool is_first = best.group.nodes.empty() && !shared_indices(other.group.nodes).empty();
@@ -163,13 +205,13 @@ class Tiler {
   }
 
   /// Both lists, and the steps in between that depend on them. Empty if they can be no group.
-  [[nodiscard]] std::vector<int> completed(const std::vector<int>& nodes,
-                                           std::span<const int> more) const {
+  [[nodiscard]] std::vector<int> completed(const std::vector<int>& nodes, std::span<const int> more,
+                                           std::size_t most) const {
     std::set<int> all(nodes.begin(), nodes.end());
     all.insert(more.begin(), more.end());
     const int last = *all.rbegin();
     for (const int node : all) {  // followers come later, so this meets them too
-      if (is_taken(node) || all.size() > 2 * kMostNodesInGroup) return {};
+      if (is_taken(node) || all.size() > most) return {};
       const Graph::Duty* duty = graph_.duty_of(node);
       const auto is_member = [&](int earlier) { return all.contains(earlier); };
       if (duty != nullptr && std::ranges::any_of(duty->follows_whole, is_member)) return {};
@@ -188,6 +230,11 @@ class Tiler {
       const bool can_be_summed = !is_read && (recipe == nullptr || recipe->can_be_cut());
       const IndexSet& own = can_be_summed ? graph_.nodes[node].loops : graph_.nodes[node].kept;
       std::erase_if(shared, [&](IndexId index) { return !contains(own, index); });
+      for (const int input : graph_.nodes[node].inputs) {
+        const Graph::View* view = graph_.view_of(input);
+        if (view == nullptr || !contains(nodes, view->source)) continue;
+        std::erase_if(shared, [&](IndexId index) { return view->moves(index); });
+      }
     }
     for (const Cut& slice : nesting_.slices) {
       if (slice.is_ragged()) std::erase(shared, slice.index);
@@ -230,6 +277,7 @@ class Tiler {
     const double small_enough = std::min(machine.l2_bytes / 4, setting_.room / machine.threads);
     const double untiled = cost.cycles({});
     for (std::vector<Cut> cuts; cost.held_bytes(cuts) > small_enough;) {
+      runtime::check_interrupt();
       std::vector<Cut> chosen;
       double least = std::numeric_limits<double>::infinity();
       for (const IndexSet* indices : {&leading, &shared}) {

@@ -1,5 +1,7 @@
 import pytest
 
+import einsmith as es
+
 pytest.register_assert_rewrite("support", "beside_torch")
 
 
@@ -9,3 +11,11 @@ def seeded():
     import beside_torch
 
     beside_torch.reseed()
+
+
+@pytest.fixture(params=[1, 2, 7])
+def threads(request):
+    before = es.get_num_threads()
+    es.set_num_threads(request.param)
+    yield
+    es.set_num_threads(before)

@@ -225,11 +225,45 @@ def products_in_range(rng):
     )
 
 
+def several_orders(rng):
+    """Tensors that are read transposed and on their diagonals, in little memory."""
+    labels = "ijkl"[: rng.integers(2, 5)]
+    size = int(rng.uniform(0.5, 1) * 60_000 ** (1 / len(labels)))
+    shape, listed = (size,) * len(labels), ",".join(labels)
+    arguments = {
+        "a": laid_out(rng, rng.random((*shape[1:], 3)), "float64"),
+        "b": laid_out(rng, rng.random((3, size)), "float64"),
+    }
+    text = f"t0[{listed}] = sum[m](a[{listed[:-2]},m] * b[m,{labels[-1]}])"
+    values = [arguments["a"] @ arguments["b"]]
+
+    def read():
+        """The first few axes stay in their places."""
+        number, fixed = rng.integers(len(values)), rng.integers(len(labels))
+        moved = rng.choice(list(labels[fixed:]), len(labels) - fixed, rng.random() < 0.3)
+        order = [*labels[:fixed], *moved]
+        places = dict(zip(labels, np.indices(shape, sparse=True), strict=True))
+        return f"t{number}[{','.join(order)}]", values[number][tuple(map(places.get, order))]
+
+    for _ in range(rng.integers(1, 4)):
+        (first, x), (second, y) = read(), read()
+        form, value = pick(rng, [("{} + {}", x + y), ("{} * {}", x * y), ("exp(-{}) + {}", None)])
+        last = f"t{len(values) - 1}[{listed}]"
+        text += f"\nt{len(values)}[{listed}] = {form.format(first, second)} + {last}"
+        values.append((np.exp(-x) + y if value is None else value) + values[-1])
+    kept = pick(rng, ["", *labels])
+    summed = ",".join(label for label in labels if label != kept)
+    text += f"\ny[{kept}] = sum[{summed}](t{len(values) - 1}[{listed}])"
+    wanted = np.einsum(f"{labels}->{kept}", values[-1])
+    return Case(text, arguments, lambda y: np.testing.assert_allclose(y, wanted, 1e-11), True)
+
+
 KINDS = [
     *[one_value, as_written, accurate_sums] * 2,
     scalars_stay_inside,
     differences_cancel,
     products_in_range,
+    several_orders,
 ]
 
 

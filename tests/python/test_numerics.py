@@ -18,14 +18,6 @@ def anywhere(request):
     return through_device.choose(request.param)[1]
 
 
-@pytest.fixture(params=[1, 2, 7])
-def threads(request):
-    before = es.get_num_threads()
-    es.set_num_threads(request.param)
-    yield
-    es.set_num_threads(before)
-
-
 def ulps(got, wanted):
     return np.max(np.abs(got - wanted) / np.spacing(np.asarray(wanted, got.dtype)))
 

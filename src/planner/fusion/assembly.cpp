@@ -201,7 +201,6 @@ class Assembler {
       add_reader(source, number);
       if (const Graph::View* view = graph().view_of(source)) {
         add_reader(view->source, number);
-        duty.follows_whole.push_back(view->source);
       }
     }
     if (const Output* output = output_of(draft)) {

@@ -5,7 +5,6 @@
 #include <optional>
 #include <utility>
 
-#include "core/dtype_traits.h"
 #include "planner/step.h"
 #include "runtime/interrupt.h"
 
@@ -17,7 +16,6 @@ using core::Op;
 
 // Beside a pass over this many, one more step is nothing.
 constexpr double kLargeElements = 1 << 17;
-constexpr std::size_t kMostGrowth = 4;
 
 /// An expression, and what its arguments stand for.
 struct Bound {
@@ -226,50 +224,11 @@ class Drafter {
   std::map<int, Draft> drafts_;
 };
 
-bool rounds_by_order(const Draft& draft) {
-  const Op op = draft.recipe.reduction;
-  return !draft.reduced.empty() && op != Op::max && op != Op::min &&
-         core::is_inexact(draft.recipe.combine.dtype());
-}
-
 }  // namespace
 
 std::vector<Draft> draft_steps(const Values& values, const Storing& storing,
                                std::span<const int> results, bool fuses) {
   return Drafter(values, storing).run(results, fuses);
-}
-
-void repeat_large(Values& values, std::vector<Draft>& drafts, std::span<const int> results,
-                  double bytes) {
-  // Repeats of repeats could double with each statement.
-  const std::size_t most_drafts = kMostGrowth * drafts.size();
-  std::map<int, std::vector<std::pair<std::size_t, std::size_t>>> reads;  // draft and input
-  const auto note_reads = [&](std::size_t step) {
-    for (std::size_t n = 0; n < drafts[step].inputs.size(); ++n) {
-      reads[drafts[step].inputs[n].value].emplace_back(step, n);
-    }
-  };
-  for (std::size_t step = drafts.size(); step-- > 0;) {
-    note_reads(step);
-    const Use whole = values.whole(drafts[step].output.value);
-    if (values.volume(whole.indices) * size_of(values.dtype(whole)) <= bytes ||
-        std::ranges::count(results, whole.value) > 0) {
-      continue;
-    }
-    const auto& all = reads[whole.value];
-    if (all.size() > 1 && rounds_by_order(drafts[step])) {
-      if (values.volume(drafts[step].reduced) > kMostOrderedTerms) continue;
-      drafts[step].keeps_order = true;
-    }
-    for (std::size_t n = 1; n < all.size() && drafts.size() < most_drafts; ++n) {
-      const int again = values.copy(whole, whole.indices).value;
-      values.set_name(again, values[whole.value].name);
-      drafts[all[n].first].inputs[all[n].second].value = again;
-      drafts.push_back(drafts[step]);
-      drafts.back().output.value = again;
-      note_reads(drafts.size() - 1);
-    }
-  }
 }
 
 Draft draft_copy(const Values& values, Use source, Use output) {

@@ -22,12 +22,6 @@ struct Draft {
 std::vector<Draft> draft_steps(const Values& values, const Storing& storing,
                                std::span<const int> results, bool fuses);
 
-/// Makes each array of more than `bytes`, other than `results`, anew for each step that reads it.
-/// Then it can exist a tile at a time, whatever must come between its readers. All copies have the
-/// same bits, so a sum that is too long to keep its order is made only once.
-void repeat_large(Values& values, std::vector<Draft>& drafts, std::span<const int> results,
-                  double bytes);
-
 /// A step that makes `output` from an equal `source`.
 Draft draft_copy(const Values& values, Use source, Use output);
 

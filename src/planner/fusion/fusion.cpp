@@ -7,6 +7,7 @@
 
 #include "planner/fitting.h"
 #include "planner/fusion/reading.h"
+#include "planner/fusion/recomputing.h"
 
 namespace einsmith::planner::fusion {
 namespace {
@@ -17,6 +18,9 @@ constexpr double kNearStoreInstructions = 4;
 constexpr double kFarStoreInstructions = 45;
 // Rather than hold an array that is larger than this and than all of the caller's, make it again.
 constexpr double kHugeBytes = 64 << 20;
+// To meet a limit, ever smaller arrays are made again, down to this size.
+constexpr double kLeastRecomputedBytes = 1 << 10;
+constexpr double kRecomputingStep = 16;
 constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
 double largest_bytes(const Fused& fused) {
@@ -42,11 +46,11 @@ class Fuser {
     const StoreCost cost = [&](int value) {
       return far.contains(value) ? kFarStoreInstructions : kNearStoreInstructions;
     };
-    Fused best = attempt(cost);
+    Fused best = attempt(draft(cost));
     if (!request_.fuses) return best;
     far = far_values(best);
     if (!far.empty()) {
-      Fused other = attempt(cost);
+      Fused other = attempt(draft(cost));
       if (other.nesting.unmet_bytes <= best.nesting.unmet_bytes) best = std::move(other);
     }
     const auto take_if_leaner = [&](Fused other) {
@@ -57,11 +61,20 @@ class Fuser {
     };
     const double callers = best.assembly.graph.callers_bytes();
     if (const double huge = std::max(callers, kHugeBytes); largest_bytes(best) > huge) {
-      take_if_leaner(attempt(cost, huge));
+      take_if_leaner(attempt(draft(cost, {huge})));
     }
-    const StoreCost never = [](int) { return kUnbounded; };
-    for (const double repeated : {kUnbounded, callers}) {
-      if (best.nesting.unmet_bytes > 0) take_if_leaner(attempt(never, repeated));
+    // What is tried does not depend on the limit, so a refusal can name the least that would do.
+    std::set<std::size_t> tried;  // by their numbers of steps
+    const auto try_if_unmet = [&](const Recomputing& recomputing) {
+      if (best.nesting.unmet_bytes == 0) return;
+      std::vector<Draft> drafts = draft([](int) { return kUnbounded; }, recomputing);
+      if (tried.insert(drafts.size()).second) take_if_leaner(attempt(std::move(drafts)));
+    };
+    try_if_unmet({});
+    double bytes = std::max(callers, kLeastRecomputedBytes);
+    while (bytes >= kLeastRecomputedBytes) {
+      for (const bool shares_tiles : {true, false}) try_if_unmet({bytes, shares_tiles});
+      bytes /= kRecomputingStep;
     }
     return best;
   }
@@ -87,14 +100,17 @@ class Fuser {
     stored_.push_back(use.value);
   }
 
-  /// An array of more than `repeated` bytes is made anew for each reader.
-  Fused attempt(const StoreCost& cost, double repeated = kUnbounded) {
+  std::vector<Draft> draft(const StoreCost& cost, const Recomputing& recomputing = {}) {
     Storing storing = choose_stored(values_, stored_, cost, request_.fuses);
     std::vector<Draft> drafts = draft_steps(values_, storing, stored_, request_.fuses);
-    if (repeated < kUnbounded) repeat_large(values_, drafts, stored_, repeated);
+    if (request_.fuses) recompute(values_, drafts, stored_, recomputing);
+    is_optional_ = std::move(storing.is_optional);
+    return drafts;
+  }
+
+  Fused attempt(std::vector<Draft> drafts) {
     Fused fused{assemble(program_, request_, values_, std::move(drafts), outputs_)};
     fused.nesting = choose_nesting(fused.assembly.graph, {}, request_);
-    is_optional_ = std::move(storing.is_optional);
     is_optional_.resize(values_.size());
     return fused;
   }

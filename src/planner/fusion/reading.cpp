@@ -1,5 +1,6 @@
 #include "planner/fusion/reading.h"
 
+#include <algorithm>
 #include <utility>
 #include <variant>
 
@@ -12,6 +13,9 @@ namespace {
 
 using core::IndexId;
 using core::Op;
+
+// Each reading can share one more step of a product.
+constexpr int kMostSharingRounds = 3;
 
 /// Whether a term is this one operator, on other terms.
 bool applies(const core::Term& term, Op op) {
@@ -36,11 +40,12 @@ std::vector<bool> find_addends(const core::Statement& statement) {
 
 class Reader {
  public:
-  Reader(const core::Program& program, const Request& request, Values& values)
+  Reader(const core::Program& program, const Request& request, Values& values, SharedPairs* pairs)
       : program_(program),
         machine_(request.machine),
         orders_products_(request.fuses && request.optimize != Optimize(false)),
         values_(values),
+        pairs_(pairs),
         definitions_(program.variables.size()) {}
 
   std::vector<Definition> run(const Request& request) && {
@@ -145,7 +150,7 @@ class Reader {
     }
     std::vector<Factor> factors = factors_of(*product);
     if (is_negated) factors[0].use = values_.apply(Op::negate, dtype, {factors[0].use});
-    return sum_of_product(values_, reduce.indices, factors);
+    return sum_of_product(values_, reduce.indices, factors, pairs_);
   }
 
   [[nodiscard]] std::vector<Factor> factors_of(const core::Product& product) const {
@@ -160,16 +165,57 @@ class Reader {
   const Machine& machine_;
   const bool orders_products_;
   Values& values_;
+  SharedPairs* pairs_;
   std::vector<Definition> definitions_;         // of each variable
   const core::Statement* statement_ = nullptr;  // the present one
   std::vector<Use> terms_;                      // its values so far
 };
 
+/// Whether there are several sums of products, of which one has an order to choose.
+bool may_share_pairs(const core::Program& program) {
+  int sums = 0;
+  std::size_t most_factors = 0;
+  for (const core::Statement& statement : program.statements) {
+    for (const core::Term& term : statement.terms) {
+      const auto* reduce = std::get_if<core::Reduce>(&term);
+      if (reduce != nullptr && reduce->op == Op::add) ++sums;
+      const auto* product = std::get_if<core::Product>(&term);
+      if (product != nullptr) most_factors = std::max(most_factors, product->operands.size());
+    }
+  }
+  return sums > 1 && most_factors > 2;
+}
+
+/// Of all the reductions that the results need.
+double count_terms(const Values& values, std::span<const Definition> results) {
+  std::vector<bool> is_live(values.size());
+  for (const Definition& result : results) is_live[result.use.value] = true;
+  double terms = 0;
+  for (int value = values.size(); value-- > 0;) {
+    if (!is_live[value]) continue;
+    if (values[value].kind == Value::Kind::reduction) terms += values.points(value);
+    for (const Use& operand : values[value].operands) is_live[operand.value] = true;
+  }
+  return terms;
+}
+
 }  // namespace
 
 std::vector<Definition> read_program(const core::Program& program, const Request& request,
                                      Values& values) {
-  return Reader(program, request, values).run(request);
+  if (!may_share_pairs(program)) return Reader(program, request, values, nullptr).run(request);
+  SharedPairs pairs;
+  std::vector<Definition> best = Reader(program, request, values, &pairs).run(request);
+  // Each sum counts on the others to share its pairs. They may not, so the whole is compared.
+  for (int round = 0; round < kMostSharingRounds; ++round) {
+    if (std::ranges::none_of(pairs.counted, [](const auto& pair) { return pair.second > 1; }))
+      break;
+    pairs.known = std::exchange(pairs.counted, {});
+    std::vector<Definition> other = Reader(program, request, values, &pairs).run(request);
+    if (count_terms(values, other) >= count_terms(values, best)) break;
+    best = std::move(other);
+  }
+  return best;
 }
 
 }  // namespace einsmith::planner::fusion

@@ -41,7 +41,7 @@ bool has_all_indices(const Use& operand, const Value& user) {
 /// As in `Storing::sides`, before anything is stored.
 std::vector<Use> reused_sides(const Values& values, int reduction) {
   const Value& whole = values[reduction];
-  const double points = values.volume(whole.indices) * values.volume(whole.reduced);
+  const double points = values.points(reduction);
   std::vector<Use> sides;
   std::set<Use> seen;
   for (std::vector<Use> stack = whole.operands; !stack.empty();) {
@@ -78,7 +78,8 @@ class Chooser {
         fuses_(fuses),
         is_live_(values.size()),
         is_stored_(values.size()),
-        ends_reduction_(values.size()),
+        outlets_(values.size(), kNowhere),
+        ended_reductions_(values.size()),
         cone_(values.size()),
         demands_(values.size()),
         step_sizes_(values.size()),
@@ -108,26 +109,24 @@ class Chooser {
 
   /// Finds what is live, what each value costs, and which could be a reduction's write expression.
   void survey() {
-    // The nearest elementwise value of the same size through which all of a value's uses pass.
-    std::vector<int> outlets(values_.size(), kNowhere);
     for (int number = values_.size(); number-- > 0;) {
       if (!is_live_[number]) continue;
       const Value& value = values_[number];
       for (const Use& operand : value.operands) {
         const bool passes = value.kind == Kind::function && has_all_indices(operand, value) &&
                             operand.indices.size() == value.indices.size();
-        int& outlet = outlets[operand.value];
+        int& outlet = outlets_[operand.value];
         const int own = passes ? number : kNowhere;
-        outlet = is_live_[operand.value] ? common_outlet(outlets, outlet, own) : own;
+        outlet = is_live_[operand.value] ? common_outlet(outlet, own) : own;
         is_live_[operand.value] = true;
       }
     }
     for (int number = 0; number < values_.size(); ++number) {
       const Value& value = values_[number];
       if (!is_live_[number]) continue;
-      if (outlets[number] != kNowhere &&
-          (value.kind == Kind::reduction || ends_reduction_[number])) {
-        ends_reduction_[outlets[number]] = true;
+      if (outlets_[number] != kNowhere) {
+        ended_reductions_[outlets_[number]] +=
+            value.kind == Kind::reduction ? 1 : ended_reductions_[number];
       }
       if (value.kind != Kind::function) continue;
       // Smaller operands are hoisted if they are costly.
@@ -142,11 +141,11 @@ class Chooser {
     }
   }
 
-  static int common_outlet(const std::vector<int>& outlets, int a, int b) {
+  [[nodiscard]] int common_outlet(int a, int b) const {
     for (int left = kLongestSearch; a != kNowhere && b != kNowhere && left > 0; --left) {
       if (a == b) return a;
       int& earlier = a < b ? a : b;
-      earlier = outlets[earlier];
+      earlier = outlets_[earlier];
     }
     return kNowhere;
   }
@@ -173,8 +172,7 @@ class Chooser {
       is_stored_[number] = must || storing_.is_optional[number];
     }
     if (is_stored_[number]) {
-      demands = {
-          {number, value.indices, values_.volume(value.indices) * values_.volume(value.reduced)}};
+      demands = {{number, value.indices, values_.points(number)}};
       if (value.kind == Kind::reduction) storing_.sides[number] = reused_sides(values_, number);
     }
     const double instructions = values_.instructions(number);
@@ -202,11 +200,27 @@ class Chooser {
 
   /// A reduction is stored anyway, so what follows it is best done before that, and once.
   [[nodiscard]] bool is_best_written(int number, const std::vector<Demand>& demands) const {
-    if (!ends_reduction_[number]) return false;
-    if (demands.size() > 1) return true;
+    if (ended_reductions_[number] == 0) return false;
+    if (demands.size() > 1 || is_running_total(number)) return true;
     const Value& user = values_[demands[0].step];
     if (user.kind == Kind::reduction) return user.operands[0].value != number;
     return demands[0].points > values_.volume(values_[number].indices);
+  }
+
+  /// Whether it joins large reductions, and is then joined to more. If it is stored, each of them
+  /// is added to the total as it is made, and none waits for the others.
+  [[nodiscard]] bool is_running_total(int number) const {
+    const Value& value = values_[number];
+    const auto ends_reduction = [&](const Use& operand) {
+      return outlets_[operand.value] == number && (values_[operand.value].kind == Kind::reduction ||
+                                                   ended_reductions_[operand.value] > 0);
+    };
+    int last = number;
+    for (int left = kLongestSearch; left > 0 && outlets_[last] != kNowhere; --left)
+      last = outlets_[last];
+    return std::ranges::count_if(value.operands, ends_reduction) > 1 &&
+           ended_reductions_[last] > ended_reductions_[number] &&
+           values_.volume(value.indices) * size_of(value.node.dtype) > kNearBytes;
   }
 
   [[nodiscard]] bool saves_work(int number, const std::vector<Demand>& demands) const {
@@ -268,8 +282,10 @@ class Chooser {
   // For each value.
   std::vector<bool> is_live_;
   std::vector<bool> is_stored_;
-  std::vector<bool> ends_reduction_;  // only through it is a reduction of its size used
-  std::vector<double> cone_;          // the instructions to compute it from what is stored
+  /// The nearest elementwise value of the same size through which all its uses pass.
+  std::vector<int> outlets_;
+  std::vector<int> ended_reductions_;  // those of its size that are used only through it
+  std::vector<double> cone_;           // the instructions to compute it from what is stored
   std::vector<std::vector<Demand>> demands_;
   std::vector<double> step_sizes_;  // the instructions so far, if it is stored
   Storing storing_;

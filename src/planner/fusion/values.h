@@ -48,6 +48,10 @@ class Values {
   [[nodiscard]] std::span<const core::Index> indices() const { return indices_; }
   [[nodiscard]] DType dtype(const Use& use) const { return values_[use.value].node.dtype; }
   [[nodiscard]] double volume(const Indices& indices) const;
+  /// Of the loops that make a value: its own, and the reduced ones.
+  [[nodiscard]] double points(int value) const {
+    return volume(values_[value].indices) * volume(values_[value].reduced);
+  }
   /// Of one value's own operator.
   [[nodiscard]] double instructions(int value) const;
 

@@ -1,0 +1,149 @@
+#include "planner/fusion/recomputing.h"
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <utility>
+
+#include "core/dtype_traits.h"
+#include "core/message.h"
+#include "planner/step.h"
+
+namespace einsmith::planner::fusion {
+namespace {
+
+// Copies of copies could double with each statement, so the steps may grow only this much.
+constexpr std::size_t kMostGrowth = 4;
+constexpr std::size_t kStepsAlwaysAllowed = 256;
+// With fewer tiles, reads that share a copy would save too little memory.
+constexpr double kFewestSharedTiles = 64;
+
+bool rounds_by_order(const Draft& draft) {
+  const core::Op op = draft.recipe.reduction;
+  return !draft.reduced.empty() && op != core::Op::max && op != core::Op::min &&
+         core::is_inexact(draft.recipe.combine.dtype());
+}
+
+class Recomputer {
+ public:
+  Recomputer(Values& values, std::vector<Draft>& drafts, const Recomputing& recomputing)
+      : values_(values),
+        drafts_(drafts),
+        recomputing_(recomputing),
+        most_drafts_(std::max(kMostGrowth * drafts.size(), kStepsAlwaysAllowed)) {}
+
+  /// Readers come first, so each step knows all its reads, those of copies included.
+  void run(std::span<const int> results) {
+    for (std::size_t step = drafts_.size(); step-- > 0;) {
+      const int value = drafts_[step].output.value;
+      if (std::ranges::count(results, value) > 0) {
+        note_reads(step);
+        continue;
+      }
+      const std::vector<Reads> parts = divide(reads_[value], drafts_[step]);
+      drafts_[step].keeps_order = parts.size() > 1 && rounds_by_order(drafts_[step]);
+      for (std::size_t copy = 1; copy < parts.size(); ++copy) {
+        drafts_.push_back(drafts_[step]);
+        make_for(parts[copy], drafts_.size() - 1, copy);
+      }
+      make_for(parts.front(), step, 0);
+    }
+  }
+
+ private:
+  struct Read {
+    std::size_t step;
+    std::size_t input;
+  };
+  using Reads = std::vector<Read>;  // those of one step lie together
+
+  [[nodiscard]] Use& use_of(Read read) const { return drafts_[read.step].inputs[read.input]; }
+
+  void note_reads(std::size_t step) {
+    for (std::size_t n = 0; n < drafts_[step].inputs.size(); ++n) {
+      reads_[drafts_[step].inputs[n].value].push_back({step, n});
+    }
+  }
+
+  /// The reads that each copy serves.
+  [[nodiscard]] std::vector<Reads> divide(const Reads& all, const Draft& maker) const {
+    const double bytes =
+        values_.volume(maker.output.indices) * size_of(values_.dtype(maker.output));
+    if (bytes <= recomputing_.above_bytes ||
+        (rounds_by_order(maker) && values_.volume(maker.reduced) > kMostOrderedTerms)) {
+      return {all};
+    }
+    std::vector<Reads> parts;
+    for (auto first = all.begin(); first != all.end();) {
+      const auto last =
+          std::find_if(first, all.end(), [&](Read read) { return read.step != first->step; });
+      const bool is_shared =
+          recomputing_.shares_tiles && count_tiles({first, last}) >= kFewestSharedTiles;
+      std::map<Indices, Reads> by_indices;
+      for (; first != last; ++first) {
+        by_indices[is_shared ? Indices() : use_of(*first).indices].push_back(*first);
+      }
+      for (auto& [indices, reads] : by_indices) parts.push_back(std::move(reads));
+    }
+    return drafts_.size() + parts.size() <= most_drafts_ ? parts : std::vector<Reads>{all};
+  }
+
+  /// Along the axes that have the same index in all these reads.
+  [[nodiscard]] double count_tiles(std::span<const Read> reads) const {
+    const Indices& first = use_of(reads.front()).indices;
+    Indices common;
+    for (std::size_t axis = 0; axis < first.size(); ++axis) {
+      const auto agrees = [&](Read read) {
+        const Indices& own = use_of(read).indices;
+        return own[axis] == first[axis] && std::ranges::count(own, own[axis]) == 1;
+      };
+      if (std::ranges::all_of(reads, agrees)) common.push_back(first[axis]);
+    }
+    return values_.volume(common);
+  }
+
+  /// Lets a step make what these reads need, and no more. `copy` is 0 for the first such step.
+  void make_for(const Reads& reads, std::size_t step, std::size_t copy) {
+    Draft& draft = drafts_[step];
+    Indices& axes = draft.output.indices;
+    const std::size_t rank = axes.size();
+    for (std::size_t axis = rank; axis-- > 0;) {
+      for (std::size_t twin = 0; twin < axis; ++twin) {
+        const auto is_diagonal = [&](Read read) {
+          return use_of(read).indices[axis] == use_of(read).indices[twin];
+        };
+        if (!std::ranges::all_of(reads, is_diagonal)) continue;
+        for (Use& input : draft.inputs) input = renamed(input, {axes[axis]}, {axes[twin]});
+        const auto place = static_cast<std::ptrdiff_t>(axis);
+        axes.erase(axes.begin() + place);
+        for (const Read read : reads)
+          use_of(read).indices.erase(use_of(read).indices.begin() + place);
+        break;
+      }
+    }
+    if (copy > 0 || axes.size() < rank) {
+      const int original = draft.output.value;
+      draft.output.value = values_.copy(values_.whole(original), axes).value;
+      std::string name = values_[original].name;
+      if (copy > 0 && !name.empty()) name += core::concat(".", copy);
+      values_.set_name(draft.output.value, name);
+      for (const Read read : reads) use_of(read).value = draft.output.value;
+    }
+    note_reads(step);
+  }
+
+  Values& values_;
+  std::vector<Draft>& drafts_;
+  const Recomputing& recomputing_;
+  const std::size_t most_drafts_;
+  std::map<int, Reads> reads_;  // by value
+};
+
+}  // namespace
+
+void recompute(Values& values, std::vector<Draft>& drafts, std::span<const int> results,
+               const Recomputing& recomputing) {
+  Recomputer(values, drafts, recomputing).run(results);
+}
+
+}  // namespace einsmith::planner::fusion
