@@ -12,7 +12,7 @@ int main(int count, char** arguments) {
   using namespace einsmith;
   const DType dtype =
       count > 1 && std::string_view(arguments[1]) == "f64" ? DType::f64 : DType::f32;
-  const cpu::Target target = testing::on_family(*cpu::find_target("neon"), cpu::Family::zen);
+  const cpu::Target target = testing::on_family(*cpu::find_target("neon"), &cpu::kZenCosts);
   const cpu::Problem problem = cpu::simplify(
       testing::dense_step("ik,kj->ij", {{'i', 1536}, {'j', 1536}, {'k', 1536}}, dtype));
   const cpu::BoxedStep step(problem.formula, problem.origin,

@@ -28,18 +28,18 @@ struct Entry {
   bool (*runs_on_host)() = nullptr;  // null if it generates no code, and so runs anywhere
 };
 
-Family host_family() {
+const Costs& host_costs() {
 #ifdef EINSMITH_X86
-  if (x86::host_is_intel() && x86::host_runs_avx512()) return Family::xeon;
+  if (x86::host_is_intel() && x86::host_runs_avx512()) return kXeonCosts;
 #endif
-  return Family::zen;
+  return kZenCosts;
 }
 
 /// Fastest first. The portable targets have the registers of the real ones of their width, so that
 /// they run the same kernels.
 std::vector<Entry> make_entries() {
   const CacheSizes caches = cache_sizes_in_force();
-  const Costs* costs = &costs_of(host_family());
+  const Costs* costs = &host_costs();
   const auto target = [&](std::string_view name, std::string_view language, int vector_bytes,
                           auto compile) {
     return Target{.name = name,
@@ -55,7 +55,7 @@ std::vector<Entry> make_entries() {
   };
 #ifdef EINSMITH_NEON
   Target neon = target("neon", "aarch64", 16, arm::compile);
-  neon.costs = &costs_of(Family::zen);
+  neon.costs = &kZenCosts;
 #endif
 #ifdef EINSMITH_X86
   Target avx512 = target("avx512", "x86-64", 64, x86::compile);

@@ -17,8 +17,8 @@ namespace {
 using cpu::Strategy;
 
 /// The code of a step's kernels, whether or not this CPU can run it; the one that computes first.
-std::vector<Listing> listings_of(const planner::Step& step, const char* name, cpu::Family family,
-                                 std::optional<Strategy> forced) {
+std::vector<Listing> listings_of(const planner::Step& step, const char* name,
+                                 const cpu::Costs* family, std::optional<Strategy> forced) {
   const cpu::Target target = on_family(*cpu::find_target(name), family);
   const cpu::Problem problem = cpu::simplify(step);
   const cpu::Schedule schedule = cpu::choose_schedule(problem, target, {1, forced});
@@ -36,7 +36,8 @@ bool all_valid(const std::vector<Listing>& listings) {
 }
 
 class Products
-    : public ::testing::TestWithParam<std::tuple<const char*, cpu::Family, DType, Strategy>> {};
+    : public ::testing::TestWithParam<std::tuple<const char*, const cpu::Costs*, DType, Strategy>> {
+};
 
 TEST_P(Products, KeepTheirSumsInRegisters) {
   const auto [target, family, dtype, strategy] = GetParam();
@@ -71,7 +72,7 @@ INSTANTIATE_TEST_SUITE_P(
                                          Strategy::loops)));
 
 TEST(Bf16Products, UseTheDotInstructionWhereItIsFaster) {
-  cpu::Target target = on_family(*cpu::find_target("avx512"), cpu::Family::zen);
+  cpu::Target target = on_family(*cpu::find_target("avx512"), &cpu::kZenCosts);
   target.multiplies_pairs = true;
   planner::Step step = dense_step("ik,kj->ij", {{'i', 256}, {'j', 256}, {'k', 256}}, DType::f32);
   for (planner::Access& input : step.inputs) {
@@ -88,7 +89,7 @@ TEST(Bf16Products, UseTheDotInstructionWhereItIsFaster) {
   EXPECT_TRUE(std::ranges::none_of(loop, &MachineInstruction::touches_stack));
 }
 
-class Listings : public ::testing::TestWithParam<cpu::Family> {};
+class Listings : public ::testing::TestWithParam<const cpu::Costs*> {};
 
 TEST_P(Listings, MaskTheirEdgesOnAvx512) {
   for (const DType dtype : {DType::f32, DType::f64, DType::c64, DType::c128}) {

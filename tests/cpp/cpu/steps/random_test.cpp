@@ -85,7 +85,7 @@ TEST(RandomSteps, OfBf16EqualPlainLoopsInPairs) {
   std::vector<cpu::Target> targets;
   for (const cpu::Target* target : tested_targets()) {
     if (!target->multiplies_pairs && !target->language.empty()) continue;
-    targets.emplace_back(on_family(*target, cpu::Family::zen)).multiplies_pairs = true;
+    targets.emplace_back(on_family(*target, &cpu::kZenCosts)).multiplies_pairs = true;
   }
   int seed = 0;
   for (const char* text : {"ik,kj->ij", "ik,jk->ij", "ki,kj->ji", "ik,k->i", "kil,jlk->ij"}) {
@@ -115,7 +115,7 @@ TEST(RandomSteps, OfBf16EqualPlainLoopsInPairs) {
 #ifdef EINSMITH_SIMULATED_NEON
 // Few and small, for the simulator's sake.
 TEST(SimulatedNeon, StepsEqualPlainLoops) {
-  const cpu::Target target = on_family(simulated_neon(), cpu::Family::zen);
+  const cpu::Target target = on_family(simulated_neon(), &cpu::kZenCosts);
   for (int seed = 0; seed < seeds() / 5; ++seed) {
     const planner::Step step = (seed % 2 == 0 ? random_step : random_fused_step)(seed, 3000);
     const auto compiled =

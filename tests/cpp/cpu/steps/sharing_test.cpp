@@ -40,7 +40,7 @@ double points_in(const cpu::BoxTask& task, const cpu::Schedule& schedule,
   return points;
 }
 
-class LargeSteps : public ::testing::TestWithParam<std::tuple<const char*, cpu::Family>> {};
+class LargeSteps : public ::testing::TestWithParam<std::tuple<const char*, const cpu::Costs*>> {};
 
 TEST_P(LargeSteps, AreSharedEvenly) {
   const auto [name, family] = GetParam();

@@ -137,8 +137,8 @@ std::vector<const Access*> arrays_of(const Step& step) {
   return arrays;
 }
 
-cpu::Target on_family(cpu::Target target, cpu::Family family) {
-  target.costs = &cpu::costs_of(family);
+cpu::Target on_family(cpu::Target target, const cpu::Costs* family) {
+  target.costs = family;
   target.l1_bytes = 32 << 10;
   target.l2_bytes = 1 << 20;
   target.l3_bytes = 16 << 20;

@@ -13,10 +13,10 @@
 
 namespace einsmith::testing {
 
-inline constexpr std::array kFamilies = {cpu::Family::zen, cpu::Family::xeon};
+inline constexpr std::array kFamilies = {&cpu::kZenCosts, &cpu::kXeonCosts};
 
 /// The target with a family's costs and usual caches, so that every host picks the same schedules.
-cpu::Target on_family(cpu::Target target, cpu::Family family);
+cpu::Target on_family(cpu::Target target, const cpu::Costs* family);
 
 /// The step of an expression such as "ij,jk->ik", on row-major arrays of one dtype.
 planner::Step dense_step(std::string_view expression, const std::map<char, std::int64_t>& sizes,
