@@ -4,6 +4,7 @@
 #include <string>
 
 #include "dims.h"
+#include "helper.h"
 #include "operator_call.h"
 
 namespace einsmith::python {
@@ -100,6 +101,7 @@ void bind_random(nb::module_ module) {
           },
           "seed"_a, nb::rv_policy::reference,
           "Starts the stream of this seed, and returns the generator.")
+      .def("__reduce__", [](handle self) { return helper<"_stored.reduce_generator">()(self); })
       .def("initial_seed", [](const Generator& self) { return self.state().seed; })
       .def("get_state", state_of, "(seed, offset), where the offset counts the elements drawn.")
       .def(

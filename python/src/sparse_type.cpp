@@ -162,6 +162,7 @@ void bind_sparse_type(nb::module_& module) {
              fail(PyExc_TypeError, "SparseTensor",
                   "a dense array is needed here; call to_dense() for one");
            })
+      .def("__reduce__", [](handle self) { return helper<"_stored.reduce_sparse">()(self); })
       .def("__repr__", [](handle self) {
         return nb::
             str("SparseTensor(shape={0.shape}, nnz={0.nnz}, dtype={0.dtype}, layout={0.layout!r})")

@@ -1,5 +1,6 @@
 #include "tensor_type.h"
 
+#include <einsmith/ops.h>
 #include <nanobind/stl/string.h>
 
 #include <algorithm>
@@ -239,6 +240,17 @@ void bind_tensor_type(nb::module_& module) {
              return array.attr("__dlpack__")(**options);
            })
       .def("__dlpack_device__", [](const Wrapper& self) { return dlpack_device(self.device()); })
+      .def("__reduce__",
+           [](nb::handle self) {
+             const auto& tensor = nb::cast<const Wrapper&>(self);
+             const Tensor here = moved(tensor, {});
+             Origin origin;
+             if (tensor.follows_torch) origin.ask_for(Kind::torch);
+             // PyTorch would save all the memory that a view spans, and has no read-only tensors.
+             return helper<"_stored.reduce_tensor">()(self, tensor.follows_torch
+                                                                ? origin.wrap_new(ops::clone(here))
+                                                                : wrap_tensor(here));
+           })
       .def("__repr__", [](const Wrapper& self) {
         const bool is_here = self.device().is_cpu();
         return nb::str(is_here ? "Tensor({!r}, names={!r})" : "Tensor({!r}, names={!r}).to({!r})")

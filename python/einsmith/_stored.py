@@ -1,0 +1,72 @@
+"""How tensors, sparse tensors and generators are pickled and copied.
+
+A pickle names a `load_` function of this module and gives it the format's version. Users keep
+pickles, so those names stay, and each function goes on reading every version that it wrote.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from einsmith._native import Tensor, random, sparse
+
+VERSION = 1
+
+Names = Sequence[str | None]
+Reduced = tuple[Callable[..., Any], tuple[Any, ...]]
+
+
+def check_version(what: str, version: int) -> None:
+    if version != VERSION:
+        raise ValueError(
+            f"this {what} was saved in format {version!r}, but this einsmith reads only {VERSION}"
+        )
+
+
+def reduce_tensor(tensor: Tensor, array: Any) -> Reduced:
+    """`array` has the values on the CPU, in the library whose types the tensor follows."""
+    return load_tensor, (VERSION, array, tensor.names, tensor.device)
+
+
+def load_tensor(version: int, array: Any, names: Names, device: str) -> Tensor:
+    check_version("tensor", version)
+    return Tensor(array, names).to(device)
+
+
+def reduce_sparse(tensor: sparse.SparseTensor) -> Reduced:
+    if tensor.layout == "sparse_csr":
+        indices = [tensor.crow_indices(), tensor.col_indices()]
+    else:
+        indices = [tensor.indices()]
+    parts = indices, tensor.values(), tensor.shape, tensor.is_coalesced(), tensor.names
+    return load_sparse, (VERSION, *parts)
+
+
+def load_sparse(
+    version: int,
+    indices: Sequence[Any],
+    values: Any,
+    shape: tuple[int, ...],
+    is_coalesced: bool,
+    names: Names,
+) -> sparse.SparseTensor:
+    """The constructors check every index."""
+    check_version("sparse tensor", version)
+    if len(indices) == 2:
+        tensor = sparse.sparse_csr_tensor(indices[0], indices[1], values, shape)
+    else:
+        axes = len(shape) + 1 - values.ndim, values.ndim - 1
+        tensor = sparse.sparse_coo_tensor_with_dims_and_tensors(
+            *axes, shape, indices[0], values, is_coalesced=is_coalesced
+        )
+    return tensor.refine_names(*names) if any(names) else tensor
+
+
+def reduce_generator(generator: random.Generator) -> Reduced:
+    return load_generator, (VERSION, generator.get_state())
+
+
+def load_generator(version: int, state: tuple[int, int]) -> random.Generator:
+    check_version("generator", version)
+    generator = random.Generator()
+    generator.set_state(state)
+    return generator
