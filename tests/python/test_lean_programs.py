@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 import einsmith as es
 
@@ -72,11 +72,23 @@ def test_a_diagonal_does_not_keep_its_matrix():
     assert_allclose(es.compute(text, arrays, memory_limit=100_000), wanted, 1e-13)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_a_diagonal_that_is_made_apart_has_the_same_bits(threads, dtype):
-    x = np.random.default_rng(0).standard_normal((600, 100)).astype(dtype)
-    text = "s[i,j] = sum[d](x[i,d] * x[j,d]); y[i] = max[j](s[i,j]) - s[i,i]"
-    assert_array_equal(es.compute(text, x=x, memory_limit=200_000), 0)
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+@pytest.mark.parametrize(
+    "tensor",
+    [
+        "sum[k](a[i,k] * b[j,k])",
+        "sum[k](a[i,k] * b[j,k] - b[i,k] * conj(a[j,k]) * 3)",
+        "sum[k](a[i,k] * b[j,k] + b[i,k] * c[k,j])",
+        "sum[k]((a[i,k] - b[j,k]) ** 2) / 7",
+        "prod[k](a[i,k] + b[j,k])",
+    ],
+)
+def test_a_diagonal_that_is_made_apart_has_the_same_bits(tensor, dtype):
+    parts = np.random.default_rng(0).standard_normal((3, 400, 40, 2))
+    a, b, c = (parts @ [1, 1j] if dtype == np.complex128 else parts[..., 0]).astype(dtype)
+    arrays = {"a": a, "b": b} | ({"c": c.T.copy()} if "c[" in tensor else {})
+    text = f"s[i,j] = {tensor}; y[i] = max[j](s[i,j] == s[i,i])"
+    assert es.compute(text, arrays, memory_limit=300_000).all()
 
 
 def test_transposed_copies_have_the_same_bits(threads):

@@ -32,11 +32,18 @@ TileEmitter::TileEmitter(ir::Builder& builder, const Nest& nest, const Frame& fr
                 !tuning::has_mask_registers(builder.vector_bytes())),
       kept_(points(false, false)) {
   if (!lanes_are_reduced_) run_ = points(true, false);
+  // Several products of a term that keeps its order must round alike in every kernel, also in one
+  // that makes only a diagonal and so has no register tile.
+  if (formula_.keeps_order && formula_.reduction == core::Op::add &&
+      core::is_inexact(formula_.compute_type())) {
+    products_ = planner::products_in(formula_.combine);
+    if (products_.size() > 1) return;
+    products_.clear();
+  }
   if (!formula_.is_multiply_add()) return;
   products_ = planner::products_in(formula_.combine);
   // A complex product takes its first factor apart, which is quickest for one that is broadcast.
   // The choice shows in the rounding only where a term has several.
-  if (formula_.keeps_order && products_.size() > 1) return;
   for (planner::SignedProduct& product : products_) {
     if (product.second == 0 || formula_.inputs[product.second].side == 0)
       std::swap(product.first, product.second);
