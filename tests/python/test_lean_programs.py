@@ -153,6 +153,29 @@ def test_a_product_that_terms_share_is_made_once(text, products, wanted):
     assert_allclose(es.compute(text, arrays), wanted(**arrays), 1e-9, 1e-9)
 
 
+def test_random_sums_that_share_pairs_equal_numpy():
+    """With few arrays and labels, pairs recur: transposed, on diagonals and in batches."""
+    rng = np.random.default_rng(0)
+    arrays = draw({"a": (7, 7), "b": (7, 7), "c": (7,), "d": (7, 7, 7)})
+
+    def factor(labels):
+        name = rng.choice(list(arrays))
+        return name, "".join(rng.choice(list(labels), arrays[name].ndim))
+
+    for _ in range(200):
+        common, terms, wanted = [factor("ijk"), factor("jkl")], [], 0
+        for _ in range(rng.integers(2, 5)):
+            factors = [*common, ("c", "i"), *(factor("ijklm") for _ in range(rng.integers(3)))]
+            names, labels = zip(*rng.permutation(factors).tolist(), strict=True)
+            summed = ",".join(sorted(set("".join(labels)) - {"i"}))
+            elements = (f"{n}[{','.join(own)}]" for n, own in zip(names, labels, strict=True))
+            terms.append(f"sum[{summed}]({' * '.join(elements)})")
+            wanted += np.einsum(",".join(labels) + "->i", *map(arrays.get, names))
+        text = "y[i] = " + " + ".join(terms)
+        used = {name: array for name, array in arrays.items() if f"{name}[" in text}
+        assert_allclose(es.compute(text, used), wanted, 1e-12, err_msg=text)
+
+
 def test_a_refusal_names_the_tensor():
     text = "gram[i,j] = sum[k](x[i,k] * x[j,k]); y[i,j] = gram[i,j] * gram[j,i]"
     with pytest.raises(MemoryError, match=re.escape("the largest part of it for gram[")):
