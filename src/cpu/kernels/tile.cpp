@@ -10,6 +10,26 @@
 #include "planner/step.h"
 
 namespace einsmith::cpu {
+namespace {
+
+/// A term's products, if the tile is to form them itself. Empty if it is to evaluate `combine`.
+std::vector<planner::SignedProduct> products_to_emit(const Formula& formula) {
+  if (formula.reduction != core::Op::add || !core::is_inexact(formula.compute_type())) return {};
+  std::vector<planner::SignedProduct> products = planner::products_in(formula.combine);
+  // Several products of a term that keeps its order must round alike in every kernel, also in one
+  // that makes only a diagonal and so has no register tile.
+  if (formula.keeps_order && products.size() > 1) return products;
+  if (!formula.is_multiply_add()) return {};
+  // A complex product takes its first factor apart, which is quickest for one that is broadcast.
+  // The choice shows in the rounding only where a term has several.
+  for (planner::SignedProduct& product : products) {
+    if (product.second == 0 || formula.inputs[product.second].side == 0)
+      std::swap(product.first, product.second);
+  }
+  return products;
+}
+
+}  // namespace
 
 TileEmitter::TileEmitter(ir::Builder& builder, const Nest& nest, const Frame& frame,
                          const std::vector<int>& extents, int vector_registers)
@@ -21,6 +41,7 @@ TileEmitter::TileEmitter(ir::Builder& builder, const Nest& nest, const Frame& fr
       extents_(extents),
       vector_registers_(vector_registers),
       lanes_(formula_.lanes(builder.vector_bytes())),
+      products_(products_to_emit(formula_)),
       is_plain_(formula_.summation == planner::Summation::plain),
       // The terms of one body are added pairwise, which needs no compensation.
       compensates_(formula_.is_compensated() &&
@@ -32,22 +53,6 @@ TileEmitter::TileEmitter(ir::Builder& builder, const Nest& nest, const Frame& fr
                 !tuning::has_mask_registers(builder.vector_bytes())),
       kept_(points(false, false)) {
   if (!lanes_are_reduced_) run_ = points(true, false);
-  // Several products of a term that keeps its order must round alike in every kernel, also in one
-  // that makes only a diagonal and so has no register tile.
-  if (formula_.keeps_order && formula_.reduction == core::Op::add &&
-      core::is_inexact(formula_.compute_type())) {
-    products_ = planner::products_in(formula_.combine);
-    if (products_.size() > 1) return;
-    products_.clear();
-  }
-  if (!formula_.is_multiply_add()) return;
-  products_ = planner::products_in(formula_.combine);
-  // A complex product takes its first factor apart, which is quickest for one that is broadcast.
-  // The choice shows in the rounding only where a term has several.
-  for (planner::SignedProduct& product : products_) {
-    if (product.second == 0 || formula_.inputs[product.second].side == 0)
-      std::swap(product.first, product.second);
-  }
 }
 
 std::vector<Offsets> TileEmitter::points(bool in_lanes, bool reduced) const {
@@ -294,15 +299,18 @@ Value TileEmitter::take_exponent(Sum& product, Value factor) {
 }
 
 TileEmitter::Sum TileEmitter::joined(std::span<const Sum> sums) {
-  Sum all = sums.front();
-  if (!keeps_exponents_) all = {total(all)};
-  for (const Sum& sum : sums.subspan(1)) {
-    all.value = arithmetic_.binary(*formula_.reduction, all.value,
-                                   keeps_exponents_ ? sum.value : total(sum));
-    if (keeps_exponents_)
-      all.exponent = arithmetic_.binary(core::Op::add, all.exponent, sum.exponent);
+  if (!keeps_exponents_) {
+    Value all = total(sums.front());
+    for (const Sum& sum : sums.subspan(1))
+      all = arithmetic_.binary(*formula_.reduction, all, total(sum));
+    return {all};
   }
-  if (keeps_exponents_ && sums.size() > 1) all.value = take_exponent(all, all.value);
+  Sum all = sums.front();
+  for (const Sum& product : sums.subspan(1)) {
+    all.value = arithmetic_.binary(core::Op::multiply, all.value, product.value);
+    all.exponent = arithmetic_.binary(core::Op::add, all.exponent, product.exponent);
+  }
+  if (sums.size() > 1) all.value = take_exponent(all, all.value);
   return all;
 }
 
@@ -416,10 +424,9 @@ void TileEmitter::add_terms() {
     }
   }
   interleave(starts, formula_.term_instructions(), sums_.size());
+  if (!keeps_exponents_) return;
   // The few dozen mantissas of one body cannot leave the range.
-  for (Sum& sum : sums_) {
-    if (keeps_exponents_) builder_.copy(sum.value.vector, take_exponent(sum, sum.value).vector);
-  }
+  for (Sum& sum : sums_) builder_.copy(sum.value.vector, take_exponent(sum, sum.value).vector);
 }
 
 void TileEmitter::add_terms_accurately() {
