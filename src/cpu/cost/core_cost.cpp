@@ -1,6 +1,7 @@
 #include "cpu/cost/core_cost.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstdlib>
 #include <utility>
@@ -139,7 +140,12 @@ double CoreCosts::reload_cycles(int operand, Block block, const Share& in_memory
       sharing *= count * sliver.run_bytes / (sliver.run_bytes + (count - 1) * step);
     }
   }
-  const double sliver_missing = sliver.missing_from(l1, costs_.l1_share);
+  double sliver_missing = sliver.missing_from(l1, costs_.l1_share);
+  if (operand == 0 && layout_.packed[1] && sliver.runs > tuning::kFollowedStreams) {
+    // The other input's sliver passes through the cache between two uses of this one.
+    const double passing = footprints_.share(1, sliver_).elements * packed_bytes_[1];
+    sliver_missing = std::clamp(2 * ((sliver.bytes() + passing) / l1 - 1), sliver_missing, 1.0);
+  }
   const double reread =
       microtiles * sliver.lines() * (sliver_missing + (1 - sliver_missing) / sharing);
   const double once = std::min(reread, whole.lines());
@@ -216,6 +222,18 @@ double CoreCosts::followed_streams(int operand, Block block, const Share& share)
 
 Share CoreCosts::output_microtile() const { return footprints_.share(kOutput, sliver_); }
 
+/// The elements that the loops from `first` on take at one stride.
+std::int64_t CoreCosts::copied_run(int operand, Block block, int first) const {
+  if (first >= std::ssize(block)) return lanes_;
+  const std::int64_t stride = layout_.loops[first].strides[operand];
+  std::int64_t run = 1;
+  for (int n = first; n < std::ssize(block); ++n) {
+    if (block[n] > 1 && layout_.loops[n].strides[operand] != run * stride) break;
+    run *= block[n];
+  }
+  return run;
+}
+
 double CoreCosts::packing_cycles(int operand, Block block, const Share& share) const {
   if (!layout_.copies(operand)) return 0;
   double per_vector = costs_.copy_cycles;
@@ -227,11 +245,21 @@ double CoreCosts::packing_cycles(int operand, Block block, const Share& share) c
     };
     const int in_buffer = layout_.loops[0].strides[operand] == 0 ? first_reduced_ : 0;
     per_vector *= shortness(innermost);
-    if (innermost != in_buffer ||
-        layout_.loops[innermost].strides[operand] != footprints_.element_bytes(operand)) {
+    const bool transposes = innermost != in_buffer || layout_.loops[innermost].strides[operand] !=
+                                                          footprints_.element_bytes(operand);
+    if (transposes) {
       per_vector += costs_.transposing_copy_cycles +
                     (share.spacing >= tuning::kAliasingBytes ? costs_.aliased_copy_cycles : 0);
       per_vector *= shortness(in_buffer);
+    }
+    // A short run is not transposed in registers, and without masks it moves in pieces.
+    if (const auto run = copied_run(operand, block, in_buffer); run < std::min(lanes_, 8)) {
+      const int pieces = tuning::has_mask_registers(target_.vector_bytes)
+                             ? 1
+                             : std::popcount(static_cast<std::uint64_t>(run));
+      per_vector = std::max(per_vector, transposes ? lanes_ * tuning::kPieceCycles
+                                                   : lanes_ * pieces * tuning::kStoreCycles /
+                                                         static_cast<double>(run));
     }
   }
   per_vector = std::max(per_vector, expression_cycles_[operand]);
