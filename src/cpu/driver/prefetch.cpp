@@ -102,8 +102,10 @@ PrefetchTable plan_prefetches(const Schedule& schedule, const Formula& formula, 
   std::array<int, kOperands>& per_turn = table.prefetching.entries;
   std::int64_t entries = 0;
   for (int operand = 0; operand < kOperands; ++operand) {
-    const std::int64_t count = std::min<std::int64_t>(divide_up(std::ssize(lines[operand]), turns),
-                                                      tuning::kMostPrefetchesInBody);
+    // The last few lines are not worth one more prefetch in every turn.
+    const std::int64_t wanted = std::ssize(lines[operand]) - std::ssize(lines[operand]) / 64;
+    const std::int64_t count =
+        std::min<std::int64_t>(divide_up(wanted, turns), tuning::kMostPrefetchesInBody);
     if (entries + count * turns > 2 * tuning::kMostPrefetchEntries) continue;
     per_turn[operand] = static_cast<int>(count);
     entries += count * turns;

@@ -12,6 +12,8 @@
 namespace einsmith::planner {
 namespace {
 
+constexpr double kLeastColdArgumentBytes = 16 << 10;
+
 /// In the order of `CompiledStep::run`.
 std::vector<Access*> reads_of(Step& step) {
   std::vector<Access*> reads;
@@ -61,6 +63,26 @@ TileKey key_of(const Place& place) {
 void mark_cold(Step& step, std::span<const double> reads, double written) {
   for (std::size_t n = 0; Access * access : reads_of(step)) access->cold_bytes = reads[n++];
   step.output.cold_bytes = written;
+}
+
+void mark_cold_arguments(std::span<PlannedStep> steps) {
+  if (steps.size() < 2) return;
+  std::set<std::int64_t> touched;
+  std::vector<Access*> first_reads;
+  double total = 0;
+  for (PlannedStep& planned : steps) {
+    for (std::size_t n = 0; n < planned.step.inputs.size() && planned.step.is_regular(); ++n) {
+      Access& input = planned.step.inputs[n];
+      const Place& place = planned.inputs[n];
+      if (place.kind != Place::Kind::argument || input.table_bytes > 0) continue;
+      const double bytes = tile_bytes(planned.step, input);
+      if (bytes < kLeastColdArgumentBytes || !touched.insert(place.position).second) continue;
+      total += bytes;
+      if (planned.cuts.empty()) first_reads.push_back(&input);
+    }
+  }
+  if (total <= tuning::kLeastFetchedArrayBytes) return;
+  for (Access* input : first_reads) input->cold_bytes = total;
 }
 
 void keep_first_touches_cold(std::span<PlannedStep> steps) {

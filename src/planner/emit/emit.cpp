@@ -77,6 +77,7 @@ class Emitter {
         add_sliced_sum(graph_.sliced_sums[sum], first_cuts[sum], static_cast<int>(slices.size()));
       }
     }
+    mark_cold_arguments(plan_.steps);
     const bool displaces = std::ranges::any_of(graph_.arguments, &Array::table_bytes);
     plan_.workspace_bytes = arena_.peak_bytes() + (displaces ? kBytesBeyondDisplacements : 0);
   }
