@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import nn
 from torch.testing import assert_close
 
+from einsmith._backend import graphs
 from einsmith.torch_compile import Report
 
 # PyTorch's compiler uses parts of PyTorch that it has deprecated.
@@ -147,6 +148,25 @@ def test_shapes_may_be_dynamic():
             ]
         assert_close((got, gradients[0]), (wanted, gradients[1]), rtol=1e-3, atol=1e-3)
         assert (report.programs.calls, dict(report.in_pytorch)) == (2, {})
+
+
+def test_a_growing_cache_leaves_the_rest_planned_once(monkeypatch):
+    def step(x, w, cache):
+        q = F.gelu(x @ w).tanh() @ w + x
+        cache = torch.cat([cache, q])
+        return (torch.softmax(q @ cache.T, -1) @ cache @ w).sin() * 2 + q, cache
+
+    planned, rewrite = [], graphs.rewrite
+    monkeypatch.setattr(graphs, "rewrite", lambda *given: planned.append(0) or rewrite(*given))
+    run, x, w, cache = compiled(step), torch.randn(1, 8), torch.randn(8, 8) / 4, torch.randn(2, 8)
+    for _ in range(5):
+        torch._dynamo.mark_dynamic(cache, 0)
+        with Report() as report:
+            got = run(x, w, cache)
+        assert_close(got, step(x, w, cache))
+        assert report.programs.calls == 2
+        x, cache = got
+    assert len(planned) == 1
 
 
 def test_a_size_that_depends_on_values_is_left_to_pytorch():

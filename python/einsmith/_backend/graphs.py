@@ -9,12 +9,14 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.node import map_arg
 
-from einsmith._backend import reports
+from einsmith._backend import reports, table
 from einsmith._backend.regions import Kind, Partition, Region
 from einsmith._backend.sizes import Sizes, Symbols
 
 # A graph with symbolic sizes keeps its programs for so many combinations of them.
-MOST_KEPT_SIZES = 256
+MOST_KEPT_SIZES = 512
+# Planning for each new size would cost more than a few operators lose in PyTorch.
+LEAST_FIXED_SHARE = 0.5
 
 
 def rewrite(module: GraphModule, sizes: Sizes) -> GraphModule:
@@ -46,12 +48,25 @@ def rewrite(module: GraphModule, sizes: Sizes) -> GraphModule:
     return GraphModule(attributes, graph)
 
 
+def is_mostly_fixed(graph: Graph) -> bool:
+    """Whether most operators have the same sizes in every call, as in a step of decoding."""
+    sizes = Sizes({})
+    computing = [
+        node for node in graph.nodes if (entry := table.find(node.target)) and not entry.is_view
+    ]
+    fixed = [node for node in computing if all(map(sizes.are_known, [node, *node.all_input_nodes]))]
+    return len(fixed) >= LEAST_FIXED_SHARE * len(computing)
+
+
 def compile_graph(module: GraphModule, _: object) -> Callable[..., Any]:
-    symbols = Symbols(module.graph)
+    # Without a symbol's value, the operators that depend on it are left to PyTorch.
+    symbols = Symbols(
+        [] if is_mostly_fixed(module.graph) else module.graph.find_nodes(op="placeholder")
+    )
 
     @functools.lru_cache(maxsize=MOST_KEPT_SIZES)
     def rewritten(values: tuple[int, ...]) -> GraphModule:
-        return rewrite(module, Sizes(symbols, values))
+        return rewrite(module, Sizes(dict(zip(symbols.places, values, strict=True))))
 
     def run(*arguments: Any) -> Any:
         own = rewritten(symbols.values_in(arguments))

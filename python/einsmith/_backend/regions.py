@@ -40,8 +40,10 @@ def translate(writer: Writer, node: Node, form: Any, values: Any) -> Any:
         return values(node.args[0])[node.args[1]]
     entry = table.find(node.target)
     assert entry is not None
+    # Finding a view's value translates that view, so the inputs come first.
+    arguments, keywords = map_arg((node.args, node.kwargs), values)
     writer.out, writer.name = form, node.name
-    return entry.translate(writer, *map_arg(node.args, values), **map_arg(node.kwargs, values))
+    return entry.translate(writer, *arguments, **keywords)
 
 
 class Sorter:
@@ -118,11 +120,7 @@ class Region(torch.nn.Module):  # type: ignore[misc]
                 if partition.kinds[node] is Kind.NUMBER:
                     return forms[node]
                 if partition.kinds[node] is Kind.VIEW:
-                    present = writer.out, writer.name
-                    for own in node.all_input_nodes:
-                        value_of(own)
                     values[node] = translate(writer, node, forms[node], value_of)
-                    writer.out, writer.name = present
                 else:
                     arguments[f"{node.name}_"] = node
                     values[node] = writer.argument(f"{node.name}_", forms[node])
@@ -150,9 +148,8 @@ class Partition:
         self.forms, self.kinds = forms, sorter.kinds
         self.in_pytorch: list[list[Node]] = [[]]
         self.computed: list[list[Node]] = [[]]
-        self.stored: set[Node] = (
-            set()
-        )  # the computed nodes that something outside their program reads
+        # The computed nodes that something outside their program reads.
+        self.stored: set[Node] = set()
         stages: dict[Node, int] = {}
         for node in graph.nodes:
             kind = sorter.add(node)

@@ -1,10 +1,10 @@
 """The forms of a graph's values, at the sizes of one call."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.fx import Graph, Node
+from torch.fx import Node
 
 from einsmith._backend.expressions import CASTS
 from einsmith._backend.writer import Form
@@ -14,9 +14,9 @@ from einsmith._torch import private
 class Symbols:
     """Where a call's arguments give the values of a graph's symbolic sizes."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, placeholders: Sequence[Node]) -> None:
         self.places: dict[Any, tuple[int, int | None]] = {}
-        for position, node in enumerate(graph.find_nodes(op="placeholder")):
+        for position, node in enumerate(placeholders):
             value = node.meta.get("val")
             is_dense = (
                 isinstance(value, torch.Tensor)
@@ -38,8 +38,9 @@ class Symbols:
 
 
 class Sizes:
-    def __init__(self, symbols: Symbols, values: Sequence[int]) -> None:
-        self.given = dict(zip(symbols.places, values, strict=True))
+    def __init__(self, given: Mapping[Any, int]) -> None:
+        """`given` has the values of the symbols that are known."""
+        self.given = given
         self.known: dict[Any, int | None] = {}
 
     def number(self, size: object) -> int | None:
@@ -65,6 +66,10 @@ class Sizes:
         if len(numbers) < 2 * len(shape) or 0 in shape:
             return None
         return Form(tuple(numbers[: len(shape)]), value.dtype, tuple(numbers[len(shape) :]))
+
+    def are_known(self, node: Node) -> bool:
+        own = self.of(node)
+        return any(own) if isinstance(own, list) else own is not None
 
     def of(self, node: Node) -> Any:
         """A form, a list of forms, a whole number, or None."""
