@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "cpu/driver/paired_step.h"
+#include "cpu/driver/dot_step.h"
 #include "cpu/driver/prepacked_step.h"
 #include "cpu/driver/small_step.h"
 #include "cpu/driver/split_step.h"
@@ -19,7 +19,8 @@ namespace {
 void note_constants(const ConstantInputs& constants, const Target& target, int threads,
                     Problem& problem) {
   for (const int input : problem.formula.read_inputs()) {
-    if (constants.places[input].empty() || problem.formula.inputs[input].is_displaced()) continue;
+    const Input& own = problem.formula.inputs[input];
+    if (constants.places[input].empty() || own.is_displaced() || own.is_unpacked) continue;
     problem.may_prepack[input] = true;
     if (bytes_of(problem.loops, input, problem.formula) <=
         static_cast<double>(threads * target.l2_bytes))
@@ -55,18 +56,28 @@ double Backend::seconds(const planner::Step& step) const {
          tuning::kCyclesPerSecond;
 }
 
-std::optional<PairedStep> Backend::paired_form(const planner::Step& step) const {
-  std::optional<PairedStep> paired = target_->multiplies_pairs ? pair_terms(step) : std::nullopt;
-  if (!paired || forced_) return paired;
-  const bool gains =
-      seconds(paired->step) + seconds(paired->scans[0]) + seconds(paired->scans[1]) < seconds(step);
-  return gains ? paired : std::nullopt;
+std::optional<DotStep> Backend::dot_form(const planner::Step& step) const {
+  std::vector<DotStep> forms = list_dot_forms(step, *target_);
+  if (forms.empty()) return std::nullopt;
+  if (forced_) return std::move(forms.front());
+  if (const Problem problem = simplify(step); is_small(problem.formula.summary(), problem.loops))
+    return std::nullopt;
+  std::optional<DotStep> best;
+  double least = seconds(step);
+  for (DotStep& form : forms) {
+    double own = seconds(form.step);
+    for (const planner::Step& before : form.preparations()) own += seconds(before);
+    if (own >= least) continue;
+    least = own;
+    best = std::move(form);
+  }
+  return best;
 }
 
 bool Backend::can_resize(const planner::Step& step) const {
   return step.is_regular() && !forced_ && alternative_ == 0 &&
          std::ranges::none_of(step.inputs, &planner::Access::table_bytes) &&
-         std::ranges::count(step.extents, 0) == 0 && !paired_form(step);
+         std::ranges::count(step.extents, 0) == 0 && !dot_form(step);
 }
 
 std::int64_t Backend::workspace_bytes(const planner::Step& step) const {
@@ -80,10 +91,12 @@ std::int64_t Backend::workspace_bytes(const planner::Step& step) const {
       !forced_ && is_small(problem.formula.summary(), problem.loops)
           ? 0
           : bytes_of_parts(problem, choose_schedule(problem, *target_, {threads_, forced_}));
-  const std::optional<PairedStep> paired = paired_form(step);
-  if (!paired) return own;
-  return std::max({own, workspace_bytes(paired->step), workspace_bytes(paired->scans[0]),
-                   workspace_bytes(paired->scans[1])});
+  const std::optional<DotStep> form = dot_form(step);
+  if (!form) return own;
+  std::int64_t most = std::max(form->scans.empty() ? 0 : own, workspace_bytes(form->step));
+  for (const planner::Step& before : form->preparations())
+    most = std::max(most, workspace_bytes(before));
+  return most + form->correction_bytes();
 }
 
 std::unique_ptr<const planner::CompiledStep> Backend::compile(const planner::Step& step) const {
@@ -98,12 +111,15 @@ std::unique_ptr<const planner::CompiledStep> Backend::compile(
     made->generate(Backend(*target_, threads_), Backend(*target_, 1));
     return made;
   }
-  const std::optional<PairedStep> paired = paired_form(step);
-  return paired ? compile_paired(*paired, *this, compile_unpaired(step, {}))
-                : compile_unpaired(step, constants);
+  const std::optional<DotStep> form = dot_form(step);
+  if (!form) return compile_as_given(step, constants);
+  const bool has_same_arrays = form->term_bytes == std::array<std::int64_t, 2>{};
+  return with_dot_inputs(
+      compile_as_given(form->step, has_same_arrays ? constants : ConstantInputs{}), *form, *this,
+      form->scans.empty() ? nullptr : compile_as_given(step, {}));
 }
 
-std::unique_ptr<const planner::CompiledStep> Backend::compile_unpaired(
+std::unique_ptr<const planner::CompiledStep> Backend::compile_as_given(
     const planner::Step& step, const ConstantInputs& constants) const {
   Problem problem = simplify(step);
   if (problem.is_empty) return std::make_unique<planner::EmptyStep>();

@@ -10,7 +10,7 @@
 namespace einsmith::cpu {
 
 struct ConstantInputs;
-struct PairedStep;
+struct DotStep;
 
 enum class Strategy : std::uint8_t {
   packed,    // micro-tiles, on inputs that are copied block by block into buffers
@@ -41,9 +41,9 @@ class Backend final : public planner::Backend {
   [[nodiscard]] bool can_resize(const planner::Step& step) const;
 
  private:
-  /// Null unless multiplying pairs of terms is expected to gain.
-  [[nodiscard]] std::optional<PairedStep> paired_form(const planner::Step& step) const;
-  [[nodiscard]] std::unique_ptr<const planner::CompiledStep> compile_unpaired(
+  /// Null unless dot instructions are expected to gain.
+  [[nodiscard]] std::optional<DotStep> dot_form(const planner::Step& step) const;
+  [[nodiscard]] std::unique_ptr<const planner::CompiledStep> compile_as_given(
       const planner::Step& step, const ConstantInputs& constants) const;
 
   const Target* target_;

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <exception>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "cpu/ir/builder.h"
@@ -34,9 +35,17 @@ ir::Function sample_kernel(const Target& target) {
   });
 
   ir::Vector total = b.load(input, bytes);
-  if (target.multiplies_pairs) {
+  const DotInstructions& dots = target.dot_instructions;
+  if (dots.of_bf16) {
     b.multiply_add(DType::bf16, total, b.load(input + 4, bytes), b.broadcast(input + 8, 4));
   }
+  const ir::Vector integers = b.load(input, bytes);
+  for (const auto& [has, type] : {std::pair(dots.of_i16, DType::i16),
+                                  {dots.of_signed_bytes, DType::i8},
+                                  {dots.of_mixed_bytes, DType::u8}}) {
+    if (has) b.multiply_add(type, integers, b.load(input + 5, bytes), b.broadcast(input + 10, 4));
+  }
+  b.store(output + 3 * bytes, integers, bytes);
   for (const ir::Vector sum : sums) total = b.binary(ir::Opcode::add, DType::f32, total, sum);
   total = b.insert(total, input, 4, bytes - 4);
   std::vector<std::uint8_t> lanes(bytes / 4);
@@ -51,7 +60,7 @@ ir::Function sample_kernel(const Target& target) {
 auto output_of(const Kernel& kernel) {
   std::array<float, 128> input;
   for (std::size_t n = 0; n < input.size(); ++n) input[n] = static_cast<float>(n % 11 + 1);
-  std::array<std::uint8_t, 192> output{};
+  std::array<std::uint8_t, 256> output{};
   const std::array arguments{reinterpret_cast<std::int64_t>(input.data()),
                              reinterpret_cast<std::int64_t>(output.data())};
   kernel.run(arguments.data());

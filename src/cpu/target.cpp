@@ -56,18 +56,26 @@ std::vector<Entry> make_entries() {
 #ifdef EINSMITH_NEON
   Target neon = target("neon", "aarch64", 16, arm::compile);
   neon.costs = &kZenCosts;
+  neon.dot_instructions.of_signed_bytes = arm::host_has_dot_products();
 #endif
 #ifdef EINSMITH_X86
-  Target avx512 = target("avx512", "x86-64", 64, x86::compile);
-  avx512.multiplies_pairs = x86::host_gains_by_bf16_pairs();
+  const auto x86_target = [&](std::string_view name, int vector_bytes) {
+    const bool has_vnni = x86::host_has_vnni(vector_bytes);
+    Target made =
+        target(name, "x86-64", vector_bytes, has_vnni ? x86::compile_with_vnni : x86::compile);
+    made.dot_instructions = {.of_bf16 = vector_bytes == 64 && x86::host_gains_by_bf16_pairs(),
+                             .of_i16 = true,
+                             .of_mixed_bytes = has_vnni};
+    return made;
+  };
 #endif
   return {
 #ifdef EINSMITH_NEON
       {neon, arm::host_runs_neon},
 #endif
 #ifdef EINSMITH_X86
-      {avx512, x86::host_runs_avx512},
-      {target("avx2", "x86-64", 32, x86::compile), x86::host_runs_avx2},
+      {x86_target("avx512", 64), x86::host_runs_avx512},
+      {x86_target("avx2", 32), x86::host_runs_avx2},
 #endif
       {target("portable16", "", 64, portable::compile)},
       {target("portable8", "", 32, portable::compile)},

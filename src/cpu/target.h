@@ -37,6 +37,16 @@ class Kernel {
   void (*entry_)(const std::int64_t*) = nullptr;
 };
 
+/// For which narrow types a target has a `multiply_add` that is worth using.
+struct DotInstructions {
+  bool of_bf16 = false;
+  bool of_i16 = false;
+  bool of_signed_bytes = false;
+  bool of_mixed_bytes = false;  // unsigned times signed; with it, that of i16 is one instruction
+
+  bool operator==(const DotInstructions&) const = default;
+};
+
 /// One way to run the kernel IR, and what kernels must know about it. Targets are never destroyed.
 struct Target {
   std::string_view name;
@@ -49,8 +59,8 @@ struct Target {
   std::int64_t l1_bytes = 0;  // data caches that one core can use
   std::int64_t l2_bytes = 0;
   std::int64_t l3_bytes = 0;
-  const Costs* costs = nullptr;   // of the host's CPU
-  bool multiplies_pairs = false;  // of bf16, in one instruction that is worth using
+  const Costs* costs = nullptr;  // of the host's CPU
+  DotInstructions dot_instructions = {};
   /// Works on any host, though the kernel runs only where the target is available.
   std::shared_ptr<const Kernel> (*compile)(ir::Function function) = nullptr;
 

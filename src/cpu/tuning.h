@@ -31,8 +31,12 @@ inline constexpr double kStoreCycles = 1;
 inline constexpr double kPieceCycles = 0.8;   // for each part that is inserted or stored alone
 inline constexpr double kWindowCycles = 1.3;  // for each vector loaded and shuffled into it
 inline constexpr double kTransposedCycles = 1.8;
+inline constexpr double kUnpackingCycles = 1.5;  // narrow elements are transposed in words
 inline constexpr double kLaneReductionCycles = 2.5;
 inline constexpr double kStartSumsCycles = 12;  // and to drain the pipeline after them
+
+// A tile of dot products keeps the ports as busy as a GEMM's does, unlike other plain loops.
+inline constexpr double kTiledDotShare = 0.75;
 
 inline constexpr double kDearerMicroTileFactor =
     2;  // what kinder use of the caches may make up for

@@ -104,6 +104,10 @@ void emit_for_integers(Assembler& as, const Operation& op, const VRegister& d, c
     case Opcode::multiply:
       return size_of(type) == 4 ? as.mul(d, a, b) : multiply_in_scalars(as, d, op);
     case Opcode::multiply_add:
+      if (type == DType::i8) {
+        const int lane = static_cast<int>(op.instruction.immediate) - 1;
+        return lane < 0 ? as.sdot(lanes(d, 4), a, b) : as.sdot(lanes(d, 4), a, b.S4B(), lane);
+      }
       if (size_of(type) == 4) return as.mla(d, a, b);
       multiply_in_scalars(as, as.temporary(), op);
       return as.add(d, d, lanes(as.temporary(), 8));

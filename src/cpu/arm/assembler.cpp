@@ -13,7 +13,10 @@ using vixl::aarch64::x16;
 
 Assembler::Assembler(std::size_t most_bytes)
     : CodeRoom{std::vector<std::uint8_t>(most_bytes)},
-      vixl::aarch64::Assembler(room.data(), most_bytes) {}
+      vixl::aarch64::Assembler(room.data(), most_bytes) {
+  // Only a target that has `sdot` asks for it.
+  GetCPUFeatures()->Combine(vixl::CPUFeatures::kDotProduct);
+}
 
 void Assembler::set(const Register& d, std::uint64_t value) {
   const bool is_negative = static_cast<std::int64_t>(value) < 0;

@@ -282,6 +282,12 @@ bool host_runs_neon() {
 #endif
 }
 
+bool host_has_dot_products() {
+  return host_runs_neon() &&
+         vixl::CPUFeatures::InferFromOS(vixl::CPUFeatures::kDontQueryIDRegisters)
+             .Has(vixl::CPUFeatures::kDotProduct);
+}
+
 std::optional<CodeImage> lower(const ir::Function& function) {
   if (Lowering joined(fold_lanes(function, true)); !joined.spills_vectors())
     return std::move(joined).run();

@@ -11,6 +11,8 @@ namespace einsmith::cpu::arm {
 
 /// Whether it is an AArch64 CPU.
 bool host_runs_neon();
+/// Whether it also has `sdot`.
+bool host_has_dot_products();
 
 /// NEON code, for vectors of 16 bytes. Empty if it would be over the megabyte that branches reach.
 std::optional<CodeImage> lower(const ir::Function& function);

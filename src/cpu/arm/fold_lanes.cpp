@@ -96,7 +96,7 @@ class Folder {
 
   static bool is_product(const Instruction& instruction) {
     return (instruction.opcode == Opcode::multiply || instruction.opcode == Opcode::multiply_add) &&
-           core::is_float(instruction.type);
+           (core::is_float(instruction.type) || instruction.type == DType::i8);
   }
 
   [[nodiscard]] bool is_folded(const Instruction& instruction) const {
@@ -115,7 +115,8 @@ class Folder {
       const int id = operands[role];
       if (id < 0 || ir::bank_of(instruction.opcode, role) != ir::kVectors) continue;
       const bool is_taken = role == ir::kA && is_product(instruction) && widths_[instruction.b] > 0;
-      if (!is_product(instruction) || widths_[id] != size_of(instruction.type) || is_taken)
+      if (!is_product(instruction) || widths_[id] != std::max(size_of(instruction.type), 4) ||
+          is_taken)
         widths_[id] = 0;
     }
   }

@@ -237,6 +237,7 @@ std::int64_t CoreCosts::copied_run(int operand, Block block, int first) const {
 double CoreCosts::packing_cycles(int operand, Block block, const Share& share) const {
   if (!layout_.copies(operand)) return 0;
   double per_vector = costs_.copy_cycles;
+  double unpacking = 0;
   if (const int innermost = footprints_.innermost(operand); innermost >= 0) {
     // Short loops leave lanes idle, on either side of the copy.
     const auto shortness = [&](int n) {
@@ -248,6 +249,7 @@ double CoreCosts::packing_cycles(int operand, Block block, const Share& share) c
     const bool transposes = innermost != in_buffer || layout_.loops[innermost].strides[operand] !=
                                                           footprints_.element_bytes(operand);
     if (transposes) {
+      if (footprints_.element_bytes(operand) < 4) unpacking = tuning::kUnpackingCycles;
       per_vector += costs_.transposing_copy_cycles +
                     (share.spacing >= tuning::kAliasingBytes ? costs_.aliased_copy_cycles : 0);
       per_vector *= shortness(in_buffer);
@@ -262,7 +264,7 @@ double CoreCosts::packing_cycles(int operand, Block block, const Share& share) c
                                                          static_cast<double>(run));
     }
   }
-  per_vector = std::max(per_vector, expression_cycles_[operand]);
+  per_vector = std::max(per_vector, expression_cycles_[operand]) + unpacking;
   const Share buffer = {share.elements, 1, share.elements * packed_bytes_[operand]};
   const double far =
       buffer.missing_from(static_cast<double>(target_.l2_bytes), costs_.l2_share_of_one_input);

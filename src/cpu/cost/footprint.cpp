@@ -16,6 +16,10 @@ Footprints::Footprints(const Formula& formula, const Layout& layout)
     total_bytes_[operand] = prepacked_[operand]
                                 ? elements_of(loops_, operand) * element_bytes_[operand]
                                 : bytes_of(loops_, operand, formula);
+    for (int n = 0; n < std::ssize(loops_); ++n) {
+      if (loops_[n].strides[operand] == 0 && is_in_buffer(loops_[n], operand, formula))
+        unpacked_.emplace_back(operand, n);
+    }
     // Results are allocated on a line. Inputs mostly come from malloc.
     alignment_[operand] = operand == kOutput ? tuning::kLineBytes : 16;
   }
@@ -27,6 +31,9 @@ Share Footprints::share(int operand, Block block) const {
     for (const int n : orders_[operand]) share.elements *= static_cast<double>(block[n]);
     share.run_bytes = share.elements * element_bytes_[operand];
     return share;
+  }
+  for (const auto& [input, n] : unpacked_) {
+    if (input == operand) share.elements *= static_cast<double>(block[n]);
   }
   std::int64_t run = element_bytes_[operand];
   std::int64_t distances = 0;

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "cpu/schedule/layout.h"
@@ -61,6 +62,7 @@ class Footprints {
   const std::vector<Loop>& loops_;
   std::array<bool, kOperands> prepacked_;
   std::array<std::vector<int>, kOperands> orders_;
+  std::vector<std::pair<int, int>> unpacked_;  // an input, and a loop that only its buffer has
   std::array<int, kOperands> element_bytes_ = {};
   std::array<double, kOperands> total_bytes_ = {};
   std::array<int, kOperands> alignment_ = {};

@@ -67,8 +67,10 @@ enum class Opcode : std::uint8_t {
   add,
   subtract,
   multiply,
-  // d = d + a * b. Where `Target::multiplies_pairs`, also for bf16: each f32 lane of d gains the
-  // product of its high halves and then that of its low ones, and subnormal numbers may count as 0.
+  // d = d + a * b. It also takes the types of `Target::dot_instructions`. For bf16, each f32 lane
+  // of d gains the product of its high halves and then that of its low ones, and subnormal numbers
+  // may count as 0. For i16 and i8, each i32 lane gains the products of its parts, and never
+  // saturates. u8 is the same, with a's bytes unsigned and b's signed.
   multiply_add,
   bit_and,
   bit_or,

@@ -52,6 +52,11 @@ TypedVector Arithmetic::evaluate(const core::Expression& expression,
   return evaluate_nodes(expression, arguments, expression.nodes.size()).back();
 }
 
+TypedVector Arithmetic::evaluate_once(const core::Expression& expression,
+                                      std::span<const TypedVector> arguments, Known& known) {
+  return evaluate_nodes(expression, arguments, expression.nodes.size(), &known).back();
+}
+
 VectorState Arithmetic::evaluate(const core::Functions& functions,
                                  std::span<const TypedVector> arguments) {
   const std::vector<TypedVector> all =
@@ -72,15 +77,25 @@ void Arithmetic::add_product_to(TypedVector sum, const core::Expression& product
 
 std::vector<TypedVector> Arithmetic::evaluate_nodes(const core::Expression& expression,
                                                     std::span<const TypedVector> arguments,
-                                                    std::size_t count) {
+                                                    std::size_t count, Known* known) {
   std::vector<TypedVector> values;
   values.reserve(count);
   for (const core::Node& node : std::span(expression.nodes).first(count)) {
     if (node.op == Op::argument) {
       values.push_back(arguments[node.argument]);
+    } else if (node.op == Op::literal) {
+      values.push_back(literal(node));
+    } else if (known == nullptr) {
+      values.push_back(evaluate_node(expression, node, values));
     } else {
-      values.push_back(node.op == Op::literal ? literal(node)
-                                              : evaluate_node(expression, node, values));
+      std::array<int, 4> key = {static_cast<int>(values.size())};
+      for (int n = 0; n < core::count_operands(node.op); ++n) {
+        if (expression.nodes[node.operands[n]].op != Op::literal)
+          key[n + 1] = values[node.operands[n]].vector.id;
+      }
+      const auto [entry, is_new] = known->try_emplace(key);
+      if (is_new) entry->second = evaluate_node(expression, node, values);
+      values.push_back(entry->second);
     }
   }
   return values;
@@ -100,7 +115,11 @@ TypedVector Arithmetic::evaluate_node(const core::Expression& expression, const 
   const TypedVector b = operand(1);
   if (node.op == Op::select) return select(a, b, operand(2));
   if (node.op == Op::pair) return pair(a, b);
-  if (node.op == Op::pair_product) return pair_product(a, b);
+  if (node.op == Op::pair_product) {
+    const TypedVector sum = zero(node.dtype);
+    add_dot_to(sum, node, a.vector, b.vector);
+    return sum;
+  }
   if (node.op == Op::complex) return from_parts(a, b, node.dtype);
   if (node.op >= Op::equal) return compare(node.op, as_single(a), as_single(b));
   if (node.dtype == DType::boolean) return logical(node.op, a, b);
@@ -150,6 +169,7 @@ math::Real Arithmetic::floats(TypedVector value) {
 
 TypedVector Arithmetic::unary(Op op, TypedVector value, DType result) {
   if (op == Op::convert) return convert(value, result);
+  if (op == Op::reinterpret && size_of(value.dtype) == 2) return widen_bytes(value);
   if (op == Op::reinterpret) return {value.vector, result};
   if (core::is_half(value.dtype))
     return {unary(op, as_single(value), DType::f32).vector, result, true};
@@ -246,7 +266,7 @@ ir::Vector Arithmetic::integer_binary(Op op, TypedVector a, TypedVector b, ir::V
 }
 
 TypedVector Arithmetic::extend(TypedVector value) {
-  if (!value.widened || value.dtype == DType::boolean) return widen(value);
+  if (!value.widened || value.extended || value.dtype == DType::boolean) return widen(value);
   const int spare = 8 * (kNarrowestArithmetic - size_of(value.dtype));
   value.vector = core::is_signed(value.dtype)
                      ? builder_.shift_right(

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <functional>
+#include <map>
 #include <optional>
 #include <span>
 #include <utility>
@@ -21,6 +23,7 @@ struct TypedVector {
   DType dtype = DType::f64;
   /// Each lane is an i32, of which only the dtype's low bits count; or for a half, an f32.
   bool widened = false;
+  bool extended = false;  // a widened integer whose other bits are right too
 };
 
 /// The parts of a reduction's state.
@@ -38,6 +41,21 @@ class Arithmetic {
   /// Adds, in place and with one rounding, an expression whose last node multiplies real floats.
   void add_product_to(TypedVector sum, const core::Expression& product,
                       std::span<const TypedVector> arguments);
+
+  /// Adds, in place, the `Op::pair_product` that `dot` is.
+  void add_dot_to(TypedVector sum, const core::Node& dot, ir::Vector a, ir::Vector b);
+
+  /// The narrow elements that start at these bytes of their lanes.
+  TypedVector from_words(ir::Vector words, std::span<const int> places, DType dtype);
+
+  /// Each of the first narrow integers, in two lanes.
+  TypedVector each_twice(TypedVector value);
+
+  /// The values of one expression's nodes, by the node and the registers of its operands.
+  using Known = std::map<std::array<int, 4>, TypedVector>;
+  /// As `evaluate`, but it computes nothing that `known` has, and adds the rest to that.
+  TypedVector evaluate_once(const core::Expression& expression,
+                            std::span<const TypedVector> arguments, Known& known);
 
   TypedVector zero(DType dtype);
   TypedVector literal(const core::Node& node);
@@ -84,8 +102,8 @@ class Arithmetic {
 
   /// The values of the first `count` nodes.
   std::vector<TypedVector> evaluate_nodes(const core::Expression& expression,
-                                          std::span<const TypedVector> arguments,
-                                          std::size_t count);
+                                          std::span<const TypedVector> arguments, std::size_t count,
+                                          Known* known = nullptr);
   TypedVector evaluate_node(const core::Expression& expression, const core::Node& node,
                             std::span<const TypedVector> values);
   TypedVector unary(core::Op op, TypedVector value, DType result);
@@ -96,7 +114,8 @@ class Arithmetic {
   /// Rounded once, to nearest even, and as memory holds it.
   TypedVector to_half(TypedVector value, DType half);
   TypedVector pair(TypedVector low, TypedVector high);
-  TypedVector pair_product(TypedVector a, TypedVector b);
+  /// The two bytes of each element, as the halves of an i32.
+  TypedVector widen_bytes(TypedVector value);
   /// The real (0) or imaginary (1) parts of a complex vector, packed.
   TypedVector take_part(TypedVector value, int part);
   TypedVector from_parts(TypedVector real, TypedVector imag, DType dtype);

@@ -31,14 +31,4 @@ TypedVector Arithmetic::to_half(TypedVector value, DType half) {
   return {builder_.convert(DType::u16, DType::i32, upper.vector()), half};
 }
 
-TypedVector Arithmetic::pair(TypedVector low, TypedVector high) {
-  return {((floats(as_single(low)) >> 16) | floats(as_single(high))).vector(), DType::f32};
-}
-
-TypedVector Arithmetic::pair_product(TypedVector a, TypedVector b) {
-  const TypedVector sum = zero(DType::f32);
-  builder_.multiply_add(DType::bf16, sum.vector, a.vector, b.vector);
-  return sum;
-}
-
 }  // namespace einsmith::cpu

@@ -81,7 +81,8 @@ bool Formula::is_pairwise() const {
   const OperandList combined = hosted_by(Input::kCombined);
   return combined.size() >= 2 && combined.begin()[1] == 1 && !has_state() &&
          std::ranges::all_of(combined, [&](int n) {
-           return (n < 2 || inputs[n].side >= 0) && inputs[n].read.dtype() == compute_type();
+           return (n < 2 || inputs[n].side >= 0) && inputs[n].fits_buffer &&
+                  inputs[n].read.dtype() == compute_type();
          });
 }
 
@@ -94,9 +95,9 @@ OperandList Formula::on_side(int side) const {
 }
 
 bool Formula::is_multiply_add() const {
-  if (reduction != Op::add || !core::is_float(core::real_part(compute_type())) || !is_pairwise()) {
-    return false;
-  }
+  const bool has_instruction =
+      core::is_float(core::real_part(compute_type())) || multiplies_pairs();
+  if (reduction != Op::add || !has_instruction || !is_pairwise()) return false;
   // The cost model asks often, so the usual case is told without a list.
   const std::vector<core::Node>& nodes = combine.nodes;
   if (nodes.size() != 3) return !planner::products_in(combine).empty();

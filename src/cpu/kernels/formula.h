@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -49,6 +50,10 @@ struct Input {
   /// displacements. The two `ahead_bytes` then lead to the same row.
   int displaced_by = -1;
   bool is_displacement = false;
+  /// Whether an auxiliary input varies in a loop in which it does not, as a nibble's position does.
+  /// A buffer has room for such a loop only if that is reduced.
+  bool is_unpacked = false;
+  bool fits_buffer = true;
 
   [[nodiscard]] bool is_displaced() const { return displaced_by >= 0; }
 
@@ -113,9 +118,11 @@ struct Formula {
   /// type.
   [[nodiscard]] bool is_pairwise() const;
 
+  [[nodiscard]] bool unpacks() const { return std::ranges::any_of(inputs, &Input::is_unpacked); }
+
   /// Input 0 or 1, and the others on its side.
   [[nodiscard]] OperandList on_side(int side) const;
-  /// Whether it sums products of floats or complex numbers, as multiply-add instructions do. A term
+  /// Whether it sums products that multiply-add or dot instructions take. A term
   /// may have several, as in `a * b - c * d`.
   [[nodiscard]] bool is_multiply_add() const;
 

@@ -36,6 +36,16 @@ bool repeats_with_period(LaneOffsets offsets, int period) {
   return std::equal(offsets.begin() + period, offsets.end(), offsets.begin());
 }
 
+/// How many adjacent elements one broadcast would repeat to give these; 0 if none would.
+int period_of(LaneOffsets offsets, int element_bytes) {
+  for (int period = 1; period < std::ssize(offsets) && period * element_bytes <= kBlockBytes;
+       period *= 2) {
+    if (is_contiguous(offsets.first(period), element_bytes) && repeats_with_period(offsets, period))
+      return period;
+  }
+  return 0;
+}
+
 /// Interleaves the lower (0) or upper (1) halves of each block of a and b.
 ir::Vector interleave(ir::Builder& builder, int element_bytes, ir::Vector a, ir::Vector b,
                       int upper) {
@@ -142,16 +152,9 @@ ir::Vector Gatherer::load_anew(LaneOffsets offsets) {
   if (is_contiguous(offsets, element_bytes_)) {
     return builder_.load(at(offsets[0]), count * element_bytes_);
   }
-  for (int period = 1; period < count && period * element_bytes_ <= kBlockBytes; period *= 2) {
-    if (is_contiguous(offsets.first(period), element_bytes_) &&
-        repeats_with_period(offsets, period)) {
-      return builder_.broadcast(at(offsets[0]), period * element_bytes_);
-    }
-  }
-  if (element_bytes_ < 4) {
-    const std::optional<ir::Vector> paired = load_in_pairs(offsets);
-    return paired ? *paired : load_pieces(offsets);
-  }
+  if (const int period = period_of(offsets, element_bytes_); period > 0)
+    return builder_.broadcast(at(offsets[0]), period * element_bytes_);
+  if (element_bytes_ < 4) return load_pieces(offsets);
 
   int pieces = 0;
   for (int lane = 0; lane < count; ++pieces) {
@@ -168,40 +171,56 @@ ir::Vector Gatherer::load_anew(LaneOffsets offsets) {
   return windows_pay ? load_from(std::move(windows), offsets) : load_pieces(offsets);
 }
 
-/// Shuffles move no less than 4 bytes. So where each 2-byte element's neighbour is wanted too, and
-/// the lanes have room, the two are moved together.
-std::optional<ir::Vector> Gatherer::load_in_pairs(LaneOffsets offsets) {
-  if (element_bytes_ != 2 || 4 * std::ssize(offsets) > builder_.vector_bytes() ||
-      std::abs(offsets[1] - offsets[0]) < 4) {
+std::optional<ir::Vector> Gatherer::load_if_each_twice(LaneOffsets offsets) {
+  if (offsets.size() < 4) return std::nullopt;
+  std::vector<std::int64_t> distinct;
+  for (std::size_t n = 0; n < offsets.size(); ++n) {
+    if (offsets[n] != offsets[0] + static_cast<std::int64_t>(n / 2) * element_bytes_)
+      return std::nullopt;
+    if (n % 2 == 0) distinct.push_back(offsets[n]);
+  }
+  return load(distinct);
+}
+
+std::optional<Gatherer::Words> Gatherer::load_words(LaneOffsets offsets) {
+  constexpr int kWordBytes = 4;
+  if (element_bytes_ >= kWordBytes || kWordBytes * std::ssize(offsets) > builder_.vector_bytes() ||
+      is_contiguous(offsets, element_bytes_) || period_of(offsets, element_bytes_) > 0) {
     return std::nullopt;
   }
-  if (!pairs_) {
+  if (!words_) {
+    const std::size_t count = kWordBytes / element_bytes_;
     std::vector<std::int64_t> starts;
     const std::vector<std::int64_t>& all = elements();
-    for (std::size_t n = 0; n + 1 < all.size(); ++n) {
-      if (all[n + 1] == all[n] + 2) starts.push_back(all[n++]);
+    for (std::size_t n = 0; n + count <= all.size(); ++n) {
+      if (!is_contiguous(LaneOffsets(all).subspan(n, count), element_bytes_)) continue;
+      starts.push_back(all[n]);
+      n += count - 1;
     }
-    pairs_ = std::make_unique<Gatherer>(
-        builder_, pointer_, 4, is_output_, [starts] { return starts; }, rows_);
+    words_ = std::make_unique<Gatherer>(
+        builder_, pointer_, kWordBytes, is_output_, [starts] { return starts; }, rows_);
   }
-  for (const int half : {0, 1}) {
-    std::vector<std::int64_t> starts(offsets.begin(), offsets.end());
-    for (std::int64_t& start : starts) start -= 2 * half;
-    const auto is_pair = [&](std::int64_t start) {
-      return std::ranges::binary_search(pairs_->elements(), start);
-    };
-    if (!std::ranges::all_of(starts, is_pair)) continue;
-    // Not from windows, which need all elements to lie a multiple of their size apart.
-    std::optional<ir::Vector> both = pairs_->find_loaded(starts);
-    if (!both) {
-      both = pairs_->load_transposed(starts);
-      if (!both) both = pairs_->load_pieces(starts);
-      pairs_->loaded_.push_back({std::move(starts), *both});
-    }
-    return builder_.convert(DType::u16, DType::i32,
-                            half == 0 ? *both : builder_.shift_right(DType::u32, *both, 16));
+  const std::vector<std::int64_t>& all = words_->elements();
+  std::vector<std::int64_t> starts;
+  Words words;
+  for (const std::int64_t offset : offsets) {
+    const auto after = std::ranges::upper_bound(all, offset);
+    if (after == all.begin() || offset >= after[-1] + kWordBytes) return std::nullopt;
+    starts.push_back(after[-1]);
+    words.places.push_back(static_cast<int>(offset - after[-1]));
   }
-  return std::nullopt;
+  if (const auto known = words_->find_loaded(starts)) return Words{*known, std::move(words.places)};
+  // Windows need all their elements to lie a multiple of their size apart.
+  const bool are_aligned = std::ranges::all_of(
+      all, [&](std::int64_t start) { return (start - all.front()) % kWordBytes == 0; });
+  if (are_aligned || period_of(starts, kWordBytes) > 0) {
+    words.vector = words_->load_anew(starts);
+  } else {
+    const std::optional<ir::Vector> transposed = words_->load_transposed(starts);
+    words.vector = transposed ? *transposed : words_->load_pieces(starts);
+  }
+  words_->loaded_.push_back({std::move(starts), words.vector});
+  return words;
 }
 
 ir::Vector Gatherer::load_pieces(LaneOffsets offsets) {

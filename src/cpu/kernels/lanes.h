@@ -40,6 +40,18 @@ class Gatherer {
   /// Lanes beyond the offsets are unspecified.
   ir::Vector load(LaneOffsets offsets);
 
+  /// Lanes of 4 bytes, and the byte of each at which its element starts.
+  struct Words {
+    ir::Vector vector;
+    std::vector<int> places;
+  };
+  /// Shuffles move no less than 4 bytes. So scattered narrower elements come with their neighbours,
+  /// if those are wanted too and the lanes have room. Empty where `load` is no slower.
+  std::optional<Words> load_words(LaneOffsets offsets);
+
+  /// If the offsets name adjacent elements twice each, those elements once each.
+  std::optional<ir::Vector> load_if_each_twice(LaneOffsets offsets);
+
   /// Asks for the lines that lie `distance` past these offsets, each once.
   void prefetch(LaneOffsets offsets, std::int64_t distance, int level);
 
@@ -60,7 +72,6 @@ class Gatherer {
 
   [[nodiscard]] std::optional<ir::Vector> find_loaded(LaneOffsets offsets) const;
   ir::Vector load_anew(LaneOffsets offsets);
-  std::optional<ir::Vector> load_in_pairs(LaneOffsets offsets);
   ir::Vector load_pieces(LaneOffsets offsets);
   std::vector<Window> cover(LaneOffsets offsets);
   bool spans_gap(const Window& window);
@@ -82,7 +93,7 @@ class Gatherer {
   std::vector<Window> windows_;
   std::vector<Window> halves_;
   std::vector<std::int64_t> prefetched_;
-  std::unique_ptr<Gatherer> pairs_;  // of neighbouring 2-byte elements; made when first needed
+  std::unique_ptr<Gatherer> words_;  // of neighbouring narrow elements; made when first needed
 };
 
 }  // namespace einsmith::cpu

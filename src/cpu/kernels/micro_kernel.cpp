@@ -18,7 +18,9 @@ namespace {
 /// A term's products, if the micro-tile is to form them itself. Empty if it is to evaluate
 /// `combine`.
 std::vector<planner::SignedProduct> products_to_emit(const Formula& formula) {
-  if (formula.reduction != core::Op::add || !core::is_inexact(formula.compute_type())) return {};
+  const bool has_instruction =
+      core::is_inexact(formula.compute_type()) || formula.multiplies_pairs();
+  if (formula.reduction != core::Op::add || !has_instruction) return {};
   std::vector<planner::SignedProduct> products = planner::products_in(formula.combine);
   // Several products of a term that keeps its order must round alike in every kernel, also in one
   // that makes only a diagonal and so has no micro-tile.
@@ -109,6 +111,8 @@ std::vector<Offsets> MicroKernelEmitter::all_points(bool with_terms) const {
 
 void MicroKernelEmitter::open(int input, bool with_terms) {
   derived_[input].clear();
+  known_[input].clear();
+  computed_loads_[input].clear();
   origins_[input] = {};
   const auto list_elements = [this, input, with_terms] {
     std::vector<std::int64_t> all;
@@ -146,13 +150,34 @@ void MicroKernelEmitter::open_output_auxiliaries() {
 TypedVector MicroKernelEmitter::load(int input, const Offsets& base, Chunk chunk) {
   const LaneOffsets offsets = lane_offsets(input, base[input], chunk);
   const Input& own = formula_.inputs[input];
-  if (own.is_position) return load_positions(input, offsets);
+  const auto once = [&](const auto& compute) {
+    const auto [entry, is_new] =
+        computed_loads_[input].try_emplace({offsets.begin(), offsets.end()});
+    if (is_new) entry->second = compute();
+    return entry->second;
+  };
+  if (own.is_position) return once([&] { return load_positions(input, offsets); });
   if (std::optional<DisplacedRows>& rows = displaced_[input]) {
     rows->prefetch(offsets.size());
   } else if (own.ahead_bytes != 0) {
     gatherers_[input]->prefetch(offsets, own.ahead_bytes, own.host == kOutput ? 2 : 1);
   }
-  return {gatherers_[input]->load(offsets), own.dtype};
+  Gatherer& gatherer = *gatherers_[input];
+  if (core::is_integer(own.dtype) && size_of(own.dtype) == 1 &&
+      lanes_ * 4 <= builder_.vector_bytes()) {
+    if (const std::optional<ir::Vector> bytes = gatherer.load_if_each_twice(offsets))
+      return once([&] { return arithmetic_.each_twice({*bytes, own.dtype}); });
+  }
+  const std::optional<Gatherer::Words> words = gatherer.load_words(offsets);
+  if (!words) return {gatherer.load(offsets), own.dtype};
+  return once([&] {
+    // A copy must keep every bit of a half, NaN's too.
+    const bool is_copied = !formula_.reduction && formula_.term_instructions() == 0;
+    if (!is_copied) return arithmetic_.from_words(words->vector, words->places, own.dtype);
+    const DType bits = size_of(own.dtype) == 1 ? DType::u8 : DType::u16;
+    const TypedVector value = arithmetic_.from_words(words->vector, words->places, bits);
+    return TypedVector{arithmetic_.narrow(value).vector, own.dtype};
+  });
 }
 
 TypedVector MicroKernelEmitter::load_positions(int input, LaneOffsets offsets) {
@@ -181,7 +206,9 @@ MicroKernelEmitter::Derived& MicroKernelEmitter::read(int input, const Offsets& 
   for (auto known = derived.rbegin(); known != derived.rend(); ++known) {
     if (known->from[0] == from[0] && known->from == from) return *known;
   }
-  TypedVector value = arithmetic_.evaluate(formula_.inputs[input].read, stored);
+  const core::Expression& expression = formula_.inputs[input].read;
+  TypedVector value = count > 1 ? arithmetic_.evaluate_once(expression, stored, known_[input])
+                                : arithmetic_.evaluate(expression, stored);
   if (!formula_.combine.is_identity()) value = arithmetic_.widen(value);
   derived.push_back({from, value});
   return derived.back();
@@ -257,10 +284,17 @@ void MicroKernelEmitter::add_products(Sum& sum, const Offsets& base, Chunk chunk
 
 void MicroKernelEmitter::add_product(Sum& sum, planner::SignedProduct product, const Offsets& base,
                                      Chunk chunk) {
+  if (formula_.multiplies_pairs()) {
+    const std::array<TypedVector, kOutput> inputs = read_all(base, chunk);
+    const std::vector<core::Node>& nodes = formula_.combine.nodes;
+    const auto factor = [&](int n) {
+      return inputs[nodes[nodes.back().operands[n]].argument].vector;
+    };
+    return arithmetic_.add_dot_to(sum.value, nodes.back(), factor(0), factor(1));
+  }
   const int first = product.first;
   const auto add = [&](TypedVector to, ir::Vector x, ir::Vector y) {
-    const DType type = formula_.multiplies_pairs() ? DType::bf16 : core::real_part(to.dtype);
-    builder_.multiply_add(type, to.vector, x, y);
+    builder_.multiply_add(core::real_part(to.dtype), to.vector, x, y);
   };
   Derived& second = read(product.second, base, chunk);
   const ir::Vector y = second.value.vector;
@@ -379,8 +413,11 @@ void MicroKernelEmitter::begin() {
   } else if (lanes_are_reduced_) {
     int terms = 1;
     for (const Loop& loop : nest_.loops) terms *= loop.reduced ? loop.unroll : 1;
-    const int wanted = tuning::kSumsInFlight / (static_cast<int>(kept_.size()) *
-                                                registers_per_sum_ * formula_.state_parts());
+    // A term that is unpacked first takes longer than its addition, and needs the registers.
+    const bool unpacks = formula_.unpacks();
+    const int wanted =
+        (unpacks ? 2 : tuning::kSumsInFlight) /
+        (static_cast<int>(kept_.size()) * registers_per_sum_ * formula_.state_parts());
     per_point = copies_ = std::max(1, std::min(wanted, terms / lanes_));
   }
   if (nest_.prefetches_output && nest_.output_lines_per_body == 0) prefetch_output();

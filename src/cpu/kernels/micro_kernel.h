@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <optional>
 #include <span>
 #include <vector>
@@ -151,6 +152,9 @@ class MicroKernelEmitter {
   std::array<std::optional<Gatherer>, kOutput> gatherers_;
   std::array<ir::Vector, kOutput> origins_;  // of positions, in every lane, once they are needed
   std::array<std::vector<Derived>, kOutput> derived_;
+  std::array<Arithmetic::Known, kOutput> known_;  // of each `read`
+  /// By their offsets: positions, and elements that were taken out of words.
+  std::array<std::map<std::vector<std::int64_t>, TypedVector>, kOutput> computed_loads_;
   std::vector<std::int64_t> scratch_;
 };
 

@@ -144,6 +144,15 @@ float add_pair_products(float a, float b, float sum) {
   return std::fma(half(a, 0), half(b, 0), std::fma(half(a, 16), half(b, 16), sum));
 }
 
+template <class A, class B>
+Lanewise adding_integer_products() {
+  return lanewise<std::uint32_t>([](std::uint32_t a, std::uint32_t b, std::uint32_t sum, int) {
+    for (unsigned shift = 0; shift < 32; shift += 8 * sizeof(A))
+      sum += static_cast<A>(a >> shift) * static_cast<B>(b >> shift);
+    return sum;
+  });
+}
+
 }  // namespace
 
 Lanewise find_lanewise(Opcode opcode, DType type) {
@@ -164,6 +173,9 @@ Lanewise find_lanewise(Opcode opcode, DType type) {
         return fused<float>(
             [](float a, float b, float c, int) { return add_pair_products(a, b, c); });
       }
+      if (type == DType::i16) return adding_integer_products<std::int16_t, std::int16_t>();
+      if (type == DType::i8) return adding_integer_products<std::int8_t, std::int8_t>();
+      if (type == DType::u8) return adding_integer_products<std::uint8_t, std::int8_t>();
       if (type == DType::f32) return find_for<float>(opcode);
       if (type == DType::f64) return find_for<double>(opcode);
       if (type == DType::i32) return find_for<std::int32_t>(opcode);

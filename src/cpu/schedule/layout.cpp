@@ -54,7 +54,10 @@ void fit_grains_to_copies(Layout& layout, const Formula& formula, const Target& 
     if (!layout.packed[operand]) continue;
     for (Loop& loop : layout.loops) {
       const bool is_innermost = loop.strides[operand] == formula.element_bytes(operand);
-      if (is_innermost) loop.unroll = std::lcm(loop.unroll, std::min(lanes, 8));
+      // Bytes are transposed sixteen at a time.
+      const int grain =
+          formula.element_bytes(operand) == 1 && operand != kOutput ? 16 : std::min(lanes, 8);
+      if (is_innermost) loop.unroll = std::lcm(loop.unroll, grain);
     }
   }
 }
@@ -376,7 +379,8 @@ BufferShape shape_buffer(const Layout& layout, std::span<const std::int64_t> blo
   BufferShape shape = {std::vector<std::int64_t>(loops.size()), formula.packed_bytes(operand)};
   const auto place = [&](const auto& is_chosen) {
     for (int n = 0; n < std::ssize(loops); ++n) {
-      if (loops[n].strides[operand] == 0 || shape.strides[n] != 0 || !is_chosen(n)) continue;
+      if (!is_in_buffer(loops[n], operand, formula) || shape.strides[n] != 0 || !is_chosen(n))
+        continue;
       shape.strides[n] = shape.bytes;
       shape.bytes *= block[n];
     }

@@ -37,4 +37,11 @@ int largest_input_of(const std::vector<Loop>& loops);
 double terms_of(const std::vector<Loop>& loops);
 double points_of(const std::vector<Loop>& loops);
 
+/// Whether an input's buffer has the loop, which may be one of only its auxiliary inputs.
+inline bool is_in_buffer(const Loop& loop, int operand, const Formula& formula) {
+  const auto varies = [&](int own) { return loop.strides[own] != 0; };
+  return varies(operand) || (operand != kOutput && formula.inputs[operand].is_unpacked &&
+                             std::ranges::any_of(formula.hosted_by(operand), varies));
+}
+
 }  // namespace einsmith::cpu

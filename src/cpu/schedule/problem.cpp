@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <limits>
 #include <numeric>
 
 #include "core/message.h"
@@ -41,7 +42,7 @@ Accesses list_operands(const planner::Step& step, Formula& formula) {
   return accesses;
 }
 
-/// Moves the reads into `combine`, and with no reduction the write too. Their auxiliary inputs
+/// Moves the reads and the write of a step with no reduction into `combine`. Their auxiliary inputs
 /// become inputs like any other.
 void flatten(Formula& formula) {
   core::Expression all;
@@ -56,31 +57,26 @@ void flatten(Formula& formula) {
   };
   for (const int input : formula.hosted_by(Input::kCombined)) apply(input);
   values[kOutput] = all.add_call(formula.combine, values);
-  if (!formula.reduction) apply(kOutput);
+  apply(kOutput);
   formula.combine = all.ending_at(values[kOutput]);
-  if (!formula.reduction) formula.write = core::Expression::identity(formula.compute_type());
+  formula.write = core::Expression::identity(formula.compute_type());
   for (const int n : formula.read_inputs()) {
     Input& input = formula.inputs[n];
-    if ((formula.reduction && input.host == kOutput) || input.is_displacement) continue;
+    if (input.is_displacement) continue;
     input.host = Input::kCombined;
     input.read = core::Expression::identity(input.dtype);
   }
 }
 
-/// Whether `operand` varies in no loop in which `host` does not. Loops of extent 1 count too, so
-/// that all tiles of a step are judged alike.
-bool varies_within(const Accesses& accesses, int operand, int host) {
-  return std::ranges::equal(
-      accesses[operand]->strides, accesses[host]->strides,
-      [](std::int64_t own, std::int64_t hosts) { return own == 0 || hosts != 0; });
-}
-
-/// A buffer has no room for a loop in which only an auxiliary input varies.
-bool auxiliaries_fit_hosts(const Formula& formula, const Accesses& accesses) {
-  return std::ranges::all_of(formula.read_inputs(), [&](int input) {
-    const int host = formula.inputs[input].host;
-    return host < 0 || varies_within(accesses, input, host);
-  });
+/// Whether `operand` varies in none of the first loops in which `host` does not. Loops of extent 1
+/// count too, so that all tiles of a step are judged alike.
+bool varies_within(const Accesses& accesses, int operand, int host,
+                   int loops = std::numeric_limits<int>::max()) {
+  const std::vector<std::int64_t>& strides = accesses[operand]->strides;
+  return std::equal(strides.begin(),
+                    strides.begin() + std::min<std::int64_t>(loops, std::ssize(strides)),
+                    accesses[host]->strides.begin(),
+                    [](std::int64_t own, std::int64_t hosts) { return own == 0 || hosts != 0; });
 }
 
 /// Where inputs 0 and 1 span a micro-tile, puts the others on their sides.
@@ -163,9 +159,13 @@ Problem simplify(const planner::Step& step) {
   if (formula.reduction && step.inputs.empty()) {
     core::fail(ErrorCode::unsupported, "a step reduces over no input");
   }
-  const bool has_auxiliaries = formula.inputs.size() > step.inputs.size();
-  if (has_auxiliaries && (!formula.reduction || !auxiliaries_fit_hosts(formula, accesses)))
-    flatten(formula);
+  if (formula.inputs.size() > step.inputs.size() && !formula.reduction) flatten(formula);
+  for (const int input : formula.read_inputs()) {
+    const int host = formula.inputs[input].host;
+    if (host < 0 || host == kOutput) continue;
+    formula.inputs[host].is_unpacked |= !varies_within(accesses, input, host);
+    formula.inputs[host].fits_buffer &= varies_within(accesses, input, host, step.kept);
+  }
   assign_sides(formula, accesses);
   return problem;
 }

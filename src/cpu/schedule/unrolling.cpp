@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <limits>
 #include <numeric>
 #include <optional>
+#include <tuple>
 
 #include "core/dtype_traits.h"
 #include "cpu/costs.h"
@@ -57,8 +59,13 @@ class Unroller {
     lengthen_run();
     for (const int input : inputs_) follow_memory(input);
     unroll_reduced();
-    unroll_kept();
-    return finish();
+    if (!tile_dot_products()) {
+      unroll_kept();
+      return finish();
+    }
+    Unrolling tiled = finish();
+    tiled.term_cycles *= tuning::kTiledDotShare;
+    return tiled;
   }
 
  private:
@@ -89,6 +96,8 @@ class Unroller {
   /// Sums wait in registers, and leave some for the inputs.
   [[nodiscard]] int most_kept_vectors() const {
     if (terms() <= 2) return most_vectors_;
+    // Each row of packed weights also holds its bytes and its scale.
+    if (formula_.unpacks()) return target_.vector_registers / 4;
     int spare = instructions_ <= 2 * registers_per_sum_ &&
                         (formula_.is_multiply_add() || inputs_.size() == 1)
                     ? 0
@@ -200,7 +209,10 @@ class Unroller {
     bool is_gathered = false;
     for (const int input : inputs_) is_gathered |= is_read_for_terms(input) && !is_direct(input);
     int wanted = 4;
-    if (is_gathered) {
+    if (formula_.unpacks() && run_is_reduced()) {
+      // A longer run of packed weights shares the work on their positions and scales.
+      wanted = 4;
+    } else if (is_gathered) {
       wanted = std::max(1, tuning::kLineBytes / target_.vector_bytes);
     } else if (run_is_reduced()) {
       wanted = elements_of(loops_, kOutput) >= 4 ? 2 : std::max(8 / registers_per_sum_, 2);
@@ -316,6 +328,75 @@ class Unroller {
     }
   }
 
+  /// Whether a vector of what an input reads serves every step of this loop.
+  [[nodiscard]] bool is_shared_along(int input, int n) const {
+    const auto is_constant = [&](int operand) { return loops_[n].strides[operand] == 0; };
+    return is_constant(input) && std::ranges::all_of(formula_.hosted_by(input), is_constant);
+  }
+
+  /// For a vector of terms, with each `read` done once for all the sums that share it.
+  [[nodiscard]] double shared_instructions() const {
+    double count = formula_.combining_instructions();
+    for (const int input : formula_.hosted_by(Input::kCombined)) {
+      double uses = 1;
+      for (int n = 0; n < std::ssize(loops_); ++n) {
+        if (!in_run(n) && is_shared_along(input, n)) uses *= loops_[n].unroll;
+      }
+      count += formula_.inputs[input].read.instructions() / uses;
+    }
+    return count;
+  }
+
+  /// In a thin product of narrow inputs the lanes run along the sum, and the micro-tile has some
+  /// rows of each input. A quantised input is converted once for all rows of the other.
+  bool tile_dot_products() {
+    // Plain floats wait for memory, and do better with the few streams of `unroll_kept`.
+    const bool multiplies =
+        formula_.multiplies_pairs() || (formula_.sums_real_products() && instructions_ > 1);
+    if (!run_is_reduced() || is_compensated_ || !multiplies || formula_.combine.nodes.size() != 3 ||
+        formula_.hosted_by(Input::kCombined).size() != 2 || unrolled_.size() > 1) {
+      return false;
+    }
+    const std::vector<int> kept = ordered(false);
+    std::array<int, 2> rows = {};
+    int spare = 1;
+    for (const int input : {0, 1}) {
+      const auto own = std::ranges::find_if(
+          kept, [&](int n) { return is_shared_along(1 - input, n) && !is_shared_along(input, n); });
+      if (own == kept.end() || loops_[*own].unroll > 1) return false;
+      rows[input] = *own;
+      spare += 2 * formula_.hosted_by(input).size();
+    }
+    const bool adds_apart =
+        formula_.compute_type() == DType::i32 && !target_.dot_instructions.of_mixed_bytes;
+    spare += adds_apart ? 1 : 0;
+    const auto passes = [&](int input, int size) {
+      const std::int64_t extent = loops_[rows[input]].extent;
+      return static_cast<double>(divide_up(extent, size)) / static_cast<double>(extent);
+    };
+    const auto most = [&](int input) {
+      const Loop& loop = loops_[rows[input]];
+      return std::min<std::int64_t>(loop.extent, aliases(loop) ? tuning::kMostAliasedRows : 8);
+    };
+    const auto reading = [&](int input) { return 1 + formula_.inputs[input].read.instructions(); };
+    std::array<int, 2> best = {1, 1};
+    double least = std::numeric_limits<double>::infinity();
+    for (int a = 1; a <= most(0); ++a) {
+      for (int b = 1; b <= most(1) && a * b + std::min(a, b) + spare <= target_.vector_registers;
+           ++b) {
+        const double cost = reading(0) * passes(1, b) + reading(1) * passes(0, a);
+        if (cost < least) std::tie(least, best) = std::pair(cost, std::array{a, b});
+      }
+    }
+    // The rows of the first to be unrolled wait in registers, while those of the other pass by.
+    const int first = best[1] < best[0] ? 1 : 0;
+    for (const int input : {first, 1 - first}) {
+      loops_[rows[input]].unroll = best[input];
+      unrolled_.push_back(rows[input]);
+    }
+    return true;
+  }
+
   /// Gives a small micro-tile more work, first from loops along which an input is reused.
   void unroll_kept() {
     const int wanted = terms() > 2 ? sums_in_flight() : 4;
@@ -350,16 +431,17 @@ class Unroller {
     const int innermost = orders_[operand].front();
     const bool is_transposed = !in_run(innermost) && loops_[innermost].strides[operand] == bytes &&
                                loops_[innermost].unroll * bytes >= 16;
-    if (bytes == 2 && is_transposed && 4 * count <= target_.vector_bytes) {
-      return std::min(cycles, tuning::kTransposedCycles + 1);
-    }
-    if (bytes < 4) return cycles;
 
     std::int64_t span = bytes;
     int left = count;
     for (const int n : run_) {
       span += (std::min(left, loops_[n].unroll) - 1) * std::abs(loops_[n].strides[operand]);
       left = static_cast<int>(divide_up(left, loops_[n].unroll));
+    }
+    if (bytes < 4) {
+      if (4 * count > target_.vector_bytes) return cycles;
+      if (span <= 4 || 2 * span == count) return std::min(cycles, tuning::kLoadCycles);
+      return is_transposed ? std::min(cycles, tuning::kTransposedCycles + 1) : cycles;
     }
     cycles = std::min(cycles, divide_up(span, target_.vector_bytes) * tuning::kWindowCycles);
     if (is_transposed) cycles = std::min(cycles, tuning::kTransposedCycles);
@@ -382,7 +464,10 @@ class Unroller {
       moves += vector_cycles(input) / uses;
     }
     double arithmetic = std::max(tuning::kMultiplyAddCycles * registers_per_sum_,
-                                 target_.costs->instruction_cycles * instructions_);
+                                 target_.costs->instruction_cycles *
+                                     (formula_.reduction ? shared_instructions() : instructions_));
+    // Unpacking takes the same ports as the shuffles of a gathered input.
+    if (formula_.unpacks()) arithmetic += moves / 4;
     if (terms() > tuning::kShortSum && !run_is_reduced() && !is_compensated_) {
       arithmetic = std::max(arithmetic, tuning::kMultiplyAddLatency / vectors(false));
     }

@@ -47,8 +47,11 @@ void multiply_add(Assembler& as, DType type, const Xmm& d, const Xmm& a, const O
   if (type == DType::f32) return as.vfmadd231ps(d, a, b);
   if (type == DType::f64) return as.vfmadd231pd(d, a, b);
   if (type == DType::bf16) return as.vdpbf16ps(d, a, b);
-  multiply(as, type, as.temporary(), a, b);
-  add(as, type, d, d, as.temporary());
+  const auto encoding = as.avx512() ? Xbyak::EvexEncoding : Xbyak::VexEncoding;
+  if (type == DType::u8) return as.vpdpbusd(d, a, b, encoding);
+  if (type == DType::i16 && as.has_vnni()) return as.vpdpwssd(d, a, b, encoding);
+  type == DType::i16 ? as.vpmaddwd(as.temporary(), a, b) : multiply(as, type, as.temporary(), a, b);
+  add(as, type == DType::i16 ? DType::i32 : type, d, d, as.temporary());
 }
 
 /// AVX2 multiplies only halves of 64-bit integers, so this sums three of their products.

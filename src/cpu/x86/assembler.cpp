@@ -5,8 +5,10 @@
 
 namespace einsmith::cpu::x86 {
 
-Assembler::Assembler(int vector_bytes, std::size_t most_bytes)
-    : CodeGenerator(most_bytes, Xbyak::DontSetProtectRWE, this), vector_bytes_(vector_bytes) {}
+Assembler::Assembler(int vector_bytes, std::size_t most_bytes, bool has_vnni)
+    : CodeGenerator(most_bytes, Xbyak::DontSetProtectRWE, this),
+      vector_bytes_(vector_bytes),
+      has_vnni_(has_vnni) {}
 
 void Assembler::copy(const Xmm& to, const Xmm& from) {
   if (!same(to, from)) vmovaps(to, from);

@@ -53,10 +53,11 @@ struct HeapAllocator : Xbyak::Allocator {
 /// memory, and the code must not depend on where it lies.
 class Assembler : private HeapAllocator, public Xbyak::CodeGenerator {
  public:
-  Assembler(int vector_bytes, std::size_t most_bytes);
+  Assembler(int vector_bytes, std::size_t most_bytes, bool has_vnni);
 
   [[nodiscard]] int vector_bytes() const { return vector_bytes_; }
   [[nodiscard]] bool avx512() const { return vector_bytes_ == 64; }
+  [[nodiscard]] bool has_vnni() const { return has_vnni_; }
   [[nodiscard]] const Xmm& vector(int index) const { return vector_register(index, vector_bytes_); }
 
   void copy(const Xmm& to, const Xmm& from);
@@ -112,6 +113,7 @@ class Assembler : private HeapAllocator, public Xbyak::CodeGenerator {
   [[nodiscard]] Xbyak::Address before_code(std::size_t distance) const;
 
   int vector_bytes_;
+  bool has_vnni_;
   std::map<Constant, std::size_t> constants_;  // and how far before the code each starts
   std::map<std::vector<std::uint8_t>, std::size_t> tables_;
   std::size_t data_bytes_ = 0;

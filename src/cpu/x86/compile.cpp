@@ -19,6 +19,11 @@ bool has_f16c() {
   return __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
 }
 
+std::shared_ptr<const Kernel> compile_for(ir::Function function, bool has_vnni) {
+  auto kernel = make_executable(lower(fold_loads(function), has_vnni));
+  return kernel != nullptr ? kernel : portable::compile(std::move(function));
+}
+
 }  // namespace
 
 // The builtin asks the operating system too, through XGETBV.
@@ -38,6 +43,14 @@ bool host_is_intel() {
   return __builtin_cpu_is("intel");
 }
 
+bool host_has_vnni(int vector_bytes) {
+  if (vector_bytes == 64) return host_runs_avx512() && __builtin_cpu_supports("avx512vnni");
+  constexpr unsigned kAvxVnni = 1U << 4;
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  return host_runs_avx2() && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) != 0 &&
+         (eax & kAvxVnni) != 0;
+}
+
 // On the Xeons that have AMX, the instruction takes over twice the time of a multiply-add.
 bool host_gains_by_bf16_pairs() {
   constexpr unsigned kAmxBf16 = 1U << 22;
@@ -47,8 +60,11 @@ bool host_gains_by_bf16_pairs() {
 }
 
 std::shared_ptr<const Kernel> compile(ir::Function function) {
-  auto kernel = make_executable(lower(fold_loads(function)));
-  return kernel != nullptr ? kernel : portable::compile(std::move(function));
+  return compile_for(std::move(function), /*has_vnni=*/false);
+}
+
+std::shared_ptr<const Kernel> compile_with_vnni(ir::Function function) {
+  return compile_for(std::move(function), /*has_vnni=*/true);
 }
 
 }  // namespace einsmith::cpu::x86

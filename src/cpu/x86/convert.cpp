@@ -1,4 +1,5 @@
 #include <array>
+#include <optional>
 #include <utility>
 
 #include "core/dtype_traits.h"
@@ -13,10 +14,13 @@ using core::is_signed;
 /// Converts in steps, each from `in_` to `d_`. A step may convert more lanes than are wanted.
 class Conversion {
  public:
-  Conversion(Assembler& as, const Operation& op) : as_(as), d_(op.d), in_(op.a) {}
+  Conversion(Assembler& as, const Operation& op) : as_(as), d_(op.d), in_(op.a) {
+    if (op.instruction.a < 0) memory_.emplace(as.ptr[op.address]);
+  }
 
   void run(DType type, DType source) && {
     constexpr int kNearestEven = 0;
+    if (source == DType::f16 && memory_) return as_.vcvtph2ps(d_, *memory_);
     if (source == DType::f16) return as_.vcvtph2ps(d_, part(in_));
     if (type == DType::f16) return as_.vcvtps2ph(part(d_), in_, kNearestEven);
     if (type == DType::boolean || source == DType::boolean) {
@@ -66,7 +70,8 @@ class Conversion {
   }
 
   void widen(int from, int to, bool sign) {
-    const Xmm a = part(take(), to / from);
+    const Xmm narrow = part(take(), to / from);
+    const Xbyak::Operand& a = memory_ ? static_cast<const Xbyak::Operand&>(*memory_) : narrow;
     if (from == 4) return sign ? as_.vpmovsxdq(d_, a) : as_.vpmovzxdq(d_, a);
     if (from == 2 && to == 4) return sign ? as_.vpmovsxwd(d_, a) : as_.vpmovzxwd(d_, a);
     if (from == 2) return sign ? as_.vpmovsxwq(d_, a) : as_.vpmovzxwq(d_, a);
@@ -202,6 +207,7 @@ class Conversion {
   Assembler& as_;
   Xmm d_;
   Xmm in_;
+  std::optional<Xbyak::Address> memory_;  // of a load that was folded into the first step
 };
 
 }  // namespace

@@ -23,8 +23,20 @@ bool can_fold(const ir::Instruction& load, const ir::Instruction& user, int vect
   if (needs_partial_products(user, vector_bytes)) return false;
   if (load.opcode == Opcode::constant) return true;
   if (load.opcode == Opcode::load) return load.bytes == vector_bytes;
-  return vector_bytes == 64 && load.opcode == Opcode::broadcast && !ir::is_bitwise(user.opcode) &&
-         user.opcode != Opcode::select && load.bytes == std::max(size_of(user.type), 4);
+  // vpmaddwd has no form that broadcasts.
+  return vector_bytes == 64 && user.type != DType::i16 && load.opcode == Opcode::broadcast &&
+         !ir::is_bitwise(user.opcode) && user.opcode != Opcode::select &&
+         load.bytes == std::max(size_of(user.type), 4);
+}
+
+/// Whether a conversion starts with an instruction that can read just what `load` does.
+bool can_widen(const ir::Instruction& load, const ir::Instruction& convert, int vector_bytes) {
+  const int from = size_of(convert.source);
+  const int to = size_of(convert.type);
+  const bool extends = core::is_integer(convert.source) && from < 4 && from < to &&
+                       (core::is_integer(convert.type) || convert.type == DType::f32);
+  return load.opcode == Opcode::load && (extends || convert.source == DType::f16) &&
+         load.bytes * to == vector_bytes * from;
 }
 
 std::vector<int> count_vector_mentions(const ir::Function& function) {
@@ -58,7 +70,8 @@ ir::Function fold_loads(const ir::Function& function) {
              can_fold(code[assigned_at[id]], user, function.vector_bytes);
     };
     if (ir::is_arithmetic(user.opcode)) {
-      if (ir::commutes(user.opcode) && !foldable(user.b) && foldable(user.a)) {
+      if (ir::commutes(user.opcode) && user.type != DType::u8 && !foldable(user.b) &&
+          foldable(user.a)) {
         std::swap(user.a, user.b);
       }
       const bool may_fold_c = ir::is_ternary(user.opcode) && user.opcode != Opcode::select;
@@ -69,6 +82,12 @@ ir::Function fold_loads(const ir::Function& function) {
         user.immediate = load.immediate;
         user.bytes = std::exchange(load.bytes, kFolded);
       }
+    }
+    if (user.opcode == Opcode::convert && mentions[user.a] == 2 && assigned_at[user.a] > barrier &&
+        can_widen(code[assigned_at[user.a]], user, function.vector_bytes)) {
+      ir::Instruction& load = code[assigned_at[std::exchange(user.a, -1)]];
+      user.address = load.address;
+      user.bytes = std::exchange(load.bytes, kFolded);
     }
     if (user.result >= 0) assigned_at[user.result] = n;
   }

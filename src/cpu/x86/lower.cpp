@@ -42,13 +42,15 @@ bool fits_displacement(std::int64_t offset) {
 
 class Lowering {
  public:
-  explicit Lowering(const ir::Function& function)
+  Lowering(const ir::Function& function, bool has_vnni)
       : function_(function),
         nesting_(ir::find_nesting(function)),
         allocation_(ir::allocate_registers(function, nesting_,
                                            {kScalarCount, function.vector_bytes == 64 ? 32 : 16})),
-        as_(function.vector_bytes, (function.code.size() + 2) * kMostBytesPerInstruction +
-                                       allocation_.transfers.size() * kMostBytesPerTransfer) {}
+        as_(function.vector_bytes,
+            (function.code.size() + 2) * kMostBytesPerInstruction +
+                allocation_.transfers.size() * kMostBytesPerTransfer,
+            has_vnni) {}
 
   CodeImage run() && {
     emit_prologue();
@@ -289,6 +291,8 @@ class Lowering {
 
 }  // namespace
 
-CodeImage lower(const ir::Function& function) { return Lowering(function).run(); }
+CodeImage lower(const ir::Function& function, bool has_vnni) {
+  return Lowering(function, has_vnni).run();
+}
 
 }  // namespace einsmith::cpu::x86

@@ -264,6 +264,9 @@ class FusionBuilder {
       if (values_[arrays[n].value].kind != Value::Kind::position) return n;
       found = n;
     }
+    for (int n = 0; n < std::ssize(arrays) && !found; ++n) {
+      if (is_packed_in(values_, side, arrays[n])) found = n;
+    }
     return found;
   }
 

@@ -6,6 +6,7 @@
 #include <tuple>
 #include <utility>
 
+#include "core/dtype_traits.h"
 #include "planner/step.h"
 #include "planner/tuning.h"
 #include "runtime/interrupt.h"
@@ -17,6 +18,7 @@ using core::Op;
 using Kind = Value::Kind;
 
 constexpr int kNowhere = -1;
+constexpr double kMostUsesOfUnpacked = 12;
 
 bool has_all_indices(const Use& operand, const Value& user) {
   return distinct(operand.indices).size() == user.indices.size();
@@ -247,7 +249,17 @@ class Chooser {
     std::vector<Use>& sides = storing_.sides[number];
     if (!sides.empty() && !reads_only_sides(value, sides)) sides.clear();
     for (const Use& side : sides) {
-      const auto carries = [&](const Use& leaf) { return covers(leaf, side); };
+      // Weights that are packed along a kept index have no buffer, and are unpacked for each use.
+      const bool is_seldom_used =
+          values_.points(number) <= kMostUsesOfUnpacked * values_.volume(distinct(side.indices));
+      const auto carries = [&](const Use& leaf) {
+        const auto fits_buffer = [&](core::IndexId index) {
+          return lists(leaf.indices, index) || lists(value.reduced, index);
+        };
+        return covers(leaf, side) ||
+               (is_packed_in(values_, side, leaf) &&
+                (is_seldom_used || std::ranges::all_of(side.indices, fits_buffer)));
+      };
       if (std::ranges::none_of(leaves_of(side), carries)) is_stored_[side.value] = true;
     }
     // A scatter also reads its subscripts, even those that its terms read, and perhaps a base.
@@ -296,6 +308,13 @@ class Chooser {
 };
 
 }  // namespace
+
+bool is_packed_in(const Values& values, const Use& side, const Use& array) {
+  const DType dtype = values.dtype(array);
+  return core::is_integer(dtype) && values[array.value].kind != Kind::position &&
+         values.volume(distinct(side.indices)) <=
+             8.0 * size_of(dtype) * values.volume(distinct(array.indices));
+}
 
 Storing choose_stored(const Values& values, std::span<const int> results, const StoreCost& cost,
                       bool fuses) {

@@ -28,4 +28,7 @@ using StoreCost = std::function<double(int value)>;
 Storing choose_stored(const Values& values, std::span<const int> results, const StoreCost& cost,
                       bool fuses);
 
+/// Whether an array that a product's side reads could hold its elements in a few bits each.
+bool is_packed_in(const Values& values, const Use& side, const Use& array);
+
 }  // namespace einsmith::planner::fusion

@@ -1,9 +1,7 @@
 #include "planner/fusion/values.h"
 
 #include <algorithm>
-#include <cmath>
 #include <iterator>
-#include <limits>
 #include <utility>
 
 #include "core/dtype_traits.h"
@@ -17,19 +15,8 @@ namespace {
 using core::IndexId;
 using core::Op;
 
-constexpr double kNoBound = std::numeric_limits<double>::infinity();
-constexpr double kNarrowBound = std::numeric_limits<std::int32_t>::max();
-
 std::int64_t i64_in(const core::Node& literal) {
   return static_cast<std::int64_t>(literal.bytes[0]);
-}
-
-/// On the magnitude of an integer, from those of its operands.
-double bound_of(Op op, double first, double last) {
-  if (op == Op::add || op == Op::subtract) return first + last;
-  if (op == Op::multiply) return first * last;
-  const bool picks = op == Op::max || op == Op::min || op == Op::relu;
-  return picks || op == Op::negate || op == Op::abs ? std::max(first, last) : kNoBound;
 }
 
 }  // namespace
@@ -88,10 +75,9 @@ Use Values::argument(int number, const core::Variable& variable, const Dims& str
 Use Values::position(IndexId index, DType dtype) {
   const auto extent = static_cast<double>(indices_[index].extent);
   if (extent == 1) return integer(0, dtype);
-  // The widest type in a step sets its lanes.
-  const DType own = extent <= kNarrowBound ? DType::i32 : DType::i64;
+  const DType own = IntegerRange{0, extent}.fits(DType::i32) ? DType::i32 : DType::i64;
   Use use = intern({.kind = Value::Kind::position, .node = {.dtype = own}, .indices = {index}});
-  bounds_[use.value] = extent;
+  ranges_[use.value] = {0, extent};
   return apply(Op::convert, dtype, {std::move(use)});
 }
 
@@ -114,46 +100,52 @@ Use Values::apply(Op op, DType dtype, std::vector<Use> operands) {
       op = Op::multiply;
     }
   }
-  if (from == DType::i64) {
-    const double first = narrow_bound(operands.front());
-    const double last = narrow_bound(operands.back());
-    const bool cannot_overflow = core::compares(op) || op == Op::convert
-                                     ? std::max(first, last) < kNoBound
-                                     : bound_of(op, first, last) <= kNarrowBound;
-    if (cannot_overflow) return apply_narrowly(op, dtype, std::move(operands));
+  std::optional<IntegerRange> range;
+  if (core::is_integer(from) || (op == Op::convert && from == DType::boolean))
+    range = IntegerRange::of(op, range_of(operands.front()), range_of(operands.back()));
+  // The widest type in a step sets its lanes.
+  if (from == DType::i64 && (core::compares(op) || op == Op::convert || range->fits(DType::i32)) &&
+      std::ranges::all_of(operands, [&](const Use& operand) { return is_widened(operand); })) {
+    for (Use& operand : operands) operand = narrowed(operand);
+    if (dtype != DType::i64) return apply(op, dtype, std::move(operands));
+    return apply(Op::convert, dtype, {apply(op, DType::i32, std::move(operands))});
   }
   Value value{.node = {op, dtype}, .operands = std::move(operands)};
   for (const Use& operand : value.operands) {
     value.indices.insert(value.indices.end(), operand.indices.begin(), operand.indices.end());
   }
   value.indices = distinct(value.indices);
-  return intern(std::move(value));
+  Use use = intern(std::move(value));
+  if (range && core::is_integer(dtype) && range->fits(dtype)) ranges_[use.value] = *range;
+  return use;
 }
 
-Use Values::apply_narrowly(Op op, DType dtype, std::vector<Use> operands) {
-  const double bound = bound_of(op, narrow_bound(operands.front()), narrow_bound(operands.back()));
-  for (Use& operand : operands) operand = narrowed(operand);
-  if (dtype != DType::i64) return apply(op, dtype, std::move(operands));
-  Use narrow = apply(op, DType::i32, std::move(operands));
-  bounds_[narrow.value] = bound;
-  return apply(Op::convert, dtype, {std::move(narrow)});
-}
-
-double Values::narrow_bound(const Use& use) const {
+IntegerRange Values::range_of(const Use& use) const {
   const Value& value = values_[use.value];
-  if (value.is(Op::literal)) {
-    const double size = std::abs(static_cast<double>(i64_in(value.node)));
-    return size <= kNarrowBound ? size : kNoBound;
-  }
-  if (!value.is(Op::convert) || dtype(value.operands[0]) != DType::i32) return kNoBound;
-  const auto known = bounds_.find(value.operands[0].value);
-  return known == bounds_.end() ? kNarrowBound + 1 : known->second;
+  if (value.is(Op::literal)) return IntegerRange::of(value.node);
+  const auto known = ranges_.find(use.value);
+  return known == ranges_.end() ? IntegerRange::of(value.node.dtype) : known->second;
+}
+
+bool Values::is_widened(const Use& use) const {
+  const Value& value = values_[use.value];
+  if (!value.is(Op::convert)) return value.is(Op::literal) && range_of(use).fits(DType::i32);
+  const DType source = dtype(value.operands[0]);
+  return !core::is_inexact(source) && IntegerRange::of(source).fits(DType::i32);
 }
 
 Use Values::narrowed(const Use& use) {
   const Value& value = values_[use.value];
   if (value.is(Op::literal)) return integer(i64_in(value.node), DType::i32);
-  return seen_through(use, value.operands[0]);
+  return apply(Op::convert, DType::i32, {seen_through(use, value.operands[0])});
+}
+
+void Values::mark_partial_product(int value) {
+  values_[value].is_partial_product = true;
+  if (values_[value].is(Op::convert)) {
+    Value& source = values_[values_[value].operands[0].value];
+    source.is_partial_product |= source.kind == Value::Kind::reduction;
+  }
 }
 
 Use Values::reduce(Op op, const Indices& over, Use body) {
@@ -161,6 +153,12 @@ Use Values::reduce(Op op, const Indices& over, Use body) {
   const DType type = dtype(body);
   if (std::ranges::any_of(over, [&](IndexId index) { return indices_[index].extent == 0; })) {
     return literal(core::Expression::neutral(op, type).nodes.back());
+  }
+  if (op == Op::add && type == DType::i64 && !over.empty() && is_widened(body)) {
+    const double terms = volume(over);
+    const IntegerRange each = range_of(body);
+    if (IntegerRange{terms * each.least, terms * each.most}.fits(DType::i32))
+      return apply(Op::convert, type, {reduce(op, over, narrowed(body))});
   }
   Value value{.kind = Value::Kind::reduction,
               .node = {op, core::finished_type(op, type)},

@@ -9,6 +9,7 @@
 
 #include "core/program.h"
 #include "core/symbol.h"
+#include "planner/fusion/integer_range.h"
 #include "planner/graph/computation.h"
 
 namespace einsmith::planner::fusion {
@@ -116,7 +117,7 @@ class Values {
   /// From now on the value is read from a result, at these strides along its indices.
   void read_from_result(int value, int result, std::vector<std::int64_t> strides);
 
-  void mark_partial_product(int value) { values_[value].is_partial_product = true; }
+  void mark_partial_product(int value);
   /// Until `end_sliced_sum`, new values belong to this sum, and are shared with no other.
   void begin_sliced_sum(int sum) { sliced_sum_ = sum; }
   void end_sliced_sum() { sliced_sum_ = -1; }
@@ -133,9 +134,9 @@ class Values {
   Use spread(Value reduction);
   /// `op` of `count` times the same value.
   Use repeat(core::Op op, Use use, std::int64_t count);
-  Use apply_narrowly(core::Op op, DType dtype, std::vector<Use> operands);
-  /// The greatest magnitude of an i64 that could as well be an i32, and else infinity.
-  [[nodiscard]] double narrow_bound(const Use& use) const;
+  [[nodiscard]] IntegerRange range_of(const Use& use) const;
+  /// Whether an i64 is a literal or a conversion that could as well be an i32.
+  [[nodiscard]] bool is_widened(const Use& use) const;
   [[nodiscard]] Use narrowed(const Use& use);
 
   std::vector<core::Index> indices_;
@@ -144,7 +145,7 @@ class Values {
   std::map<std::vector<std::int64_t>, int> known_;
   Dims counted_extents_;
   int sliced_sum_ = -1;
-  std::map<int, double> bounds_;  // on the magnitude of i32 values that are made of positions
+  std::map<int, IntegerRange> ranges_;  // of the integers that take only part of their type's
 };
 
 /// Lets formulas be written on values.

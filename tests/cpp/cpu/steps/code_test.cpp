@@ -9,6 +9,7 @@
 #include "core/dtype_traits.h"
 #include "cpu/driver/blocked_step.h"
 #include "cpu/steps/step_cases.h"
+#include "cpu/x86/compile.h"
 #include "support/disassembly.h"
 
 namespace einsmith::testing {
@@ -73,7 +74,7 @@ INSTANTIATE_TEST_SUITE_P(
 
 TEST(Bf16Products, UseTheDotInstructionWhereItIsFaster) {
   cpu::Target target = on_family(*cpu::find_target("avx512"), &cpu::kZenCosts);
-  target.multiplies_pairs = true;
+  target.dot_instructions.of_bf16 = true;
   planner::Step step = dense_step("ik,kj->ij", {{'i', 256}, {'j', 256}, {'k', 256}}, DType::f32);
   for (planner::Access& input : step.inputs) {
     input.dtype = DType::bf16;
@@ -87,6 +88,30 @@ TEST(Bf16Products, UseTheDotInstructionWhereItIsFaster) {
   const Listing loop = innermost_loops(listing).front();
   EXPECT_GE(count_mnemonics(loop, "vdpbf16ps"), 24);
   EXPECT_TRUE(std::ranges::none_of(loop, &MachineInstruction::touches_stack));
+}
+
+TEST(ByteProducts, UseVnniWhereTheTargetHasIt) {
+  for (const char* name : {"avx2", "avx512"}) {
+    for (const auto& [dtype, mnemonic] :
+         {std::pair(DType::i8, "vpdpbusd"), {DType::i16, "vpdpwssd"}}) {
+      cpu::Target target = on_family(*cpu::find_target(name), &cpu::kZenCosts);
+      target.compile = cpu::x86::compile_with_vnni;
+      target.dot_instructions = {.of_i16 = true, .of_mixed_bytes = true};
+      planner::Step step =
+          dense_step("ik,jk->ij", {{'i', 256}, {'j', 256}, {'k', 512}}, DType::i32);
+      for (planner::Access& input : step.inputs) {
+        input.dtype = dtype;
+        input.expression = core::Expression::identity(dtype).as(DType::i32);
+      }
+      const std::string code = cpu::Backend(target, 1).compile(step)->code().front();
+      const Listing listing =
+          disassemble(std::span(reinterpret_cast<const std::uint8_t*>(code.data()), code.size()));
+      EXPECT_TRUE(all_valid({listing}));
+      const Listing loop = innermost_loops(listing).front();
+      EXPECT_GE(count_mnemonics(loop, mnemonic), 12) << name;
+      EXPECT_TRUE(std::ranges::none_of(loop, &MachineInstruction::touches_stack));
+    }
+  }
 }
 
 class Listings : public ::testing::TestWithParam<const cpu::Costs*> {};

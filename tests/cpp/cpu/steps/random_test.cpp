@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <map>
 #include <optional>
@@ -138,8 +139,8 @@ TEST(RandomSteps, EqualPlainLoopsAndKeepTheirBitsOnKernelsThatSizesShare) {
 TEST(RandomSteps, OfBf16EqualPlainLoopsInPairs) {
   std::vector<cpu::Target> targets;
   for (const cpu::Target* target : tested_targets()) {
-    if (!target->multiplies_pairs && !target->language.empty()) continue;
-    targets.emplace_back(on_family(*target, &cpu::kZenCosts)).multiplies_pairs = true;
+    if (!target->dot_instructions.of_bf16 && !target->language.empty()) continue;
+    targets.emplace_back(on_family(*target, &cpu::kZenCosts)).dot_instructions.of_bf16 = true;
   }
   int seed = 0;
   for (const char* text : {"ik,kj->ij", "ik,jk->ij", "ki,kj->ji", "ik,k->i", "kil,jlk->ij"}) {
@@ -160,6 +161,66 @@ TEST(RandomSteps, OfBf16EqualPlainLoopsInPairs) {
           EXPECT_EQ(compiled->describe().ends_with("in pairs"), terms % 2 == 0);
           ASSERT_EQ(plain.find_difference(*compiled), "")
               << target.name << ", " << text << ", " << terms << " terms";
+        }
+      }
+    }
+  }
+}
+
+/// Each target as it is, the interpreter with the dot instructions of VNNI and of NEON, and NEON's.
+std::vector<cpu::Target> targets_with_dot_instructions() {
+  std::vector<cpu::Target> targets;
+  for (const cpu::Target* target : tested_targets()) {
+    if (!target->language.empty()) targets.push_back(*target);
+    if (target->name == "portable16")
+      targets.emplace_back(*target).dot_instructions = {.of_i16 = true, .of_mixed_bytes = true};
+    if (target->name == "portable4")
+      targets.emplace_back(*target).dot_instructions = {.of_signed_bytes = true};
+  }
+#ifdef EINSMITH_SIMULATED_NEON
+  targets.emplace_back(simulated_neon()).dot_instructions = {.of_signed_bytes = true};
+#endif
+  return targets;
+}
+
+TEST(RandomSteps, OfNarrowIntegersEqualPlainLoopsOnDotInstructions) {
+  using enum DType;
+  const std::vector<cpu::Target> targets = targets_with_dot_instructions();
+  int seed = 0;
+  for (const char* text : {"ik,kj->ij", "ik,jk->ij", "ki,kj->ji", "ik,k->i", "kil,jlk->ij"}) {
+    for (const std::array dtypes : {std::array{i8, i8, i32},
+                                    {u8, i8, i32},
+                                    {i8, u8, i64},
+                                    {u8, u8, u32},
+                                    {i16, i8, i32},
+                                    {i8, i8, i8},
+                                    {u16, u16, u16}}) {
+      for (const std::int64_t terms : {4, 7, 38, 72}) {
+        planner::Step step =
+            dense_step(text, {{'i', 13}, {'j', 19}, {'k', terms}, {'l', 3}}, dtypes[2]);
+        for (const int n : {0, 1}) {
+          step.inputs[n].dtype = dtypes[n];
+          step.inputs[n].expression = core::Expression::identity(dtypes[n]).as(dtypes[2]);
+        }
+        const auto strategy =
+            std::array{Strategy::packed, Strategy::in_place, Strategy::loops}[++seed % 3];
+        if (seed % 5 == 0) {
+          for (std::int64_t& stride : step.inputs[0].strides) stride = -stride;
+        }
+        const PlainLoops plain(step);
+        for (const cpu::Target& target : targets) {
+          const auto compiled = cpu::Backend(target, 2, strategy).compile(step);
+          const std::string way = compiled->describe();
+          if (target.dot_instructions.of_i16 && terms % 2 == 0) {
+            EXPECT_TRUE(way.ends_with("in pairs") || way.ends_with("in fours")) << way;
+          }
+          const cpu::DotInstructions& has = target.dot_instructions;
+          if ((has.of_signed_bytes || has.of_mixed_bytes) && dtypes[0] == i8 && dtypes[1] == i8 &&
+              terms == 72 && std::string_view(text) == "ik,jk->ij") {
+            EXPECT_TRUE(way.ends_with("in fours")) << way;
+          }
+          ASSERT_EQ(plain.find_difference(*compiled), "")
+              << target.name << ", seed " << seed << ", " << way;
         }
       }
     }
