@@ -308,6 +308,38 @@ def test_types_are_jaxs(kinds, has_x64):
         assert_same_under_jit(ours, lambda a, b: (a * b, a * b), *map(typed, kinds), tolerance=1e-2)
 
 
+@pytest.mark.parametrize("has_x64", [False, True])
+@pytest.mark.parametrize("narrow", ["int8", "uint8"])
+def test_a_typed_integer_of_no_axes_widens_an_array(narrow, has_x64):
+    def ours(h, n, x):
+        text = "s[i] = h[i] * n; y[i] = s[i] * x[i]; g[i] = h[i]; return s, y, g"
+        return es.compute(text, h=h, n=n, x=x)
+
+    with jax.enable_x64(has_x64):
+        arrays = np.array([3, 100, 127], narrow), np.int32(-1000), *floats((3,), dtype="float32")
+        assert_same_under_jit(ours, lambda h, n, x: (h * n, h * n * x, h), *arrays, tolerance=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("narrow", "cast", "wide", "tolerance"),
+    [
+        ("float16", "f32", "float32", 1e-6),
+        ("bfloat16", "f32", "float32", 1e-6),
+        ("float32", "f64", "float64", 1e-14),
+    ],
+)
+def test_a_weak_scalar_keeps_its_digits_for_what_a_program_widens(narrow, cast, wide, tolerance):
+    def ours(x, a):
+        text = f"y[i] = {cast}(x[i]) * a; z = max[i](x[i]) * (a * 0); return y, z"
+        return es.compute(text, x=x, a=a)
+
+    def theirs(x, a):
+        return x.astype(wide) * a, x.max() * (a * 0)
+
+    x = jnp.asarray(*floats((5,)), narrow)
+    assert_same_under_jit(ours, theirs, x, 1e5 * np.pi, tolerance=tolerance)
+
+
 def test_without_x64_results_and_gradients_have_32_bits():
     text = "s[] = sum[i](n[i]); k[] = argmax[i](x[i]); y[i] = exp(f64(x[i])) / s; return s, k, y"
 

@@ -143,8 +143,9 @@ def read_values(call: str, text: str, given: Mapping[str, Any]) -> dict[str, Any
 
 
 def evaluate(text: str, values: Sequence[Any], options: Options) -> Any:
-    program = Program(text, False, options, promotion.default_float(values))
-    results = apply(program, promotion.without_weak_floats(values))
+    values = promotion.without_weak_arrays(values)
+    program = promotion.with_rules(Program(text, False, options), values)
+    results = promotion.rounded(program, values, apply(program, values))
     return results[0] if len(results) == 1 else tuple(results)
 
 
