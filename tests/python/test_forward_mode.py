@@ -106,6 +106,33 @@ def test_several_results_also_in_a_traced_graph(transform):
         assert_close(TRANSFORMS[transform](f)(X), wanted)
 
 
+PLAN = es.plan("ij,jk", X, W, constants=[1])
+PROGRAM = "y[i,k] = sum[j](x[i,j] * w[j,k])"
+PROGRAM_PLAN = es.plan(PROGRAM, x=X, w=W)
+
+
+@pytest.mark.parametrize(
+    "times_w",
+    [
+        lambda x: es.einsum("ij,jk", x, W),
+        lambda x: es.compute(PROGRAM, x=x, w=W),
+        lambda x: es.matmul(x, W),
+        lambda x: es.tensordot(x, W, 1),
+        lambda x: es.matmul(x, W.to_sparse()),
+        lambda x: es.transpose(es.einsum("ij->ji", x)) @ W,
+        lambda x: PLAN(x),
+        lambda x: PROGRAM_PLAN(x=x, w=W),
+    ],
+)
+def test_a_call_in_a_users_vectorized_backward_pass(times_w):
+    class Linear(torch.autograd.Function):
+        forward = staticmethod(lambda _, x: x @ W.T)
+        backward = staticmethod(lambda _, seed: times_w(seed))
+
+    wanted = functional.jacobian(lambda x: x @ W.T, X)
+    assert_close(functional.jacobian(Linear.apply, X, vectorize=True), wanted)
+
+
 @pytest.mark.filterwarnings("ignore:Attempted to insert a get_attr", "ignore:Dynamo d")
 def test_forward_mode_under_tracers():
     wanted = along(their_two_results)(X)

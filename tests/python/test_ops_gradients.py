@@ -130,6 +130,22 @@ def test_both_modes_and_two_orders(name, dtype):
     assert_close(*(torch.func.jvp(f, inputs, tangents) for f in (ours, theirs)))
 
 
+@pytest.mark.filterwarnings("ignore:There is a performance drop")  # in PyTorch's own operator
+@pytest.mark.parametrize("name", CASES | REAL_CASES)
+def test_mapped_calls_and_their_gradients(name):
+    ours, theirs, *shapes = (CASES | REAL_CASES)[name]
+    first, *others = randoms(shapes, torch.float64)
+    inputs, axes = [torch.stack([first, first.cos()], -1), *others], (-1, *[None] * len(others))
+    assert_close(*(derivatives(torch.vmap(f, axes), inputs, 1) for f in (ours, theirs)))
+
+
+@pytest.mark.parametrize("name", ["var", "addmm", "norm nuc", "weight_norm"])
+def test_vectorized_jacobians(name):
+    ours, theirs, *shapes = CASES[name]
+    inputs, jacobian = tuple(randoms(shapes, torch.float64)), torch.autograd.functional.jacobian
+    assert_close(jacobian(ours, inputs, vectorize=True), jacobian(theirs, inputs))
+
+
 @pytest.mark.parametrize("name", ["var", "norm 3", "addmm", "weight_norm"])
 def test_transforms(name):
     ours, theirs, *shapes = CASES[name]

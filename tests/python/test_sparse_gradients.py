@@ -118,6 +118,7 @@ def test_stored_zeros_and_duplicates_get_pytorchs_gradient():
         scipy.sparse.csr_array,
         scipy.sparse.coo_array,
         lambda x: es.sparse.from_torch(x.to_sparse()),
+        torch.Tensor.to_sparse,
         torch.Tensor.to_sparse_csr,
     ],
 )
@@ -128,9 +129,33 @@ def test_a_constant_sparse_operand_under_transforms(make):
         torch.func.grad,
         torch.func.hessian,
         lambda f: lambda x: torch.autograd.functional.hessian(f, x),
+        lambda f: lambda x: torch.autograd.functional.hessian(f, x, vectorize=True),
+        lambda f: lambda x: torch.func.jvp(f, (x,), (x.cos(),)),
+        lambda f: torch.vmap(f, 1),
+        lambda f: torch.func.grad(lambda x: torch.vmap(f, 1)(x).prod()),
     ):
         ours = transform(lambda x: es.matmul(s, x).sin().sum())
         assert_close(ours(x), transform(lambda x: (plain @ x).sin().sum())(x))
+
+
+@pytest.mark.filterwarnings("ignore")  # Dynamo says that it cannot trace the call
+@pytest.mark.parametrize("make", [torch.Tensor.to_sparse, torch.Tensor.to_sparse_csr])
+@pytest.mark.parametrize(
+    "product",
+    [es.matmul, lambda s, x: es.sparse.addmm(x[0], s, x, beta=0)],
+    ids=["matmul", "addmm"],
+)
+def test_a_product_runs_between_compiled_graphs(make, product):
+    plain, x = sparse_with((4, 5), 2).to_dense(), random((5, 2)).requires_grad_()
+    s, graphs = make(plain), []
+    torch.compiler.reset()
+    ours = torch.compile(
+        lambda x: product(s, x.sin()).cos(), backend=lambda graph, _: graphs.append(graph) or graph
+    )
+    results = ours(x), (plain @ x.sin()).cos()
+    assert_close(*results)
+    assert_close(*(torch.autograd.grad(loss_of(y), x) for y in results))
+    assert len(graphs) <= 2  # none is of einsmith's own Python
 
 
 def test_a_sparse_result_takes_a_gradient_of_another_pattern_and_has_higher_orders():

@@ -152,7 +152,7 @@ def test_forward_gradient_is_not_dropped_in_silence():
 
 def test_tensor_without_memory_is_refused():
     with pytest.raises(ValueError, match="has no memory"):
-        torch.vmap(lambda row: es.ops.var(row))(torch.ones(2, 3))
+        torch.vmap(lambda row: es.ops.heaviside(row, row))(torch.ones(2, 3))
 
 
 def test_a_view_of_a_tensor_without_memory_is_not_read():

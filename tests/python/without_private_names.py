@@ -107,7 +107,8 @@ def check():
     assert es.plan("ij->", x.clone().requires_grad_()).shape == ()
     with pytest.raises(NotImplementedError, match="cannot serve vectorize=True"):
         functional.jacobian(ours, x, vectorize=True)
+    assert_close(torch.vmap(es.ops.var)(x), x.var(1))
     with pytest.raises(ValueError, match="has no memory"):
-        torch.vmap(es.ops.var)(x)
+        torch.vmap(es.ops.unique)(x)
     with pytest.raises(ValueError, match="has a forward gradient"):
         dual(es.ops.unique)

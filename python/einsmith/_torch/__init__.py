@@ -56,7 +56,7 @@ def has_own_dispatch(tensor: torch.Tensor) -> bool:
 def may_have_tangent(tensor: torch.Tensor) -> bool:
     if private.dual_level() < 0 or not private.is_forward_mode_enabled():
         return False
-    if tensor.layout == sparse_csr:  # which can have none, and cannot be asked
+    if tensor.layout in (sparse_coo, sparse_csr):  # which can have none, and cannot be asked
         return False
     try:
         primal, tangent = forward_ad.unpack_dual(tensor)
@@ -107,7 +107,7 @@ def check_dense(tensor: torch.Tensor, name: str, is_below_autograd: bool = False
         raise ValueError(
             f"{name} has no memory of its own, as under torch.vmap or in tracing; "
             "only einsum, compute, matmul, tensordot, transpose and a direct call of a plan take "
-            "that, without a destination"
+            "that, and under torch.vmap the operators that have a gradient, without a destination"
         )
     return _place(tensor)
 

@@ -4,16 +4,17 @@ A rule is written with differentiable operators, which gives the higher orders. 
 forward mode.
 """
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from einsmith._torch import private
+from einsmith._torch import legacy_batches, private
 
 Results: TypeAlias = tuple[Tensor, ...]
 # The inputs and then the results, with None for each that the rule does not read.
@@ -21,6 +22,19 @@ Known: TypeAlias = Sequence[Any]
 # From an input's position, what is known and each result's seed, which may be None: that input's
 # gradient. It may have the shape that the input was broadcast to, and a wider type.
 Pullback: TypeAlias = Callable[[int, Known, Sequence[Any]], Tensor]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def outside_graphs(function: Function) -> Function:
+    """As `torch.compiler.disable`, which would import Dynamo. Skipping our own files is not enough:
+    `Function.apply` passes the tensors through `inspect`, which Dynamo would compile."""
+    disabled = functools.cache(lambda: torch.compiler.disable(function))
+
+    @functools.wraps(function)
+    def run(*arguments: Any) -> Any:
+        return (disabled() if private.is_dynamo_imported() else function)(*arguments)
+
+    return cast("Function", run)
 
 
 @dataclass(slots=True)
@@ -95,14 +109,8 @@ class EinsmithOperator(torch.autograd.Function):  # type: ignore[misc]
             return tuple(map(tangent_of, range(len(forms))))
 
     @staticmethod
-    def vmap(info: Any, axes: Any, rule: Rule, *inputs: Tensor) -> tuple[Results, Any]:
-        def item(n: int) -> Results:
-            pairs = zip(inputs, axes[1:], strict=True)
-            return apply(rule, [x if axis is None else x.select(axis, n) for x, axis in pairs])
-
-        if not info.batch_size:
-            raise ValueError("an operator or a sparse product cannot be mapped over an empty batch")
-        results = tuple(map(torch.stack, zip(*map(item, range(info.batch_size)), strict=True)))
+    def vmap(_: Any, axes: Any, rule: Rule, *inputs: Tensor) -> tuple[Results, Any]:
+        results = apply_to_items(rule, inputs, axes[1:])
         return results, (0,) * len(results)
 
 
@@ -110,6 +118,21 @@ class EinsmithOperator(torch.autograd.Function):  # type: ignore[misc]
 vars(EinsmithOperator.forward)["__signature__"] = inspect.signature(EinsmithOperator.forward)
 
 
+def apply_to_items(rule: Rule, inputs: Sequence[Tensor], axes: Sequence[int | None]) -> Results:
+    """Of a batch, in which each input has its axis, or None. The results' axis is 0."""
+    pairs = list(zip(inputs, axes, strict=True))
+    count = next(x.shape[axis] for x, axis in pairs if axis is not None)
+    if not count:
+        raise ValueError("an operator or a sparse product cannot be mapped over an empty batch")
+    # The gradient of each `select` would be as large as the whole batch.
+    columns = [[x] * count if axis is None else x.unbind(axis) for x, axis in pairs]
+    items = [apply(rule, item) for item in zip(*columns, strict=True)]
+    return tuple(map(torch.stack, zip(*items, strict=True)))
+
+
+@outside_graphs
 def apply(rule: Rule, inputs: Sequence[Tensor]) -> Results:
+    if legacy_batches.are_among(inputs):
+        return legacy_batches.apply(functools.partial(apply_to_items, rule), inputs)
     results: Results = EinsmithOperator.apply(rule, *inputs)
     return results

@@ -12,7 +12,7 @@ from torch.autograd import forward_ad
 
 from einsmith._native import _are_plain, _is_differentiated, _is_traced, _outline_of_values
 from einsmith._program import Positions, Program
-from einsmith._torch import operators, private, saving
+from einsmith._torch import legacy_batches, operators, private, saving
 from einsmith._torch.private import transforms
 from einsmith._torch.program import forms_of
 
@@ -256,28 +256,6 @@ def apply_under_grad(program: Program, values: Sequence[Any], transform: Any) ->
         transforms.allow_one_level(was_allowed)
 
 
-def innermost_level(tensor: Tensor) -> int:
-    """Of the older `vmap` that maps it, or 0. PyTorch tells that only by removing the levels."""
-    level = 0
-    while private.is_legacy_batched(tensor):
-        level += 1
-        tensor = private.remove_legacy_batch(tensor, level, 1, 0)
-    return level
-
-
-def apply_to_legacy_batch(program: Program, values: Sequence[Any]) -> Results:
-    """`vectorize=True` and `is_grads_batched=True` use an older `vmap`, which takes no rules."""
-    levels = [innermost_level(value) if torch.is_tensor(value) else 0 for value in values]
-    level = max(levels)
-    axes = [0 if own == level else None for own in levels]
-    whole = [
-        private.remove_legacy_batch(value, level, 1, 0) if own == level else value
-        for value, own in zip(values, levels, strict=True)
-    ]
-    results = apply(*mapped(program, whole, axes))
-    return tuple(private.add_legacy_batch(result, 0, level) for result in results)
-
-
 def apply_call(call: Call, values: Sequence[Any]) -> Results:
     """The results, and then the kept values."""
     function = EinsmithTransformed if private.are_transforms_active() else Einsmith
@@ -299,9 +277,8 @@ def apply(program: Program, values: Sequence[Any]) -> Results:
     """Runs the program on tensors of any kind."""
     if _are_plain(values):
         return program.run(values)
-    for value in values:
-        if isinstance(value, Tensor) and private.is_legacy_batched(value):
-            return apply_to_legacy_batch(program, values)
+    if legacy_batches.are_among(values):
+        return legacy_batches.apply(lambda *batch: apply(*mapped(program, *batch)), values)
     return apply_transformed(program, values)
 
 

@@ -1,5 +1,6 @@
 """Lets torch.compile trace through the native entry points, which then call custom operators."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -8,7 +9,14 @@ import torch
 import einsmith._torch.differentiable  # noqa: F401
 from einsmith import _native
 from einsmith._program import Program, native
-from einsmith._torch import plan_operator, plans
+from einsmith._torch import plan_operator, plans, private
+
+# A call that breaks a graph still runs under Dynamo, which would compile each of our functions that
+# it enters, and fails in some on the parts of a sparse tensor. Dynamo must read only this file.
+_THIS = Path(__file__)
+private.hide_from_dynamo(
+    file.as_posix() for folder in _THIS.parents[:2] for file in folder.glob("*.py") if file != _THIS
+)
 
 torch.compiler.allow_in_graph(
     [_native.einsum, _native.compute, _native.matmul, _native.tensordot, _native.transpose]

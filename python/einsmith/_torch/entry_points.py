@@ -13,7 +13,13 @@ import numpy as np
 import torch
 
 from einsmith import _adapters, _native
-from einsmith._native import _is_differentiated, _is_traced, _outline_of_tensors, _outline_of_values
+from einsmith._native import (
+    _is_differentiated,
+    _is_traced,
+    _is_transformed,
+    _outline_of_tensors,
+    _outline_of_values,
+)
 from einsmith._program import (
     Options,
     Program,
@@ -24,7 +30,7 @@ from einsmith._program import (
     spelled,
     with_slices_spelled,
 )
-from einsmith._torch import bfloat16_from_bits, private
+from einsmith._torch import bfloat16_from_bits, legacy_batches, private
 from einsmith._torch.differentiable import Call, apply, apply_call, apply_keeping
 from einsmith._torch.program import (
     Tensors,
@@ -323,8 +329,9 @@ def einsum(*arguments: Any, out: Any = None, **options: Any) -> Any:
     if options.get("strip_exponent"):
         return NotImplemented
     if outline is None and any(map(is_sparse, tensors)):
-        has_gradient = out is None and _is_differentiated(tensors)
-        return sibling("sparse").einsum(arguments, options) if has_gradient else NotImplemented
+        is_wrapped = _is_transformed(tensors) or legacy_batches.are_among(tensors)
+        needs_rule = out is None and (is_wrapped or _is_differentiated(tensors))
+        return sibling("sparse").einsum(arguments, options) if needs_rule else NotImplemented
     if out is not None:
         can_copy = _is_traced(tensors) and isinstance(out, torch.Tensor)
         return einsum_into(out, arguments, options) if can_copy else NotImplemented

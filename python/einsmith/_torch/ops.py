@@ -334,6 +334,7 @@ def parameters_of(name: str) -> tuple[str, ...]:
     return tuple(inspect.signature(getattr(_native.ops, name)).parameters)
 
 
+@by_rule.outside_graphs
 def call_operator(name: str, values: Sequence[Any]) -> Any:
     """The native operators call it, with a value for each parameter."""
     if name in sparse.OPERATORS:

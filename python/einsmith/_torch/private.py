@@ -7,7 +7,7 @@ import contextlib
 import functools
 import sys
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -180,6 +180,24 @@ transforms = _all_or_none(
 
 # Without this dispatch key, PyTorch refuses to transform a graph that holds our operators.
 TRANSFORMS_KEY: str | None = _find("DispatchKey.FuncTorchDynamicLayerFrontMode.name")
+
+
+# Dynamo
+
+
+def is_dynamo_imported() -> bool:
+    return "torch._dynamo" in sys.modules
+
+
+def hide_from_dynamo(files: Iterable[str]) -> None:
+    """Their functions then run as they are, even where a compiled function's graph is broken."""
+    skipped, renew = (
+        _find(f"trace_rules.{name}", sys.modules.get("torch._dynamo"))
+        for name in ("SKIP_DIRS", "_recompile_re")
+    )
+    if isinstance(skipped, list) and renew is not None:
+        skipped.extend(files)
+        renew()
 
 
 # Inductor

@@ -206,6 +206,7 @@ def are_taken(operands: Sequence[Any], place: int) -> bool:
     return [n for n, one in enumerate(operands) if is_sparse(one)] == [place]
 
 
+@by_rule.outside_graphs
 def einsum(arguments: Sequence[Any], options: dict[str, Any]) -> Any:
     operands = _adapters.operands_of(arguments)
     place = [*map(is_sparse, operands)].index(True)

@@ -24,6 +24,7 @@ long ask_number() {
 bool is_stand_in(nb::handle tensor) {
   return (!has_own_torch_type(tensor) && ask<"_torch.has_own_dispatch">(tensor)) ||
          ask<"_torch.private.is_functorch_wrapped">(tensor) ||
+         ask<"_torch.private.is_legacy_batched">(tensor) ||
          attribute<"is_meta">(tensor).is(Py_True);
 }
 
@@ -72,11 +73,14 @@ bool TorchState::is_differentiated(nb::handle tensor) {
 
 bool TorchState::is_traced(nb::handle tensor) { return is_recording() || is_stand_in(tensor); }
 
-std::optional<Tensor> TorchState::untraced_layout(nb::handle tensor) {
-  if (is_recording()) return std::nullopt;
-  // A wrapper has no layout, but PyTorch tells that by an exception, which is slow.
+bool TorchState::is_transformed(nb::handle tensor) {
   if (!has_transforms_) has_transforms_ = ask<"_torch.private.are_transforms_active">();
-  if (*has_transforms_ && ask<"_torch.private.is_functorch_wrapped">(tensor)) return std::nullopt;
+  return *has_transforms_ && ask<"_torch.private.is_functorch_wrapped">(tensor);
+}
+
+std::optional<Tensor> TorchState::untraced_layout(nb::handle tensor) {
+  // A wrapper has no layout, but PyTorch tells that by an exception, which is slow.
+  if (is_recording() || is_transformed(tensor)) return std::nullopt;
   return common_torch_layout(tensor);
 }
 
@@ -84,8 +88,7 @@ bool TorchState::is_plain(nb::handle tensor) {
   has_seen_tensors_ = true;
   // A stand-in is told before a tangent is asked for, since a tracer would record the question.
   const bool has_memory = untraced_layout(tensor) ||
-                          !(is_traced(tensor) || ask<"_torch.private.is_legacy_batched">(tensor) ||
-                            ask<"_torch.private.is_zero_tensor">(tensor));
+                          !(is_traced(tensor) || ask<"_torch.private.is_zero_tensor">(tensor));
   return has_memory && !is_differentiated(tensor);
 }
 
@@ -96,6 +99,7 @@ void bind_torch_state(nb::module_& module) {
     return !has_tensor_that<&TorchState::is_plain, false>(values);
   });
   module.def("_is_differentiated", has_tensor_that<&TorchState::is_differentiated>);
+  module.def("_is_transformed", has_tensor_that<&TorchState::is_transformed>);
   module.def("_is_traced", has_tensor_that<&TorchState::is_traced>);
 }
 

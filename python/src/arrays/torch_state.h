@@ -27,6 +27,8 @@ class TorchState {
   void rule_out_derivatives() { has_gradients_ = has_tangents_ = false; }
   /// Whether it only stands for a tensor, as under `torch.compile` and `torch.vmap`.
   bool is_traced(nb::handle tensor);
+  /// Whether a transform of `torch.func` has wrapped it.
+  bool is_transformed(nb::handle tensor);
   /// Whether the native functions can take it as it is, or else must refuse it.
   bool is_plain(nb::handle tensor);
   /// Whether `is_plain` has been asked.
@@ -47,7 +49,7 @@ class TorchState {
 /// Whether `torch.autocast` is on for any device.
 bool is_autocasting();
 
-/// Adds `_are_plain`, `_is_differentiated` and `_is_traced`, which ask these of a call's values.
+/// Adds `_are_plain`, `_is_differentiated` and their kin, which ask these of a call's values.
 void bind_torch_state(nb::module_& module);
 
 }  // namespace einsmith::python

@@ -115,13 +115,13 @@ nb::object adapt_operator(TorchState& torch, Autocast autocast, std::string_view
                           std::span<PyObject* const> values) {
   bool has_tensors = false;
   bool has_tuples = false;  // in which a tensor may hide
-  bool is_differentiated = false;
+  bool needs_rule = false;
   for (PyObject* value : values) {
     has_tuples = has_tuples || PyTuple_Check(value) || PyList_Check(value);
     // This spares NumPy's arrays and numbers the search for PyTorch.
     if (PyType_HasFeature(Py_TYPE(value), Py_TPFLAGS_HEAPTYPE) == 0 || !is_torch(value)) continue;
     has_tensors = true;
-    is_differentiated = is_differentiated || torch.is_differentiated(value);
+    needs_rule = needs_rule || torch.is_differentiated(value) || torch.is_transformed(value);
   }
   if (!has_tensors) return {};
   if (autocast == Autocast::followed && is_autocasting()) {
@@ -129,7 +129,7 @@ nb::object adapt_operator(TorchState& torch, Autocast autocast, std::string_view
         nb::str(name.data(), name.size()), tuple_of(values)));
     if (result.is_valid()) return result;
   }
-  if (is_differentiated) {
+  if (needs_rule) {
     return unless_declined(call_helper<"_torch.ops.call_operator">(
         nb::str(name.data(), name.size()), tuple_of(values)));
   }
