@@ -340,6 +340,25 @@ def test_a_weak_scalar_keeps_its_digits_for_what_a_program_widens(narrow, cast, 
     assert_same_under_jit(ours, theirs, x, 1e5 * np.pi, tolerance=tolerance)
 
 
+@pytest.mark.parametrize("has_x64", [False, True])
+@pytest.mark.parametrize(
+    "transform",
+    [
+        jax.grad,
+        jax.hessian,
+        lambda f: lambda a: jax.jvp(f, (a,), (0.5,)),
+        lambda f: lambda a: jax.vjp(f, a)[1](2.0),
+    ],
+)
+def test_a_python_number_is_differentiated_without_jit(transform, has_x64):
+    with jax.enable_x64(has_x64):
+        x = jnp.asarray(*floats((5,)))
+        ours = transform(lambda a: es.compute("y = sum[i](sin(a * x[i]))", a=a, x=x))
+        assert_close(ours(0.3), transform(lambda a: jnp.sin(a * x).sum())(0.3), 1e-5)
+        alone = transform(lambda a: es.einsum(",", es.compute("y = exp(a)", a=a), a))
+        assert_close(alone(0.3), transform(lambda a: jnp.exp(a) * a)(0.3), 1e-5)
+
+
 def test_without_x64_results_and_gradients_have_32_bits():
     text = "s[] = sum[i](n[i]); k[] = argmax[i](x[i]); y[i] = exp(f64(x[i])) / s; return s, k, y"
 

@@ -85,7 +85,9 @@ def is_static(value: Any) -> bool:
 
 
 def form_of(value: Any) -> Form:
-    """Of an array, or of its abstract value."""
+    """Of an array, or of its abstract value. Outside `jit`, a rule may get a number for one."""
+    if not hasattr(value, "shape"):
+        value = jax.typeof(value)
     if not all(isinstance(size, int) for size in value.shape):
         raise TypeError(f"einsmith needs known sizes, but an array has the shape {value.shape}")
     return Form(tuple(value.shape), value.dtype.name)
