@@ -31,6 +31,7 @@ def times_vector(w: Writer, a: View, b: View) -> View:
 @translates("addmm.default baddbmm.default")
 def addmm(w: Writer, bias: View, a: View, b: View, *, beta: float = 1, alpha: float = 1) -> View:
     require(beta != 0 and alpha != 0)  # those leave out their terms, NaN and all
+    require(w.out.dtype.is_floating_point or alpha % 1 == beta % 1 == 0)  # PyTorch truncates them
     loops, value = product(w, a, b)
     return w.assign(loops, scaled(value, alpha) + scaled(bias(*loops), beta))
 
