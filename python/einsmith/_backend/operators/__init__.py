@@ -2,6 +2,7 @@
 
 from einsmith._backend.operators import (
     indexing,
+    losses,
     norms,
     pointwise,
     products,
@@ -10,4 +11,4 @@ from einsmith._backend.operators import (
     windows,
 )
 
-__all__ = ["indexing", "norms", "pointwise", "products", "reductions", "views", "windows"]
+__all__ = ["indexing", "losses", "norms", "pointwise", "products", "reductions", "views", "windows"]
