@@ -217,3 +217,62 @@ def test_a_subscript_is_checked_against_the_view_that_it_reads():
     run = compiled(lambda table, ids: F.embedding(ids, table[:5]) + 1)
     with pytest.raises(IndexError, match="the subscript 5 lies outside"):
         run(torch.randn(9, 4), torch.tensor([0, 5]))
+
+
+def read_by_address(x):
+    return x.as_strided((2, 2), (1, 2), 9) + 1
+
+
+def read_past_the_end(x):
+    return x[1:].as_strided((8, 2), (4, 1)) + 1
+
+
+@pytest.mark.parametrize("use", [read_by_address, read_past_the_end])
+def test_an_input_that_was_assigned_to_keeps_its_place_in_its_storage(use):
+    def function(x):
+        x[1:].mul_(2)
+        x[:, 2].sub_(3)
+        return use(x)
+
+    whole = torch.randn(12, 4)
+    own = whole.clone()
+    assert_close((compiled(function)(own[2:7]), own), (function(whole[2:7]), whole))
+
+
+def test_a_gradient_without_memory_is_taken():
+    x = torch.randn(4, requires_grad=True)
+    y = compiled(lambda x: x.sin() * 2)(x)
+    assert_close(torch.autograd.grad(y.sgn().sum(), x, retain_graph=True)[0], torch.zeros(4))
+    seeds = torch.randn(3, 4)
+    assert_close(torch.autograd.grad(y, x, seeds, is_grads_batched=True)[0], seeds * 2 * x.cos())
+
+
+def test_inductors_settings_are_ignored():
+    x = torch.randn(4)
+    assert_close(compiled(lambda x: x.sin(), mode="reduce-overhead")(x), x.sin())
+    with pytest.warns(UserWarning, match=r"ignores \['max_autotune'\]"):
+        assert_close(compiled(lambda x: x.cos(), options={"max_autotune": True})(x), x.cos())
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # Dynamo's, on reading a non-leaf's `grad`
+def test_compiled_autograd_runs_on_it():
+    x = torch.randn(4, requires_grad=True)
+    loss = x.sin().exp().sum()
+    with torch._dynamo.config.patch(compiled_autograd=True), Report() as report:
+        compiled(lambda: loss.backward(), fullgraph=False)()
+    assert_close(x.grad, x.sin().exp() * x.cos())
+    assert report.programs.calls
+
+
+def test_factors_take_the_type_of_an_integer_result():
+    def function(a, b):
+        return (
+            torch.addmm(a, a, b, alpha=2.5, beta=-1.5),
+            torch.addcmul(a, a, b, value=2.5),
+            torch.add(a > 0, b > 0, alpha=-1),
+        )
+
+    a, b = torch.randint(-99, 99, (2, 5, 5))
+    with Report() as report:
+        assert_close(compiled(function)(a, b), function(a, b))
+    assert not report.in_pytorch

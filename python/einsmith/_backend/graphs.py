@@ -12,6 +12,7 @@ from torch.fx.node import map_arg
 from einsmith._backend import reports, table
 from einsmith._backend.regions import Kind, Partition, Region
 from einsmith._backend.sizes import Sizes, Symbols
+from einsmith._torch import private
 
 # A graph with symbolic sizes keeps its programs for so many combinations of them.
 MOST_KEPT_SIZES = 512
@@ -58,6 +59,13 @@ def is_mostly_fixed(graph: Graph) -> bool:
     return len(fixed) >= LEAST_FIXED_SHARE * len(computing)
 
 
+def lacks_memory(value: object) -> bool:
+    """Autograd gives such gradients for `sgn`, and with `is_grads_batched=True`."""
+    return isinstance(value, torch.Tensor) and (
+        private.is_zero_tensor(value) or private.is_legacy_batched(value)
+    )
+
+
 def compile_graph(module: GraphModule, _: object) -> Callable[..., Any]:
     # Without a symbol's value, the operators that depend on it are left to PyTorch.
     symbols = Symbols(
@@ -70,7 +78,13 @@ def compile_graph(module: GraphModule, _: object) -> Callable[..., Any]:
 
     def run(*arguments: Any) -> Any:
         own = rewritten(symbols.values_in(arguments))
-        return reports.run(own, arguments) if reports.OPEN else own.forward(*arguments)
+        try:
+            return reports.run(own, arguments) if reports.OPEN else own.forward(*arguments)
+        except ValueError:
+            # A graph changes no argument, so PyTorch can start it again.
+            if not any(map(lacks_memory, arguments)):
+                raise
+        return reports.run(module, arguments)
 
     # A backward pass may run within a compiled function, and must not be traced again.
     untraced: Callable[..., Any] = torch.compiler.disable(run)

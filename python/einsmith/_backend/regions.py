@@ -11,6 +11,7 @@ from torch.fx.node import map_arg
 
 from einsmith._backend import operators, table  # noqa: F401 (the operators fill the table)
 from einsmith._backend.expressions import UnsupportedError, require
+from einsmith._backend.storages import addressed_assignments
 from einsmith._backend.writer import Form, View, Writer
 from einsmith._native import _BuiltPlan
 
@@ -53,6 +54,7 @@ class Sorter:
         self.forms = forms
         self.kinds: dict[Node, Kind] = {}
         self.tried: dict[str, bool] = {}
+        self.addressed = addressed_assignments(forms)
 
     def add(self, node: Node) -> Kind:
         kind, entry = Kind.PYTORCH, table.find(node.target) if node.op == "call_function" else None
@@ -60,7 +62,7 @@ class Sorter:
             kind = Kind.NUMBER
         elif node.target is operator.getitem:
             kind = self.kinds[node.args[0]]
-        elif entry is not None:
+        elif entry is not None and node not in self.addressed:
             used = [
                 user.args[1]
                 for user in node.users

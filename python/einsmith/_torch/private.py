@@ -240,6 +240,20 @@ def call_from_inductor(operator: Any, name: str, function: Callable[..., Any]) -
     table[operator] = lower
 
 
+def _refuse_lists(*_: Any) -> Callable[..., Any]:
+    raise NotImplementedError(
+        f"einsmith cannot serve compiled autograd in PyTorch {torch.__version__}; turn it off"
+    )
+
+
+def compile_flattened(graph: Any, examples: Any, backend: Callable[..., Any]) -> Callable[..., Any]:
+    """Compiles a graph that takes lists of tensors, as compiled autograd's do."""
+    flatten: Callable[..., Callable[..., Any]] = (
+        _find("_dynamo.utils.flatten_graph_inputs") or _refuse_lists
+    )
+    return flatten(graph, examples, backend)
+
+
 def formula_of(size: torch.SymInt) -> Any:
     """Its SymPy expression. With None, the back end leaves whatever has that size to PyTorch."""
     return _find("node.expr", size)

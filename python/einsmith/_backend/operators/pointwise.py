@@ -50,6 +50,13 @@ def clamp(x: Expr, low: Operand | None = None, high: Operand | None = None) -> E
     return raised if high is None else call("min", raised, high)
 
 
+def as_factor(number: float, dtype: torch.dtype) -> float:
+    """PyTorch converts `alpha` and its kin to the result's type, and does not promote that."""
+    if dtype.is_floating_point:
+        return number
+    return bool(number) if dtype == torch.bool else int(number)
+
+
 def scaled(x: Expr, factor: float) -> Expr:
     return x if factor == 1 else x * factor
 
@@ -103,7 +110,8 @@ FORMULAS |= {name: functools.partial(call, name) for name in SAME_NAMES.split()}
 
 
 def by_formula(formula: Callable[..., Operand], w: Writer, *operands: Any, **keywords: Any) -> View:
-    return mapped(w, functools.partial(formula, **keywords), *operands)
+    factors = {name: as_factor(own, w.out.dtype) for name, own in keywords.items()}
+    return mapped(w, functools.partial(formula, **factors), *operands)
 
 
 def common_type(*operands: View | float) -> torch.dtype:

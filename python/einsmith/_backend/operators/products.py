@@ -3,7 +3,7 @@
 import math
 
 from einsmith._backend.expressions import Expr, call, require, where, wide
-from einsmith._backend.operators.pointwise import scaled
+from einsmith._backend.operators.pointwise import as_factor, scaled
 from einsmith._backend.operators.views import reshaped
 from einsmith._backend.positions import Position, reduce, softmax
 from einsmith._backend.table import translates
@@ -30,8 +30,8 @@ def times_vector(w: Writer, a: View, b: View) -> View:
 
 @translates("addmm.default baddbmm.default")
 def addmm(w: Writer, bias: View, a: View, b: View, *, beta: float = 1, alpha: float = 1) -> View:
+    beta, alpha = as_factor(beta, w.out.dtype), as_factor(alpha, w.out.dtype)
     require(beta != 0 and alpha != 0)  # those leave out their terms, NaN and all
-    require(w.out.dtype.is_floating_point or alpha % 1 == beta % 1 == 0)  # PyTorch truncates them
     loops, value = product(w, a, b)
     return w.assign(loops, scaled(value, alpha) + scaled(bias(*loops), beta))
 
