@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <functional>
 #include <utility>
 
 #include "api/cache/plan_cache.h"
 #include "api/cache/tuning.h"
 #include "api/grouped/contraction.h"
 #include "api/grouped/destinations.h"
+#include "api/grouped/runs.h"
 #include "api/named.h"
 #include "core/dtype_traits.h"
 #include "core/strides.h"
@@ -53,16 +53,19 @@ void check_destination(const Tensor& out) {
 /// The contractions of one call, destination by destination.
 class GroupRunner {
  public:
-  GroupRunner(const GroupedCall& call, const GroupOptions& options)
+  GroupRunner(const GroupedCall& call, std::span<const std::span<const Tensor>> lists,
+              const GroupOptions& options)
       : options_(options),
-        destinations_(sort_destinations(count_contractions(call.operands, options), options.out,
-                                        call.operands)) {
+        destinations_(sort_destinations(count_contractions(lists, options), options.out, lists)) {
     contractions_.reserve(destinations_.order.size());
     totals_.reserve(destinations_.starts.size() - 1);
+    std::vector<const Tensor*> operands(lists.size());
     for (std::size_t n = 0; n + 1 < destinations_.starts.size(); ++n) {
       for (const std::size_t number : destinations_.contractions_of(n)) {
+        for (std::size_t list = 0; list < lists.size(); ++list)
+          operands[list] = &lists[list][number];
         try {
-          add_contraction(call, number, n);
+          add_contraction(call, operands, number, n);
         } catch (const Error& error) {
           fail(error.code(), "contraction ", number, ": ", error.what());
         }
@@ -71,17 +74,19 @@ class GroupRunner {
   }
 
   std::vector<Tensor> run() && {
-    share_runs([this](std::size_t run) { add_up(run); });
+    const std::vector<RunOfContractions> runs = weigh_runs();
+    share_runs(runs, [this](std::size_t run) { add_up(run); });
     if (options_.out.empty()) return std::move(totals_);
-    if (has_spare_totals_) share_runs([this](std::size_t run) { write_back(run); });
+    if (has_spare_totals_) share_runs(runs, [this](std::size_t run) { write_back(run); });
     return {options_.out.begin(), options_.out.end()};
   }
 
  private:
   /// Sums wait in a total of their own while their destination is still to be read, or if it would
   /// round each of them.
-  void add_contraction(const GroupedCall& call, std::size_t number, std::size_t destination) {
-    if (options_.out.empty()) return void(contractions_.emplace_back(call, number, totals_));
+  void add_contraction(const GroupedCall& call, GroupedOperands operands, std::size_t number,
+                       std::size_t destination) {
+    if (options_.out.empty()) return void(contractions_.emplace_back(call, operands, totals_));
     const Tensor& out = options_.out[number];
     if (totals_.size() == destination || out.read_only()) check_destination(out);
     if (totals_.size() == destination) {
@@ -89,7 +94,7 @@ class GroupRunner {
       totals_.push_back(is_spare ? Tensor::empty(out.shape(), core::widened(out.dtype())) : out);
       has_spare_totals_ = has_spare_totals_ || is_spare;
     }
-    contractions_.emplace_back(call, number, out, totals_.back());
+    contractions_.emplace_back(call, operands, out, totals_.back());
   }
 
   [[nodiscard]] const Tensor& out_of(std::size_t destination) const {
@@ -139,37 +144,17 @@ class GroupRunner {
     }
   }
 
-  /// A long run has all threads by itself. The others are put together in tasks that repay one.
-  void share_runs(const std::function<void(std::size_t)>& work_on) const {
+  [[nodiscard]] std::vector<RunOfContractions> weigh_runs() const {
     const auto& [order, starts, runs, overlap_operands] = destinations_;
-    std::vector<std::size_t> shared;
-    shared.reserve(runs.size());
-    std::vector<std::size_t> tasks = {0};
-    double in_task = 0;
-    for (std::size_t run = 0; run + 1 < runs.size(); ++run) {
-      double work = 0;
-      double most = 0;
+    std::vector<RunOfContractions> weighed(runs.size() - 1);
+    for (std::size_t run = 0; run < weighed.size(); ++run) {
       for (std::size_t place = starts[runs[run]]; place < starts[runs[run + 1]]; ++place) {
-        work += contractions_[place].work() + tuning::kWorkOfGroupedCall;
-        most = std::max(most, contractions_[place].work());
+        const double work = contractions_[place].work();
+        weighed[run].work += work + tuning::kWorkOfGroupedCall;
+        if (work > tuning::kMostGroupedWork) weighed[run].takes_all_threads = true;
       }
-      if (most > tuning::kMostGroupedWork) {
-        work_on(run);
-        continue;
-      }
-      shared.push_back(run);
-      in_task += work;
-      if (in_task < tuning::kWorkOfGroupedTask) continue;
-      tasks.push_back(shared.size());
-      in_task = 0;
     }
-    if (in_task > 0) tasks.push_back(shared.size());
-    const std::int64_t count = std::ssize(tasks) - 1;
-    const auto run_task = [&](std::int64_t task) {
-      for (std::size_t n = tasks[task]; n < tasks[task + 1]; ++n) work_on(shared[n]);
-    };
-    if (count == 1) return run_task(0);
-    runtime::share(runtime::threads_for(static_cast<double>(count)), count, run_task);
+    return weighed;
   }
 
   const GroupOptions& options_;
@@ -189,9 +174,8 @@ std::vector<Tensor> einsum_grouped(std::string_view subscripts,
     const auto parsed = api::find_or_parse_subscripts(subscripts);
     language::check_operand_count(*parsed, operands.size());
     const runtime::ProgressOfCall progress;
-    const api::GroupedCall call{subscripts, api::find_product_axes(parsed->lists), operands,
-                                options.types};
-    std::vector<Tensor> results = api::GroupRunner(call, options).run();
+    const api::GroupedCall call{subscripts, api::find_product_axes(parsed->lists), options.types};
+    std::vector<Tensor> results = api::GroupRunner(call, operands, options).run();
     progress.finish();
     return results;
   });
