@@ -3,6 +3,7 @@
 #include <einsmith/allocator.h>
 #include <einsmith/argument.h>
 #include <einsmith/axis.h>
+#include <einsmith/block_tensor.h>
 #include <einsmith/compute.h>
 #include <einsmith/coordinate.h>
 #include <einsmith/device.h>

@@ -1,4 +1,4 @@
-"""How plans, tensors, sparse tensors and generators are pickled and copied.
+"""How plans, tensors, sparse and block tensors, and generators are pickled and copied.
 
 A pickle names a `load_` function of this module and gives it the format's version. Users keep
 pickles, so those names stay, and each function goes on reading every version that it wrote.
@@ -76,6 +76,18 @@ def load_sparse(
             *axes, shape, indices[0], values, is_coalesced=is_coalesced
         )
     return tensor.refine_names(*names) if any(names) else tensor
+
+
+def reduce_block_tensor(tensor: sparse.BlockTensor) -> Reduced:
+    parts = tensor.sections, dict(tensor.blocks), tensor.dtype, tensor.charges
+    return load_block_tensor, (VERSION, *parts)
+
+
+def load_block_tensor(
+    version: int, sections: Any, blocks: Any, dtype: Any, charges: Any
+) -> sparse.BlockTensor:
+    check_version("block tensor", version)
+    return sparse.block_tensor(sections, blocks, dtype=dtype, charges=charges)
 
 
 def reduce_generator(generator: random.Generator) -> Reduced:

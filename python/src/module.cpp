@@ -15,6 +15,7 @@
 #include "arrays/tensor_type.h"
 #include "arrays/torch.h"
 #include "blas/functions.h"
+#include "blocks/block_type.h"
 #include "calls/adapters.h"
 #include "calls/arguments.h"
 #include "calls/builder.h"
@@ -87,6 +88,7 @@ PyObject* call_einsum(PyObject* /*module*/, PyObject* const* arguments, Py_ssize
     }
     Positionals given("einsum", std::span(arguments, count));
     arguments = given.name_slices("einsum", names);
+    if (has_block_tensor(given)) return einsum_of_blocks(given, std::span(arguments, count), names);
     const Keywords keywords = read_keywords("einsum", names, arguments + count);
     TorchState torch;
     if (nb::object result =
@@ -117,6 +119,8 @@ PyObject* call_einsum(PyObject* /*module*/, PyObject* const* arguments, Py_ssize
 }
 
 nb::object call_tensordot(nb::handle a, nb::handle b, nb::handle axes) {
+  if (is_block_tensor(a) || is_block_tensor(b))
+    return helper<"_sparse_products.tensordot">()(a, b, axes);
   TorchState torch;
   const std::array arguments{a.ptr(), b.ptr(), axes.ptr()};
   if (nb::object result = call_adapter(torch, Autocast::followed, "tensordot", arguments))
@@ -144,6 +148,8 @@ nb::object call_tensordot(nb::handle a, nb::handle b, nb::handle axes) {
 
 nb::object call_matmul(nb::handle a, nb::handle b, nb::handle out, nb::handle dtype,
                        nb::handle order, nb::handle casting) {
+  if (is_block_tensor(a) || is_block_tensor(b))
+    return helper<"_sparse_products.matmul">()(a, b, out, dtype, order, casting);
   const std::array arguments{a.ptr(), b.ptr(), out.ptr(), dtype.ptr(), order.ptr(), casting.ptr()};
   TorchState torch;
   if (nb::object result = call_adapter(torch, Autocast::followed, "matmul", arguments))
@@ -163,7 +169,7 @@ nb::object call_matmul(nb::handle a, nb::handle b, nb::handle out, nb::handle dt
 
 nb::object call_transpose(nb::handle a, nb::handle axes) {
   if (nb::object result = call_adapter("transpose", std::array{a.ptr(), axes.ptr()})) return result;
-  if (is_sparse(a)) return helper<"_sparse_products.transpose">()(a, axes);
+  if (is_block_tensor(a) || is_sparse(a)) return helper<"_sparse_products.transpose">()(a, axes);
   PositionalCall call("transpose", 1);
   call.add_operand(a);
   const Tensor& x = call.operands()[0];
@@ -288,6 +294,8 @@ void bind(nb::module_& module) {
   bind_operations(module);
   bind_tensor_type(module);
   bind_sparse(module.def_submodule("sparse"));
+  bind_block_type(module.def_submodule("sparse"));
+  bind_block_calls(module);
   bind_ops(module.def_submodule("ops"));
   bind_random(module.def_submodule("random"));
   add_products(module);

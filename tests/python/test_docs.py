@@ -50,6 +50,7 @@ def test_command_line_examples(tmp_path, monkeypatch):
     ("page", "source"),
     [
         ("blas.md", "tests/cpp/blas/interface_test.cpp"),
+        ("block-sparse.md", "tests/cpp/ops/block_tensor_test.cpp"),
         ("cpp.md", "tests/cpp/api/manual_test.cpp"),
         ("operations.md", "tests/cpp/ops/labelled_test.cpp"),
         ("ops.md", "tests/cpp/ops/aten_test.cpp"),

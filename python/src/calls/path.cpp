@@ -8,6 +8,7 @@
 
 #include <variant>
 
+#include "blocks/block_type.h"
 #include "calls/adapters.h"
 #include "calls/plan.h"
 #include "support/dims.h"
@@ -26,13 +27,22 @@ The order in which `einsum` would contract, as `numpy.einsum_path` gives it: a l
 
 A tuple of integers stands for a float64 operand of that shape, as in `plan`.)";
 
+nb::tuple path_and_report(const PathInfo& found) {
+  nb::list path;
+  path.append("einsum_path");
+  for (const std::vector<int>& step : found.path) path.append(to_tuple(step));
+  return nb::make_tuple(path, found.report);
+}
+
 PyObject* call_einsum_path(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t count,
                            PyObject* names) {
   return guarded([&]() -> nb::object {
     constexpr std::string_view kName = "einsum_path";
     const Positionals given(kName, std::span(arguments, count));
-    if (nb::object found = call_adapter("einsum_path", std::span(arguments, count), names)) {
-      return found;
+    const bool has_blocks = has_block_tensor(given);
+    if (!has_blocks) {
+      if (nb::object found = call_adapter("einsum_path", std::span(arguments, count), names))
+        return found;
     }
     Keywords keywords;
     for (Py_ssize_t n = 0; names != nullptr && n < PyTuple_GET_SIZE(names); ++n) {
@@ -42,6 +52,7 @@ PyObject* call_einsum_path(PyObject* /*module*/, PyObject* const* arguments, Py_
       }
       keywords.optimize = arguments[count + n];
     }
+    if (has_blocks) return path_and_report(path_of_blocks(given, keywords));
     Options options = read_options(kName, keywords);
     PositionalCall call(kName, given.operand_count());
     add_operands_or_shapes(kName, given, DType::f64, call);
@@ -54,10 +65,7 @@ PyObject* call_einsum_path(PyObject* /*module*/, PyObject* const* arguments, Py_
       found = einsum_path(subscripts, call.operands(), options.optimize);
     };
     run_without_gil([&] { std::visit(search, given.subscripts()); });
-    nb::list path;
-    path.append("einsum_path");
-    for (const std::vector<int>& step : found.path) path.append(to_tuple(step));
-    return nb::make_tuple(path, found.report);
+    return path_and_report(found);
   });
 }
 
