@@ -185,7 +185,7 @@ def test_a_sum_of_many_blocks_is_accurate(dtype, count):
 
 def test_sums_have_one_order_on_any_threads():
     rng = np.random.default_rng(3)
-    sections = [rng.integers(4, 20, 50).tolist(), [9, 14, 30]]
+    sections = [rng.integers(4, 20, 50).tolist(), [9, 14, 70]]
     blocks = random_blocks(rng, sections, 0.9, "float32")
     a, x = dense_of(sections, blocks, "float32"), block_tensor(sections, blocks)
     backwards = block_tensor(sections, dict(reversed(blocks.items())))

@@ -39,8 +39,8 @@ auto read_each(const char* what, nb::handle object, const Read& read) {
 }
 
 sparse::Sections read_sections(nb::handle given) {
-  constexpr const char* kWhat = "the sections of an axis";
-  return read_each("sections", read_sequence(kMake, "sections", given), [&](nb::handle sizes) {
+  return read_each("sections", read_sequence(kMake, "sections", given), [](nb::handle sizes) {
+    constexpr std::string_view kWhat = "the sections of an axis";
     return read_dims(kMake, kWhat, read_sequence(kMake, kWhat, sizes));
   });
 }
@@ -69,7 +69,7 @@ Blocked make_blocked(nb::handle sections, nb::handle blocks, nb::handle dtype, n
   if (!nb::hasattr(blocks, "items"))
     fail(PyExc_TypeError, kMake, "blocks must be a dict of arrays, not " + show(blocks));
   const nb::list items(blocks.attr("items")());
-  const bool is_of_torch = items.size() == 0 ? is_torch(dtype, "dtype") : is_torch(items[0][1]);
+  const bool is_of_torch = items.empty() ? is_torch(dtype, "dtype") : is_torch(items[0][1]);
   std::vector<sparse::Block> given;
   given.reserve(items.size());
   nb::dict tensors;

@@ -33,7 +33,8 @@ void check_sections(const Sections& sections) {
       const std::int64_t size = sections[axis][n];
       if (size < 0)
         fail(ErrorCode::shape, "section ", n, " of axis ", axis, " has the negative size ", size);
-      if ((room -= size) < 0)
+      room -= size;
+      if (room < 0)
         fail(ErrorCode::limit, "the sections of axis ", axis, " add up to more than 2^62");
     }
   }

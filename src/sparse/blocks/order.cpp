@@ -173,7 +173,8 @@ class OrderSearch {
         const Subset& right = subsets[half];
         const double bound = std::min(own.work, least_work_);
         if (!(left.work + right.work < bound)) continue;
-        if ((visits -= left.outline.keys.size() + right.outline.keys.size()) < 0) return;
+        visits -= left.outline.keys.size() + right.outline.keys.size();
+        if (visits < 0) return;
         Pairing pairing(network_, left.outline, right.outline);
         const double work = left.work + right.work + pairing.work();
         if (!(work < bound) || pairing.products() > most_products_) continue;
@@ -182,7 +183,8 @@ class OrderSearch {
         chosen.emplace(std::move(pairing));
       }
       if (!chosen) continue;
-      if ((visits -= chosen->products()) < 0) return;
+      visits -= chosen->products();
+      if (visits < 0) return;
       own.outline = chosen->join(
           common_labels(labels_of(members), core::union_of(labels_of(~members), dense_.output)));
       own.work += work_to_store(own.outline);

@@ -9,6 +9,7 @@
 #include "core/message.h"
 #include "core/rounding.h"
 #include "core/strides.h"
+#include "runtime/interrupt.h"
 #include "runtime/memory.h"
 #include "runtime/sharing.h"
 #include "sparse/blocks/plan.h"
@@ -85,6 +86,7 @@ void run_step(const Step& step, std::span<const std::span<const Tensor>> tensors
     std::array<std::optional<Tensor>, 2> pieces;
     std::array<const Tensor*, 2> factors = {};
     for (std::size_t n = destination.first; n < destination.end && !runtime::is_stopped(); ++n) {
+      runtime::check_interrupt();
       for (std::size_t side = 0; side < step.inputs.size(); ++side) {
         const StepInput& input = step.inputs[side];
         const std::span<const Tensor> blocks = tensors[input.tensor];

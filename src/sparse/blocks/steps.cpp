@@ -48,8 +48,14 @@ bool has_long_sums(const Step& step) {
   const auto is_small = [](const Destination& one) {
     return volume_of(one.shape) <= tuning::kMostElementsOfPart;
   };
+  double elements = 0;
+  for (const Destination& one : step.destinations) {
+    const std::size_t parts = (one.end - one.first - 1) / tuning::kSummedInPart + 1;
+    elements += volume_of(one.shape) * static_cast<double>(parts);
+  }
   return std::ranges::any_of(step.destinations, is_long) &&
-         (step.inputs.size() == 1 || std::ranges::all_of(step.destinations, is_small));
+         (step.inputs.size() == 1 || elements <= tuning::kMostElementsOfParts ||
+          std::ranges::all_of(step.destinations, is_small));
 }
 
 }  // namespace

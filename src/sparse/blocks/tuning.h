@@ -23,9 +23,10 @@ inline constexpr double kFreeVisits = 20'000;
 inline constexpr double kWorkPerVisit = 2000;
 
 // A sum of more blocks than the first is taken in parts, which keeps it accurate and lets threads
-// share it. The parts of products take memory, so those must be small.
+// share it. The parts of products take memory, so each must be small, or all together.
 inline constexpr std::size_t kMostSummedInTurn = 32;
 inline constexpr std::size_t kSummedInPart = 16;
 inline constexpr double kMostElementsOfPart = 4096;
+inline constexpr double kMostElementsOfParts = 1 << 22;
 
 }  // namespace einsmith::sparse::blocks::tuning
