@@ -131,7 +131,8 @@ Plan plan_steps(const core::Program& program, const Request& request, const Cost
   graph.temporary_prefix = prefix_for_temporaries(program);
   const std::vector<IndexOrder> layouts =
       choose_layouts(graph, fused.nesting, request.machine, costs);
-  emit(graph, fused.nesting, layouts, request.machine.threads, plan);
+  emit(graph, fused.nesting, layouts, request.machine.threads, plan,
+       list_triangular_steps(graph, fused.nesting, request));
   return plan;
 }
 

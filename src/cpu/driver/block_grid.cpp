@@ -12,8 +12,8 @@ Offsets step_of(const Loop& loop, std::int64_t block) {
   return step;
 }
 
-void BlockAxis::add(std::int64_t count, const Offsets& step, unsigned edge) {
-  cuts_.push_back({count, step, edge});
+void BlockAxis::add(std::int64_t count, const Offsets& step, unsigned edge, std::int64_t rise) {
+  cuts_.push_back({count, step, edge, rise});
   // So many blocks never end, but the call must still be interruptible.
   if (__builtin_mul_overflow(size_, count, &size_))
     size_ = std::numeric_limits<std::int64_t>::max();
@@ -27,12 +27,14 @@ BlockPlace BlockAxis::at(std::int64_t index) const {
     for (int operand = 0; operand < kOperands; ++operand) {
       place.offsets[operand] += block * cut.step[operand];
     }
+    place.depth += block * cut.rise;
     if (block == cut.count - 1) place.edges |= cut.edge;
   }
   return place;
 }
 
-BlockGrid::BlockGrid(const Schedule& schedule, const Formula* formula) {
+BlockGrid::BlockGrid(const Schedule& schedule, const Formula* formula,
+                     std::span<const std::int64_t> slopes) {
   const std::vector<Loop>& loops = schedule.layout.loops;
   const int resident = schedule.traversal.resident;
   for (const int n : traversal_order(loops)) {
@@ -49,7 +51,8 @@ BlockGrid::BlockGrid(const Schedule& schedule, const Formula* formula) {
       if (schedule.layout.prepacked[input])
         step[input] = shape_prepacked(schedule, input, *formula).steps[n];
     }
-    axis.add(divide_up(loop.extent, schedule.block[n]), step, edge);
+    axis.add(divide_up(loop.extent, schedule.block[n]), step, edge,
+             slopes.empty() ? 0 : slopes[n] * schedule.block[n]);
   }
 }
 

@@ -25,10 +25,12 @@ class BlockedStep::Worker {
   }
 
   /// False if the call was stopped.
-  bool run_task(std::int64_t number, const BlockTask& task) {
+  bool run_task(std::int64_t number, BlockTask task) {
+    const BlockTriangle* const triangle = addresses_.triangle;
     const BlockGrid& grid = step_.grid_;
     const BlockTasks& tasks = step_.tasks_;
     const std::int64_t width = grid.inner.size();
+    task = balanced(task);
     // Each thread does about as much, and only the caller is heard.
     const double share_of_block =
         tasks.threads() /
@@ -52,6 +54,8 @@ class BlockedStep::Worker {
             runtime::report_progress(std::min(share_done_, 1.0));
             share_done_ += share_of_block;
           }
+          if (need_at(visit.place) == Need::none && (triangle->is_mirrored() || !visit.ends_sum))
+            continue;
           if (waiting) run_block(*waiting, visit.place);
           waiting = visit;
         }
@@ -59,7 +63,7 @@ class BlockedStep::Worker {
     }
     if (!waiting) return true;
     const bool fetches_on = !step_.prefetches_.entries.empty() && number + 1 < tasks.count();
-    run_block(*waiting, fetches_on ? first_place(tasks.at(number + 1)) : waiting->place);
+    run_block(*waiting, fetches_on ? first_place(balanced(tasks.at(number + 1))) : waiting->place);
     drain_.finish();
     return true;
   }
@@ -87,18 +91,22 @@ class BlockedStep::Worker {
     const std::byte* const written =
         step_.buffers_.copy_offset ? buffers_ + *step_.buffers_.copy_offset + turn_ : output;
     arguments.operands[kOutput] = step_.packed_[kOutput] ? buffer(kOutput) : written;
+    const Need need = need_at(visit.place);
     for (const int input : step_.inputs_) {
       if (!step_.packed_[input]) continue;
       const std::byte* const source = std::exchange(arguments.operands[input], buffer(input));
       const Source share = {visit.place.offsets, visit.place.edges & step_.input_edges_[input]};
-      if (holds(input, share)) continue;
+      if (holds(input, share) || (need == Need::none && step_.packed_[kOutput])) continue;
       in_buffers_[input] = share;
       filled_ |= 1U << input;
       copy(variant.copies[input], arguments, source, buffer(input));
     }
     const bool streams = variant.streaming.kernel() != nullptr &&
                          (reinterpret_cast<std::uintptr_t>(output) & step_.unaligned_bits_) == 0;
-    if (streams && !step_.packed_[kOutput]) {
+    if (need != Need::all) {
+      if (need == Need::some || !step_.packed_[kOutput])
+        addresses_.triangle->run(variant.compute, arguments, visit.place);
+    } else if (streams && !step_.packed_[kOutput]) {
       variant.streaming.run(arguments);
     } else if (drain_.hand_over(variant.drained_bytes, arguments)) {
       variant.draining.run(arguments);
@@ -121,11 +129,21 @@ class BlockedStep::Worker {
   }
 
  private:
+  using Need = BlockTriangle::Need;
+
   /// The block that a buffer was filled for, with only the edges that bear on it.
   struct Source {
     Offsets offsets;
     unsigned edges;
   };
+
+  [[nodiscard]] Need need_at(const BlockPlace& place) const {
+    return addresses_.triangle != nullptr ? addresses_.triangle->need_at(place) : Need::all;
+  }
+
+  [[nodiscard]] BlockTask balanced(const BlockTask& task) const {
+    return addresses_.triangle != nullptr ? addresses_.triangle->balanced(task) : task;
+  }
 
   /// False if the block must run again, with care.
   bool speculate(const Variant& variant, NestArguments& arguments) {
@@ -192,7 +210,8 @@ BlockedStep::BlockedStep(const Formula& ordered, const Offsets& origin, const Sc
       packed_(schedule.layout.packed),
       state_parts_(ordered.state_parts()),
       unaligned_bits_(schedule.layout.streamed_unit - 1),
-      grid_(schedule, &ordered),
+      triangle_(BlockTriangle::find(ordered, schedule, part_bytes)),
+      grid_(schedule, &ordered, triangle_ ? triangle_->slopes() : std::span<const std::int64_t>()),
       tasks_(schedule, grid_),
       part_bytes_(part_bytes),
       seconds_(schedule.traversal.cycles / tuning::kCyclesPerSecond),
@@ -227,6 +246,7 @@ void BlockedStep::add_variants(const Schedule& schedule, const Buffers& buffers,
     }
     variants_.push_back(bind(block, edges));
   }
+  if (triangle_) triangle_->weigh_blocks(grid_, tasks_);
 }
 
 BlockedStep::BlockedStep(const Formula& formula, const Offsets& origin, const Schedule& schedule,
@@ -257,8 +277,11 @@ void BlockedStep::add_own_kernels(const Formula& ordered, const Schedule& schedu
     if (edges == 0) {
       prefetches_ = plan_prefetches(schedule, ordered, nests.compute, !has_one_block_);
       description_ = describe_schedule(schedule, nests.compute);
+      if (triangle_)
+        description_ += triangle_->is_mirrored() ? ", one triangle if the factors are one array"
+                                                 : ", one triangle";
     }
-    return bind(std::move(nests), schedule.layout, target);
+    return bind(std::move(nests), schedule.layout, buffers, block, target);
   });
 }
 
@@ -273,12 +296,17 @@ BlockedStep::BlockedStep(const SharedKernels& kernels, std::span<const Loop> pro
     for (int operand = 0; operand < kOperands; ++operand) {
       if (packed_[operand]) variant.copies[operand] = kernels.copies[operand].bind(problem, sizes);
     }
+    if (triangle_) {
+      triangle_->add_variant(schedule.layout, kernels.buffers.shapes, block,
+                             kernels.compute.emitted(), kernels.compute.loops_for(problem, sizes),
+                             *kernels.made_for);
+    }
     return variant;
   });
 }
 
 BlockedStep::Variant BlockedStep::bind(BlockNests nests, const Layout& layout,
-                                       const Target& target) const {
+                                       const Buffers& buffers, Block block, const Target& target) {
   Nest& compute = nests.compute;
   if (compute.count(prefetches_.prefetching.in_bodies) <= prefetches_.turns) {
     compute.prefetching = prefetches_.prefetching;
@@ -320,6 +348,8 @@ BlockedStep::Variant BlockedStep::bind(BlockNests nests, const Layout& layout,
     variant.drained_bytes = count_drained_bytes(draining);
     variant.draining = BoundNest(std::move(draining), target);
   }
+  if (triangle_)
+    triangle_->add_variant(layout, buffers.shapes, block, compute, compute.loops, target);
   variant.compute = BoundNest(std::move(compute), target);
   for (int operand = 0; operand < kOperands; ++operand) {
     if (std::optional<Nest>& copy = nests.copies[operand])
@@ -343,6 +373,15 @@ void BlockedStep::run(const void* const* inputs, void* output) const {
   }
   operands[kOutput] = static_cast<const std::byte*>(output) + origin_[kOutput];
 
+  const planner::Triangle::Pairing* const pairing =
+      triangle_ ? triangle_->match(operands) : nullptr;
+  if (pairing == nullptr) return run_blocks(call);
+  call.triangle = triangle_.get();
+  run_blocks(call);
+  triangle_->finish(*pairing, static_cast<std::byte*>(output) + origin_[kOutput], tasks_.threads());
+}
+
+inline void BlockedStep::run_blocks(const Addresses& call) const {
   if (!is_brief_) return run_on_team(call);
   Worker worker(*this, call, nullptr);
   static constexpr Worker::Visit kOnlyBlock;

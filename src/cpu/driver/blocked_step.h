@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "cpu/driver/block_grid.h"
 #include "cpu/driver/block_nests.h"
 #include "cpu/driver/block_tasks.h"
+#include "cpu/driver/block_triangle.h"
 #include "cpu/driver/buffers.h"
 #include "cpu/driver/prefetch.h"
 #include "cpu/driver/shared_kernels.h"
@@ -51,7 +53,8 @@ class BlockedStep final : public planner::CompiledStep {
 
   struct Addresses {
     Pointers operands;
-    Pointers next_tiles;  // set only for the inputs that are fetched there
+    Pointers next_tiles;                      // set only for the inputs that are fetched there
+    const BlockTriangle* triangle = nullptr;  // if this run computes only that
   };
 
   /// The kernels for blocks of one size.
@@ -75,7 +78,9 @@ class BlockedStep final : public planner::CompiledStep {
   void add_variants(const Schedule& schedule, const Buffers& buffers, const Bind& bind);
   void add_own_kernels(const Formula& ordered, const Schedule& schedule, const Buffers& buffers,
                        const Target& target, const std::function<BlockNests(Block)>& nests_for);
-  [[nodiscard]] Variant bind(BlockNests nests, const Layout& layout, const Target& target) const;
+  [[nodiscard]] Variant bind(BlockNests nests, const Layout& layout, const Buffers& buffers,
+                             Block block, const Target& target);
+  void run_blocks(const Addresses& call) const;
   void run_on_team(const Addresses& call) const;
 
   OperandList inputs_;
@@ -86,7 +91,8 @@ class BlockedStep final : public planner::CompiledStep {
   std::array<bool, kOperands> packed_;  // in each run
   BufferPlaces buffers_;
   int state_parts_;
-  std::uintptr_t unaligned_bits_;  // of an output that cannot be streamed
+  std::uintptr_t unaligned_bits_;            // of an output that cannot be streamed
+  std::unique_ptr<BlockTriangle> triangle_;  // may be null
   BlockGrid grid_;
   std::vector<Variant> variants_;                   // by `BlockPlace::edges`
   std::array<unsigned, kOutput> input_edges_ = {};  // the bits that bear on each input

@@ -65,7 +65,8 @@ class CanonicalCode {
   /// `owner` keeps this alive.
   [[nodiscard]] std::unique_ptr<const planner::CompiledStep> bind(
       std::vector<Loop> loops, const Offsets& origin, std::shared_ptr<const void> owner) const {
-    if (is_one_nest_) return bind_nest(std::move(loops), origin, std::move(owner));
+    if (is_one_nest_ && !may_be_triangle(loops, kernels_->formula.compute_type()))
+      return bind_nest(std::move(loops), origin, std::move(owner));
     Schedule schedule = resize_schedule(schedule_, loops);
     if (!split_) return bind_blocks(schedule, loops, origin, std::move(owner));
     auto join = join_->bind(split_->redirect(schedule), split_->origin_of_join(origin));

@@ -32,7 +32,9 @@ bool takes_terms_in_order(const Nest& nest, const Layout& layout) {
 
 SharedKernels::SharedKernels(const Formula& given, const Schedule& schedule,
                              const VaryingStrides& varying, const Target& target)
-    : formula(schedule.layout.swapped ? given.swapped() : given), buffers(formula, schedule) {
+    : formula(schedule.layout.swapped ? given.swapped() : given),
+      buffers(formula, schedule),
+      made_for(&target) {
   const Layout& layout = schedule.layout;
   BlockNests nests = make_block_nests(formula, schedule, buffers.shapes, schedule.block, target);
   const Dims block = in_problem_order(layout, schedule.block);

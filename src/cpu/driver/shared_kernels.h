@@ -25,6 +25,7 @@ struct SharedKernels {
 
   Formula formula;  // with its inputs in the layout's order
   Buffers buffers;
+  const Target* made_for;
   ResizableNest compute;
   ResizableNest speculative;
   int watched_flags = 0;

@@ -30,13 +30,17 @@ class BoundNest {
       : levels_(std::move(levels)), kernel_(std::move(kernel)) {}
 
   /// Fills in `arguments.levels` and `arguments.output_lines`.
-  void run(NestArguments& arguments) const {
-    arguments.levels = levels_.data();
+  void run(NestArguments& arguments) const { run(arguments, levels_); }
+
+  /// The same with other levels, for a part of the nest.
+  void run(NestArguments& arguments, const std::vector<std::int64_t>& levels) const {
+    arguments.levels = levels.data();
     arguments.output_lines = output_lines_.data();
     kernel_->run(reinterpret_cast<const std::int64_t*>(&arguments));
   }
 
   [[nodiscard]] const Kernel* kernel() const { return kernel_.get(); }
+  [[nodiscard]] const std::vector<std::int64_t>& levels() const { return levels_; }
 
  private:
   std::vector<std::int64_t> levels_;

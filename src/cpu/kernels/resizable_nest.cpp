@@ -33,7 +33,7 @@ ResizableNest::ResizableNest(Nest nest, std::span<const std::int64_t> block,
   choose_tails(nest_);
   nesting_ = nest_.nesting();
   words_ = words_of_levels_ = nest_.first_level(nest_.loops.size()) * kWordsOfLevel;
-  Nest emitted = nest_;
+  emitted_ = nest_;
   for (const int operand : nest_.formula.operands()) {
     const int source = sources[operand];
     int entries = 1;
@@ -41,17 +41,17 @@ ResizableNest::ResizableNest(Nest nest, std::span<const std::int64_t> block,
       const Loop& loop = nest_.loops[n];
       if ((varying[loop.strides_of] >> source & 1U) == 0) continue;
       varying_.push_back({n, operand, source});
-      emitted.loops[n].strides[operand] = entries * kListedStride;
+      emitted_.loops[n].strides[operand] = entries * kListedStride;
       entries *= loop.unroll;
     }
     if (entries == 1) continue;
-    emitted.listed_offsets[operand] = entries;
+    emitted_.listed_offsets[operand] = entries;
     words_ += entries;
   }
   for (Loop& loop : nest_.loops) {
     if (loop.is_variable()) loop.extent /= block[loop.sized_by];
   }
-  kernel_ = find_kernel(std::move(emitted), target);
+  kernel_ = find_kernel(emitted_, target);
 }
 
 std::vector<Loop> ResizableNest::loops_for(std::span<const Loop> problem,

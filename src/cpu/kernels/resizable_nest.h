@@ -34,10 +34,13 @@ class ResizableNest {
   [[nodiscard]] Nest resized(std::span<const Loop> problem,
                              std::span<const std::int64_t> block) const;
 
- private:
+  /// Its loops alone.
   [[nodiscard]] std::vector<Loop> loops_for(std::span<const Loop> problem,
                                             std::span<const std::int64_t> block) const;
+  /// What the kernel was made from.
+  [[nodiscard]] const Nest& emitted() const { return emitted_; }
 
+ private:
   struct VaryingStride {
     int loop;
     int operand;
@@ -45,6 +48,7 @@ class ResizableNest {
   };
 
   Nest nest_;  // the extent of a variable loop is that for one point of the problem's loop
+  Nest emitted_;
   std::vector<int> nesting_;
   std::vector<VaryingStride> varying_;  // by operand, and then by loop
   std::size_t words_of_levels_ = 0;

@@ -55,12 +55,13 @@ struct Nest {
 class Emitter {
  public:
   Emitter(const Graph& graph, const Nesting& nesting, std::span<const IndexOrder> layouts,
-          int threads, Plan& plan)
+          int threads, Plan& plan, const std::map<int, TriangularStep>& triangular)
       : graph_(graph),
         nesting_(nesting),
         layouts_(layouts),
         threads_(threads),
         plan_(plan),
+        triangular_(triangular),
         stored_(graph.nodes.size() - graph.arguments.size()) {}
 
   void run() {
@@ -167,6 +168,7 @@ class Emitter {
 
   /// A group runs in the place of its last step.
   void add_node(int node) {
+    if (triangular_.contains(node)) return add_triangular(node, triangular_.at(node));
     const Group* group = nesting_.group_of(node);
     if (group == nullptr) return add_step_of(node, output_of(node));
     if (group->nodes.back() != node) return;
@@ -199,6 +201,28 @@ class Emitter {
     close(nest);
     tiles_ = nullptr;
     for (auto& [member, whole] : copied) stored(member) = std::move(whole);
+  }
+
+  void add_triangular(int node, const TriangularStep& triangle) {
+    const Graph::Node& step = graph_.nodes[node];
+    Stored& output = output_of(node);
+    if (!triangle.is_parted) {
+      add_step_of(node, output);
+      plan_.steps.back().flops *= triangle.share;
+      return;
+    }
+    Computation epilogue = step.computation.only_write();
+    Stored sums = {.array = output.array, .depth = output.depth, .owns_room = false};
+    if (holds_its_sums(step)) {
+      epilogue.is_in_place = true;
+    } else {
+      sums = reserve(output.array.memory_order(), epilogue.combine.dtype());
+    }
+    const std::span<const int> inputs = step.inputs;
+    add_step_on({}, inputs.first(inputs.size() - epilogue.write_auxiliaries), sums,
+                step.computation.before_write());
+    plan_.steps.back().flops *= triangle.share;
+    add_step_on({&sums, 1}, inputs.last(epilogue.write_auxiliaries), output, epilogue);
   }
 
   /// The group reads the member's tile, and later steps its whole array, which this returns.
@@ -704,6 +728,7 @@ class Emitter {
   std::span<const IndexOrder> layouts_;
   int threads_;
   Plan& plan_;
+  const std::map<int, TriangularStep>& triangular_;
   std::vector<Stored> stored_;
   std::vector<OpenLoop> open_;
   Nest slices_;  // those that are open, if any
@@ -718,8 +743,8 @@ class Emitter {
 }  // namespace
 
 void emit(const Graph& graph, const Nesting& nesting, std::span<const IndexOrder> layouts,
-          int threads, Plan& plan) {
-  Emitter(graph, nesting, layouts, threads, plan).run();
+          int threads, Plan& plan, const std::map<int, TriangularStep>& triangular) {
+  Emitter(graph, nesting, layouts, threads, plan, triangular).run();
 }
 
 }  // namespace einsmith::planner

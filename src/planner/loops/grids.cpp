@@ -9,6 +9,7 @@
 #include "planner/loops/grid_blocks.h"
 #include "planner/loops/grid_mask.h"
 #include "planner/loops/running_maximum.h"
+#include "planner/loops/triangles.h"
 #include "planner/tuning.h"
 #include "runtime/interrupt.h"
 
@@ -230,6 +231,18 @@ bool needs_grid(const Graph& graph, const Group& group, double largest_whole) {
          (has(runs) || (sums_only(grid.rows, grid.columns) && sums_only(grid.columns, grid.rows)));
 }
 
+/// Whether it is one bounded sum, which does better whole: the CPU then skips by micro-tiles, and
+/// packs nothing twice. Threads may split the terms of a small one, and then skip nothing.
+bool is_lone_triangle(const Graph& graph, const Group& group) {
+  constexpr double kMostSplitBytes = 1 << 20;
+  if (group.nodes.size() > 1) return false;
+  const Graph::Node& step = graph.nodes[group.nodes.front()];
+  const double bytes =
+      volume_of(step.kept, graph.extents()) * size_of(step.computation.combine.dtype());
+  const std::optional<TriangularStep> triangle = as_triangular(graph, group.nodes.front());
+  return triangle && !triangle->is_mirrored && bytes > kMostSplitBytes;
+}
+
 std::vector<std::vector<int>> list_readers(const Graph& graph) {
   std::vector<std::vector<int>> readers(graph.nodes.size());
   for (int node = graph.first_step(); node <= graph.root(); ++node) {
@@ -270,7 +283,7 @@ void choose_grids(const Graph& graph, const Machine& machine, Nesting& nesting) 
     if (volume_of(step.loops, whole) < tuning::kFewestPointsInGrid) continue;
     std::optional<Group> group =
         GridBuilder(graph, nesting, std::move(pair), callers).run(node, readers, seen);
-    if (!group) continue;
+    if (!group || is_lone_triangle(graph, *group)) continue;
     const bool is_needed = needs_grid(graph, *group, callers);
     if (!is_needed && group->grid->mask.is_skipped.nodes.empty()) continue;
     const double share = choose_blocks(graph, machine, *group);

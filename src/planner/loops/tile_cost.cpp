@@ -71,6 +71,15 @@ void TileCost::add_work(int node) {
   const double instructions =
       points * each + volume_of(step.kept, whole_) * computation.write.instructions();
   work_cycles_.push_back(instructions * size_of(dtype) / tuning::kMultipliedBytesPerCycle);
+  triangles_.push_back(machine_.runs_rows ? std::nullopt : as_triangular(graph_, node));
+}
+
+/// A symmetric product computes one triangle only while it has all of its rows and columns.
+double TileCost::share_of_work(int step, std::span<const Cut> cuts) const {
+  const std::optional<TriangularStep>& triangle = triangles_[step];
+  if (!triangle || !triangle->is_mirrored) return 1;
+  const auto is_of_side = [&](const Cut& cut) { return contains(triangle->sides, cut.index); };
+  return std::ranges::any_of(cuts, is_of_side) ? 1 : triangle->share;
 }
 
 /// Of one tile of a node's array.
@@ -184,7 +193,8 @@ double TileCost::cycles(const Tiling& tiling) const {
   const double held_cycles = cycles_per_byte(held_bytes(tiling) / (is_tiled ? 1 : threads));
   double total = steps_ * tiles * start_cycles_;
   for (int step = 0; step < steps_; ++step)
-    total += work_cycles_[step] * repetition(tiling.cuts_of(step));
+    total += work_cycles_[step] * repetition(tiling.cuts_of(step)) *
+             share_of_work(step, tiling.cuts_of(step));
   double excess = 0;
   double tasks = tiles;
   for (const Traffic& array : arrays_) {

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "planner/graph/nesting.h"
+#include "planner/loops/triangles.h"
 
 namespace einsmith::planner {
 
@@ -69,6 +71,7 @@ class TileCost {
   [[nodiscard]] double moving_cycles(const Traffic& array, const Tiling& tiling,
                                      double held_cycles) const;
   [[nodiscard]] double excess_bytes(const Traffic& array, std::span<const Cut> cuts) const;
+  [[nodiscard]] double share_of_work(int step, std::span<const Cut> cuts) const;
   void add_work(int node);
 
   const Graph& graph_;
@@ -78,8 +81,9 @@ class TileCost {
   int steps_;
   bool has_only_products_;
   std::vector<Traffic> arrays_;
-  std::vector<double> work_cycles_;  // of each step
-  double start_cycles_ = 0;          // of one step
+  std::vector<double> work_cycles_;                       // of each step
+  std::vector<std::optional<TriangularStep>> triangles_;  // likewise
+  double start_cycles_ = 0;                               // of one step
 };
 
 }  // namespace einsmith::planner
