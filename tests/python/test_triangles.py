@@ -182,7 +182,9 @@ def test_small_and_thin_products_are_computed_whole() -> None:
 
 
 @pytest.mark.parametrize("bound", ["j <= i", "j < i", "j > i + 3", "j - 40 >= i"])
-@pytest.mark.parametrize(("rows", "columns", "terms"), [(411, 430, 70), (400, 370, 900)])
+@pytest.mark.parametrize(
+    ("rows", "columns", "terms"), [(411, 430, 70), (400, 370, 900), (260, 250, 6000)]
+)
 def test_bounds(bound: str, rows: int, columns: int, terms: int) -> None:
     a, b, c = floats(rows, terms), floats(columns, terms, seed=1), floats(rows, columns)
     kept = eval(bound, dict(zip("ij", np.indices(c.shape), strict=True)))

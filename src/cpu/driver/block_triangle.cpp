@@ -28,7 +28,7 @@ planner::FlatSum flat_sum_of(const Formula& formula, std::span<const Loop> loops
 }
 
 /// Most large steps are ordinary products, and are told apart here, before any allocation.
-bool has_likes_or_positions(const Formula& formula, std::span<const Loop> loops) {
+bool has_equal_sides_or_positions(const Formula& formula, std::span<const Loop> loops) {
   if (std::ranges::any_of(formula.inputs, &Input::is_position)) return true;
   std::array<double, 2> sides = {1, 1};
   for (const Loop& loop : loops) {
@@ -36,6 +36,15 @@ bool has_likes_or_positions(const Formula& formula, std::span<const Loop> loops)
     sides[loop.strides[0] == 0 ? 1 : 0] *= static_cast<double>(loop.extent);
   }
   return sides[0] > 1 && sides[0] == sides[1];
+}
+
+std::optional<planner::Triangle> triangle_of(const Formula& formula, std::span<const Loop> loops) {
+  if (formula.hosted_by(Input::kCombined).size() < 2 ||
+      !has_equal_sides_or_positions(formula, loops) ||
+      std::ranges::any_of(formula.inputs, &Input::is_displaced)) {
+    return std::nullopt;
+  }
+  return planner::find_triangle(flat_sum_of(formula, loops));
 }
 
 /// A nest has reordered and merged the layout's loops, so its own are known by the two factors'
@@ -72,18 +81,22 @@ bool may_be_triangle(std::span<const Loop> loops, DType compute_type) {
 }
 
 std::unique_ptr<BlockTriangle> BlockTriangle::find(const Formula& formula, const Schedule& schedule,
-                                                   std::int64_t part_bytes) {
+                                                   std::int64_t part_bytes, const Formula* whole) {
   const std::vector<Loop>& loops = schedule.layout.loops;
-  if (formula.reduction != core::Op::add || !may_be_triangle(loops, formula.compute_type()) ||
-      formula.hosted_by(Input::kCombined).size() < 2 || !has_likes_or_positions(formula, loops) ||
-      std::ranges::any_of(formula.inputs, &Input::is_displaced)) {
+  if (formula.reduction != core::Op::add || !may_be_triangle(loops, formula.compute_type()))
     return nullptr;
-  }
-  std::optional<planner::Triangle> triangle = planner::find_triangle(flat_sum_of(formula, loops));
+  // A part has no epilogue. So the whole shows a bound, but any epilogue leaves a part symmetric.
+  std::optional<planner::Triangle> triangle;
+  if (whole != nullptr)
+    triangle = triangle_of(schedule.layout.swapped ? whole->swapped() : *whole, loops);
+  if (!triangle || triangle->is_mirrored()) triangle = triangle_of(formula, loops);
   if (!triangle) return nullptr;
   auto made = std::make_unique<BlockTriangle>();
   made->triangle_ = *std::move(triangle);
-  if (!made->triangle_.is_mirrored()) return made;
+  if (!made->triangle_.is_mirrored()) {
+    made->writes_all_ = whole == nullptr;
+    return made;
+  }
   // The mirror image of `a*b + c*d` has its products added in the other order.
   const bool changes_order = formula.is_multiply_add() && formula.has_several_products();
   if (formula.is_in_place || schedule.layout.prepacks() || (formula.keeps_order && changes_order))
@@ -115,7 +128,7 @@ void BlockTriangle::add_variant(const Layout& layout, const BufferShapes& buffer
   std::vector<std::int64_t> slopes = slopes_in_nest(loops, seen, triangle_.slopes);
   variant.nest =
       std::make_unique<const TrimmedNest>(std::move(emitted), std::move(loops), std::move(slopes),
-                                          !is_mirrored() && !layout.packed[kOutput], target);
+                                          writes_all_ && !layout.packed[kOutput], target);
 }
 
 void BlockTriangle::weigh_blocks(const BlockGrid& grid, const BlockTasks& tasks) {
@@ -128,22 +141,10 @@ void BlockTriangle::weigh_blocks(const BlockGrid& grid, const BlockTasks& tasks)
     const auto needed = static_cast<double>(triangle_.depth + place.depth + variant.most + 1);
     const double share =
         std::clamp(needed / static_cast<double>(variant.most - variant.least + 1), 0.0, 1.0);
-    const bool is_visited = share > 0 || !is_mirrored();
+    const bool is_visited = share > 0 || writes_all_;
     work_before_.push_back(work_before_.back() +
                            (is_visited ? variant.outputs * (kLeastShareOfBlock + share) : 0));
   }
-}
-
-const planner::Triangle::Pairing* BlockTriangle::match(
-    const std::array<const std::byte*, kOperands>& operands) const {
-  const auto holds = [&](const planner::Triangle::Pairing& pairing) {
-    for (int input = 0; input < kOutput; ++input) {
-      if (operands[input] != operands[pairing.partners[input]]) return false;
-    }
-    return true;
-  };
-  const auto found = std::ranges::find_if(triangle_.pairings, holds);
-  return found == triangle_.pairings.end() ? nullptr : &*found;
 }
 
 /// The block before which lies as much of the work as lies of all blocks before this one.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <array>
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -16,7 +16,7 @@
 
 namespace einsmith::cpu {
 
-/// Whether a problem with these loops is large enough to be one, and has a first look only at that.
+/// Whether a problem with these loops is large enough to gain from a triangle.
 bool may_be_triangle(std::span<const Loop> loops, DType compute_type);
 
 /// How a schedule's blocks lie to the triangle of a step's output that is needed. Whether inputs
@@ -26,9 +26,9 @@ class BlockTriangle {
   enum class Need : std::uint8_t { none, some, all };
 
   /// Null if the step has none. `formula` has its inputs in the layout's order. Each part of a
-  /// split sum has an output of its own, as in `BlockedStep`.
+  /// split sum has an output of its own, and `whole` is the formula of all, as in `BlockedStep`.
   static std::unique_ptr<BlockTriangle> find(const Formula& formula, const Schedule& schedule,
-                                             std::int64_t part_bytes);
+                                             std::int64_t part_bytes, const Formula* whole);
 
   /// For each size of block in turn, as `BlockPlace::edges` numbers them. `emitted` and `loops` are
   /// as for a `TrimmedNest`.
@@ -40,9 +40,22 @@ class BlockTriangle {
   [[nodiscard]] std::span<const std::int64_t> slopes() const { return triangle_.slopes; }
   [[nodiscard]] bool is_mirrored() const { return mirror_.has_value(); }
 
-  /// Null if a run on these operands must compute everything.
-  [[nodiscard]] const planner::Triangle::Pairing* match(
-      const std::array<const std::byte*, kOperands>& operands) const;
+  /// Whether the epilogue must run on the other elements too.
+  [[nodiscard]] bool writes_all() const { return writes_all_; }
+
+  /// Null if a run must compute everything. `address_of` gives where each input starts.
+  template <class AddressOf>
+  [[nodiscard]] const planner::Triangle::Pairing* match(const AddressOf& address_of) const {
+    const auto holds = [&](const planner::Triangle::Pairing& pairing) {
+      for (int input = 0; input < kOutput; ++input) {
+        const int partner = pairing.partners[input];
+        if (partner > input && address_of(input) != address_of(partner)) return false;
+      }
+      return true;
+    };
+    const auto found = std::ranges::find_if(triangle_.pairings, holds);
+    return found == triangle_.pairings.end() ? nullptr : &*found;
+  }
 
   /// Moves a task's blocks so that all tasks have about the same work.
   [[nodiscard]] BlockTask balanced(BlockTask task) const;
@@ -70,6 +83,7 @@ class BlockTriangle {
   [[nodiscard]] std::int64_t start_of_share(std::int64_t block) const;
 
   planner::Triangle triangle_;
+  bool writes_all_ = false;
   std::optional<Mirror> mirror_;
   std::vector<Variant> variants_;
   std::vector<double> work_before_;  // each block of the output, and the end; may be empty

@@ -54,7 +54,7 @@ class BlockedStep::Worker {
             runtime::report_progress(std::min(share_done_, 1.0));
             share_done_ += share_of_block;
           }
-          if (need_at(visit.place) == Need::none && (triangle->is_mirrored() || !visit.ends_sum))
+          if (need_at(visit.place) == Need::none && !(triangle->writes_all() && visit.ends_sum))
             continue;
           if (waiting) run_block(*waiting, visit.place);
           waiting = visit;
@@ -203,14 +203,14 @@ class BlockedStep::Worker {
 };
 
 BlockedStep::BlockedStep(const Formula& ordered, const Offsets& origin, const Schedule& schedule,
-                         std::int64_t part_bytes)
+                         std::int64_t part_bytes, const Formula* whole)
     : inputs_(ordered.read_inputs()),
       swapped_(schedule.layout.swapped),
       origin_(origin),
       packed_(schedule.layout.packed),
       state_parts_(ordered.state_parts()),
       unaligned_bits_(schedule.layout.streamed_unit - 1),
-      triangle_(BlockTriangle::find(ordered, schedule, part_bytes)),
+      triangle_(BlockTriangle::find(ordered, schedule, part_bytes, whole)),
       grid_(schedule, &ordered, triangle_ ? triangle_->slopes() : std::span<const std::int64_t>()),
       tasks_(schedule, grid_),
       part_bytes_(part_bytes),
@@ -250,9 +250,9 @@ void BlockedStep::add_variants(const Schedule& schedule, const Buffers& buffers,
 }
 
 BlockedStep::BlockedStep(const Formula& formula, const Offsets& origin, const Schedule& schedule,
-                         std::int64_t part_bytes, const Target& target)
+                         std::int64_t part_bytes, const Target& target, const Formula* whole)
     : BlockedStep(schedule.layout.swapped ? formula.swapped() : formula, origin, schedule,
-                  part_bytes) {
+                  part_bytes, whole) {
   const Formula ordered = swapped_ ? formula.swapped() : formula;
   const Buffers buffers(ordered, schedule);
   add_own_kernels(ordered, schedule, buffers, target, [&](Block block) {
@@ -263,7 +263,7 @@ BlockedStep::BlockedStep(const Formula& formula, const Offsets& origin, const Sc
 BlockedStep::BlockedStep(const SharedKernels& kernels, std::span<const Loop> problem,
                          const Offsets& origin, const Schedule& schedule, std::int64_t part_bytes,
                          const Target& target)
-    : BlockedStep(kernels.formula, origin, schedule, part_bytes) {
+    : BlockedStep(kernels.formula, origin, schedule, part_bytes, kernels.whole.get()) {
   add_own_kernels(kernels.formula, schedule, kernels.buffers, target, [&](Block block) {
     return kernels.specialise(problem, schedule, block, target);
   });
@@ -287,7 +287,7 @@ void BlockedStep::add_own_kernels(const Formula& ordered, const Schedule& schedu
 
 BlockedStep::BlockedStep(const SharedKernels& kernels, std::span<const Loop> problem,
                          const Offsets& origin, const Schedule& schedule, std::int64_t part_bytes)
-    : BlockedStep(kernels.formula, origin, schedule, part_bytes) {
+    : BlockedStep(kernels.formula, origin, schedule, part_bytes, kernels.whole.get()) {
   add_variants(schedule, kernels.buffers, [&](Block block, unsigned /*edges*/) {
     const Dims sizes = in_problem_order(schedule.layout, block);
     Variant variant{.compute = kernels.compute.bind(problem, sizes),
@@ -373,8 +373,11 @@ void BlockedStep::run(const void* const* inputs, void* output) const {
   }
   operands[kOutput] = static_cast<const std::byte*>(output) + origin_[kOutput];
 
+  const auto address_of = [&](int input) {
+    return static_cast<const std::byte*>(inputs[exchanged(input)]) + origin_[exchanged(input)];
+  };
   const planner::Triangle::Pairing* const pairing =
-      triangle_ ? triangle_->match(operands) : nullptr;
+      triangle_ ? triangle_->match(address_of) : nullptr;
   if (pairing == nullptr) return run_blocks(call);
   call.triangle = triangle_.get();
   run_blocks(call);

@@ -31,8 +31,9 @@ class BlockedStep final : public planner::CompiledStep {
  public:
   /// `formula` and `origin` have their inputs in the problem's order. Each part of a split
   /// reduction writes an output of its own, `part_bytes` after that of the part before.
+  /// `whole` is then the formula before the split.
   BlockedStep(const Formula& formula, const Offsets& origin, const Schedule& schedule,
-              std::int64_t part_bytes, const Target& target);
+              std::int64_t part_bytes, const Target& target, const Formula* whole = nullptr);
   /// Makes no code. The schedule is that of the kernels, resized for a problem with these loops.
   BlockedStep(const SharedKernels& kernels, std::span<const Loop> problem, const Offsets& origin,
               const Schedule& schedule, std::int64_t part_bytes);
@@ -72,7 +73,7 @@ class BlockedStep final : public planner::CompiledStep {
 
   /// All but the buffers and the kernels. `ordered` has its inputs in the layout's order.
   BlockedStep(const Formula& ordered, const Offsets& origin, const Schedule& schedule,
-              std::int64_t part_bytes);
+              std::int64_t part_bytes, const Formula* whole);
   /// Keeps what `bind` gives for each size of block, which is its argument beside the edges.
   template <class Bind>
   void add_variants(const Schedule& schedule, const Buffers& buffers, const Bind& bind);

@@ -118,7 +118,9 @@ class CanonicalCode {
     Schedule parts = schedule_;
     static_cast<void>(split.redirect(parts));
     for (std::uint8_t& operands : varying) operands &= ~(1U << kOutput);  // that is the workspace
-    kernels_ = std::make_shared<const SharedKernels>(split.partial, parts, varying, target_);
+    auto kernels = std::make_shared<SharedKernels>(split.partial, parts, varying, target_);
+    kernels->whole = std::make_shared<const Formula>(problem.formula);
+    kernels_ = std::move(kernels);
     join_ = ResizableProblem::find(split.joining, target_,
                                    ScheduleOptions{.threads = most_threads_, .may_split = false});
   }

@@ -3,6 +3,7 @@
 #include <einsmith/dims.h>
 
 #include <array>
+#include <memory>
 #include <span>
 
 #include "cpu/driver/block_nests.h"
@@ -26,6 +27,7 @@ struct SharedKernels {
   Formula formula;  // with its inputs in the layout's order
   Buffers buffers;
   const Target* made_for;
+  std::shared_ptr<const Formula> whole;  // of a split sum, as in `BlockedStep`
   ResizableNest compute;
   ResizableNest speculative;
   int watched_flags = 0;

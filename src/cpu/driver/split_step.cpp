@@ -108,8 +108,11 @@ std::vector<Loop> Split::redirect(Schedule& schedule) const {
   for (const int n : memory_order(schedule.layout.loops, kOutput)) {
     Loop& loop = schedule.layout.loops[n];
     joined.push_back({loop.extent, from_to(strides_[n], loop.strides[kOutput])});
-    for (const int auxiliary : auxiliaries_)
-      joined.back().strides[auxiliary] = std::exchange(loop.strides[auxiliary], 0);
+    for (const int auxiliary : auxiliaries_) {
+      joined.back().strides[auxiliary] = loop.strides[auxiliary];
+      // The parts read no position of the epilogue's, but may skip what its bound discards.
+      if (!joining.inputs[auxiliary].is_position) loop.strides[auxiliary] = 0;
+    }
     loop.strides[kOutput] = strides_[n];
   }
   joined.push_back({count_parts(schedule), from_to(part_bytes, 0), true});
@@ -144,7 +147,7 @@ Code compile_schedule(const Problem& problem, Schedule schedule, const Target& t
   total.origin = split.origin_of_join(problem.origin);
   const Schedule adding = choose_schedule(total, target, {schedule.threads, std::nullopt, false});
   Code parts = std::make_unique<BlockedStep>(split.partial, Split::origin_of_parts(problem.origin),
-                                             schedule, split.part_bytes, target);
+                                             schedule, split.part_bytes, target, &problem.formula);
   return split.chain(std::move(parts),
                      std::make_unique<BlockedStep>(total.formula, total.origin, adding, 0, target));
 }

@@ -232,15 +232,11 @@ bool needs_grid(const Graph& graph, const Group& group, double largest_whole) {
 }
 
 /// Whether it is one bounded sum, which does better whole: the CPU then skips by micro-tiles, and
-/// packs nothing twice. Threads may split the terms of a small one, and then skip nothing.
+/// packs nothing twice.
 bool is_lone_triangle(const Graph& graph, const Group& group) {
-  constexpr double kMostSplitBytes = 1 << 20;
   if (group.nodes.size() > 1) return false;
-  const Graph::Node& step = graph.nodes[group.nodes.front()];
-  const double bytes =
-      volume_of(step.kept, graph.extents()) * size_of(step.computation.combine.dtype());
   const std::optional<TriangularStep> triangle = as_triangular(graph, group.nodes.front());
-  return triangle && !triangle->is_mirrored && bytes > kMostSplitBytes;
+  return triangle && !triangle->is_mirrored;
 }
 
 std::vector<std::vector<int>> list_readers(const Graph& graph) {

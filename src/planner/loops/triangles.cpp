@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "planner/triangle.h"
 #include "planner/tuning.h"
@@ -51,6 +52,20 @@ FlatSum flat_sum_of(const Graph& graph, const Graph::Node& step, const Computati
   return sum;
 }
 
+/// Most steps are told apart here, which keeps the planning of large networks quick.
+bool has_positions_or_one_array_twice(const Graph& graph, const Graph::Node& step) {
+  const auto source_of = [&](int input) {
+    const int owner = graph.owner_of(input);
+    if (!graph.is_argument(owner)) return std::pair(Place::Kind::workspace, std::int64_t{owner});
+    return std::pair(graph.arguments[owner].place.kind, graph.arguments[owner].place.position);
+  };
+  return std::ranges::any_of(step.inputs, [&](int input) {
+    const auto source = source_of(input);
+    return source.first == Place::Kind::positions ||
+           std::ranges::count(step.inputs, source, source_of) > 1;
+  });
+}
+
 bool pairs_up(const Triangle::Pairing& pairing, std::span<const Array> inputs) {
   for (std::size_t n = 0; n < inputs.size(); ++n) {
     const Place& own = inputs[n].place;
@@ -69,7 +84,8 @@ std::optional<TriangularStep> as_triangular(const Graph& graph, int node) {
   const Graph::Node& step = graph.nodes[node];
   const Computation& whole = step.computation;
   if (step.kept.size() < 2 || whole.reads.size() < 2 || whole.reduction != core::Op::add ||
-      !whole.can_be_cut() || graph.is_sliced(node)) {
+      !whole.can_be_cut() || graph.is_sliced(node) ||
+      !has_positions_or_one_array_twice(graph, step)) {
     return std::nullopt;
   }
   double outputs = 1;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cfenv>
 #include <random>
 #include <vector>
 
@@ -56,9 +57,11 @@ void expect_in_all_schedules(const planner::Step& step, const std::vector<double
     for (int choice = is_interpreted ? 7 : 0; choice < 10; ++choice) {
       cpu::Target target = on_family(*available, kFamilies[choice / 2 % 2]);
       if (choice % 2 == 1) target.l2_bytes = target.l3_bytes = 16384;
-      const auto forced =
-          choice < 8 ? std::optional(static_cast<cpu::Strategy>(3 - choice / 2)) : std::nullopt;
-      const auto compiled = cpu::Backend(target, 1 + choice % 3 * 2, forced).compile(step);
+      const int threads = 1 + choice % 3 * 2;
+      const auto compiled =
+          choice < 8 ? cpu::Backend(target, threads, static_cast<cpu::Strategy>(3 - choice / 2))
+                           .compile(step)
+                     : cpu::Backend(target, threads).compile(step);
       std::array<const void*, 2 * planner::kMostInputs> inputs;
       inputs.fill(std::bit_cast<const void*>(planner::kPositionOrigin));
       inputs[0] = inputs[1] = factor.data();
@@ -66,10 +69,29 @@ void expect_in_all_schedules(const planner::Step& step, const std::vector<double
       compiled->run(inputs.data(), got.data());
       const std::string kernel = compiled->describe();
       ASSERT_TRUE(got == wanted) << target.name << '\n' << to_string(step) << '\n' << kernel;
-      const bool is_split = kernel.find("parts") != std::string::npos;
-      EXPECT_TRUE(kernel.find("one triangle") != std::string::npos || is_split) << kernel;
+      EXPECT_NE(kernel.find("one triangle"), std::string::npos) << kernel;
     }
   }
+}
+
+/// It keeps its sums where `j < i + 2`, or else where that is false, and has 7 for the others.
+planner::Step bounded_step(const TriangleCase& product, bool is_upper) {
+  planner::Step step = dense_step(product.expression, product.sizes, DType::f64);
+  const int rows = step.kept - 2;
+  for (const int loop : {rows, rows + 1}) {
+    step.output.auxiliaries.push_back({.dtype = DType::i64,
+                                       .strides = std::vector<std::int64_t>(step.kept + 1),
+                                       .is_position = true});
+    step.output.auxiliaries.back().strides[loop] = 1;
+  }
+  core::Expression& write = step.output.expression;
+  const int row = write.add_argument(1, DType::i64);
+  const int bound = write.add(Op::add, DType::i64, {row, write.add_integer(2, DType::i64)});
+  const int is_below =
+      write.add(Op::less, DType::boolean, {write.add_argument(2, DType::i64), bound});
+  const int other = write.add_integer(7, DType::f64);
+  write.add(Op::select, DType::f64, {is_below, is_upper ? other : 0, is_upper ? 0 : other});
+  return step;
 }
 
 TEST(Triangles, AProductOfAnArrayWithItselfIsRightInEverySchedule) {
@@ -93,25 +115,12 @@ TEST(Triangles, AProductOfAnArrayWithItselfIsRightInEverySchedule) {
 TEST(Triangles, ABoundedProductIsRightInEverySchedule) {
   const std::vector<TriangleCase> cases = {
       {"ik,jk->ij", {{'i', 131}, {'j', 150}, {'k', 49}}},
-      {"ki,kj->ij", {{'i', 61}, {'j', 59}, {'k', 503}}},
+      {"ki,kj->ij", {{'i', 61}, {'j', 59}, {'k', 2003}}},
       {"bik,jk->bij", {{'b', 3}, {'i', 70}, {'j', 77}, {'k', 64}}}};
   for (const auto& [expression, sizes] : cases) {
     for (const bool is_upper : {false, true}) {
-      planner::Step step = dense_step(expression, sizes, DType::f64);
+      const planner::Step step = bounded_step({expression, sizes}, is_upper);
       const int rows = step.kept - 2;
-      for (const int loop : {rows, rows + 1}) {
-        step.output.auxiliaries.push_back({.dtype = DType::i64,
-                                           .strides = std::vector<std::int64_t>(step.kept + 1),
-                                           .is_position = true});
-        step.output.auxiliaries.back().strides[loop] = 1;
-      }
-      core::Expression& write = step.output.expression;
-      const int row = write.add_argument(1, DType::i64);
-      const int bound = write.add(Op::add, DType::i64, {row, write.add_integer(2, DType::i64)});
-      const int is_below =
-          write.add(Op::less, DType::boolean, {write.add_argument(2, DType::i64), bound});
-      const int other = write.add_integer(7, DType::f64);
-      write.add(Op::select, DType::f64, {is_below, is_upper ? other : 0, is_upper ? 0 : other});
       const std::vector<double> factor = std::ranges::max(
           {whole_doubles(step, step.inputs[0]), whole_doubles(step, step.inputs[1])}, {},
           &std::vector<double>::size);
@@ -121,6 +130,25 @@ TEST(Triangles, ABoundedProductIsRightInEverySchedule) {
       });
       expect_in_all_schedules(step, factor, wanted);
     }
+  }
+}
+
+// Only the sum in the upper right corner overflows, so the flag tells whether that was computed.
+TEST(Triangles, WhatABoundDiscardsIsNotComputed) {
+  for (const bool is_upper : {false, true}) {
+    const planner::Step step =
+        bounded_step({"ik,jk->ij", {{'i', 150}, {'j', 150}, {'k', 64}}}, is_upper);
+    std::vector<double> left = whole_doubles(step, step.inputs[0]);
+    std::vector<double> right = left;
+    left[63] = right.back() = 1e200;
+    const auto* const origin = std::bit_cast<const void*>(planner::kPositionOrigin);
+    const std::array<const void*, planner::kMostInputs> inputs = {left.data(), right.data(), origin,
+                                                                  origin};
+    std::vector<double> output(span_of(step, step.output).bytes / sizeof(double));
+    const auto compiled = cpu::Backend(cpu::default_target(), 1).compile(step);
+    std::feclearexcept(FE_OVERFLOW);
+    compiled->run(inputs.data(), output.data());
+    EXPECT_EQ(std::fetestexcept(FE_OVERFLOW) != 0, is_upper);
   }
 }
 
