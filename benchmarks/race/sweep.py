@@ -1,13 +1,16 @@
 #!/usr/bin/env python3
-"""Prints seeded random contractions as a file of cases for race.py."""
+"""Prints seeded random contractions, or index programs, as a file of cases for race.py."""
 
 import argparse
+import functools
 import itertools
 import json
 import math
 import random
 import string
 from typing import Any
+
+from random_programs import draw_program
 
 # How many labels each kind has in each role: in the left input and the output, in the right input
 # and the output, in both inputs, in all three, and in the left input alone.
@@ -36,9 +39,9 @@ def next_prime(number: int) -> int:
     return number
 
 
-def draw_sizes(rng: random.Random, labels: str) -> dict[str, int]:
+def draw_sizes(rng: random.Random, labels: str, most_points: float = MOST_POINTS) -> dict[str, int]:
     """Uneven shares of a number of points that is uniform in its logarithm."""
-    log_points = rng.uniform(math.log(LEAST_POINTS), math.log(MOST_POINTS))
+    log_points = rng.uniform(math.log(LEAST_POINTS), math.log(most_points))
     shares = [rng.uniform(0.15, 1) for _ in labels]
     style = rng.choice(["any", "any", "prime", "power of two"])
     sizes = {}
@@ -99,10 +102,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=300)
-    parser.add_argument("--lines", action="store_true", help="in the form that ../fit reads")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--programs", action="store_true", help="index programs")
+    form.add_argument("--lines", action="store_true", help="in the form that ../fit reads")
     args = parser.parse_args()
     rng = random.Random(args.seed)
-    cases = [draw_case(rng, number) for number in range(args.count)]
+    if args.programs:
+        sizes = functools.partial(draw_sizes, rng)
+        cases = [draw_program(rng, number, sizes) for number in range(args.count)]
+    else:
+        cases = [draw_case(rng, number) for number in range(args.count)]
     if args.lines:
         for case in cases:
             print(case["expr"], case["dtype"], *itertools.chain(*case["sizes"].items()))
