@@ -14,7 +14,9 @@ namespace {
 // Measured on Zen 3, where four exponentials at a time take 0.65 of the time, and more gain
 // nothing.
 constexpr int kMostPieces = 4;
-constexpr int kLeastPiecesThatShareConstants = 3;
+// Long expressions wait more for their own results than for a few spills, and with so many pieces
+// it pays to load each constant once.
+constexpr int kLeastPieces = 3;
 /// A CPU overlaps shorter pieces by itself.
 constexpr int kLeastArithmetic = 10;
 
@@ -49,7 +51,7 @@ int best_width(std::span<const Instruction> piece, int vectors, int spare_regist
     }
   }
   constexpr int kForConstants = 2;
-  return std::clamp((spare_registers - kForConstants) / most, 1, kMostPieces);
+  return std::clamp((spare_registers - kForConstants) / most, kLeastPieces, kMostPieces);
 }
 
 /// Makes arithmetic read the first of equal constants, which saves loads.
@@ -96,8 +98,7 @@ class Interleaver {
         mixed.insert(mixed.end(), code.begin() + next_[piece], code.begin() + end);
         next_[piece] = end;
       }
-      if (pieces >= kLeastPiecesThatShareConstants)
-        share_constants(std::span(mixed).subspan(round));
+      if (pieces >= kLeastPieces) share_constants(std::span(mixed).subspan(round));
     }
     std::ranges::copy(mixed, code.begin() + bounds.front());
   }

@@ -644,6 +644,15 @@ void MicroKernelEmitter::cut_and_store(std::span<TypedVector> values,
 void MicroKernelEmitter::store(std::span<TypedVector> values, std::span<const Place> places) {
   const ir::Scalar pointer = frame_.pointers[kOutput];
   const int bytes = formula_.element_bytes(kOutput);
+  // A spill holds for a value's whole life outside loops, so sums that may wait on the stack for
+  // a long `write` get new names. Otherwise each of their terms would be added there.
+  if (values.size() > 1 && nest_.nesting(true).empty() &&
+      formula_.write.instructions() > tuning::kMostTermInstructionsInMicroTile) {
+    for (TypedVector& value : values) {
+      const ir::Vector sum = std::exchange(value.vector, builder_.zero());
+      builder_.copy(value.vector, sum);
+    }
+  }
   std::vector<int> starts;
   for (std::size_t n = 0; n < values.size(); ++n) {
     starts.push_back(builder_.position());

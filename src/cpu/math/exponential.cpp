@@ -15,6 +15,15 @@ constexpr std::array kExp64 = {
     2.762607460560605e-07, 2.5053769302665177e-08};
 constexpr Polynomial kExp = {kExp32, kExp64};
 
+// expm1(2r) / 2 = r + r^2 P(r) for half that range.
+constexpr auto at_twice(auto coefficients) {
+  for (double factor = 1; double& coefficient : coefficients) coefficient *= factor *= 2;
+  return coefficients;
+}
+constexpr std::array kHalfExpOfTwice32 = at_twice(kExp32);
+constexpr std::array kHalfExpOfTwice64 = at_twice(kExp64);
+constexpr Polynomial kHalfExpOfTwice = {kHalfExpOfTwice32, kHalfExpOfTwice64};
+
 // exp(r) = 1 + r + r^2 P(r) there, with a term less; error 1.77.
 constexpr std::array kQuickExp32 = {0.4999923, 0.16667116, 0.04189028, 0.008312509};
 constexpr Polynomial kQuickExp = {kQuickExp32, kExp64};
@@ -240,12 +249,17 @@ Real cosh(const Real& x) {
   return half + 0.25 / half;
 }
 
-// tanh(x) = e / (e + 2), where e = expm1(2x).
+// tanh(x) = e / (e + 2), where e = expm1(2x). The doubling is left to the constants. The rest
+// needs only one part of log(2), since the result depends less on e the more of those it takes.
 Real tanh(const Real& x) {
   const Real size = at_most(abs(x), x.by_type(10, 20));
-  const auto [count, r] = reduce(size + size, x.exponent_bias());
-  const Real scale = count << x.fraction_bits();
-  const Real e = product_plus(product_plus(r * r, kExp(r), r), scale, scale - 1);
+  const double start = x.rounder() + x.exponent_bias() + 1;
+  const Real count = product_plus(size, 2 * std::numbers::log2e, start);
+  const Real r = minus_product(size, count - start, std::numbers::ln2 / 2);
+  const Real series = kHalfExpOfTwice(r);
+  const Real half = product_plus(r * r, series, r);
+  const Real twice_scale = count << x.fraction_bits();
+  const Real e = product_plus(half, twice_scale, product_minus(twice_scale, 0.5, 1));
   return (e / (e + 2)) | sign_of(x);
 }
 
