@@ -141,9 +141,12 @@ std::vector<Pair> bind_inputs(const Network& network) {
     // Of equals, it goes to the nearest in the text, and rather to one before it.
     Host& host = *std::ranges::min_element(hosts, {}, [&](const Host& one) {
       const bool covers = std::ranges::includes(one.indices, own);
+      const bool is_outside = std::ranges::includes(network.output, one.indices);
+      // A host with only some of its indices makes an array no larger than itself.
+      const bool fits = covers || (!is_outside && std::ranges::includes(own, one.indices));
       return std::tuple(
-          !covers, std::ranges::includes(network.output, one.indices),
-          volume_of(covers ? one.indices : union_of(one.indices, own), network.extents),
+          !fits, is_outside,
+          volume_of(covers ? one.indices : union_of(one.indices, own), network.extents), !covers,
           one.input > n, std::abs(one.input - n));
     });
     host.indices = union_of(host.indices, own);
