@@ -191,7 +191,10 @@ double CoreCosts::followed_streams(int operand, Block block, const Share& share)
     return is_in_run && layout_.strategy != Strategy::loops && sliver_[0] == block[0] ? 1 : 0;
   }
   const Share sliver = footprints_.share(operand, sliver_);
-  if (sliver.runs > tuning::kFollowedStreams) return 0;
+  // Lines that are fetched ahead into one set of the first cache push each other out.
+  const bool rows_alias =
+      sliver.spacing * tuning::kCacheWays >= static_cast<double>(target_.l1_bytes);
+  if (sliver.runs > (rows_alias ? tuning::kCacheWays : tuning::kFollowedStreams)) return 0;
   // A block that is one micro-tile reads a long sum in parts.
   if (sliver.runs == 1 && std::ranges::equal(block, sliver_) &&
       sliver.run_bytes >=

@@ -448,6 +448,14 @@ Traversal BlockCosts::estimate(Block block, std::optional<Listing> only) {
   const double crowded = crowding(shares);
   for (const int operand : operands_)
     sweeps[operand] = sweep(operand, block, counts, shares[operand], crowded);
+  // All operands share the prefetchers. A stencil's streams are mostly the same lines.
+  double streams = 0;
+  for (const int operand : operands_) {
+    if (sweeps[operand].first_fetch > 0) streams += sweeps[operand].streams;
+  }
+  if (streams > tuning::kFollowedStreams && !is_stencil_) {
+    for (Sweep& one : sweeps) one.streams = 0;
+  }
   const Split split = split_among_threads(counts);
   const bool output_must_stay = layout_.buffers_output() && counts.reduced() > 1;
   for (const int resident : {kOutput, 0, 1}) {

@@ -66,7 +66,7 @@ void BlockSearch::try_long_rows(const Layout& layout, const Formula& formula) {
     const auto wanted = static_cast<std::int64_t>(bytes) / formula.element_bytes(operand);
     block[n] = size_for(n, std::max<std::int64_t>(1, loops_[n].extent / wanted));
   };
-  lengthen(kOutput, 2 * costs_.table().followed_bytes);
+  lengthen(layout.guide, 2 * costs_.table().followed_bytes);
   for (const int input : formula.read_inputs()) {
     if (layout.packed[input]) lengthen(input, tuning::kCrossedRunBytes);
   }

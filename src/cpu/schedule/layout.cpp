@@ -173,6 +173,19 @@ int streamed_unit(const Problem& problem, const Target& target) {
   return 0;
 }
 
+// An output that has the last cache to itself finds many of its lines there, even if it is this
+// many times as large, and ordinary stores are then the quicker.
+constexpr double kStreamedShareOfLoneOutput = 2;
+
+/// As an outer product does: it is elementwise work on inputs that are tiny beside its output.
+bool reads_little(const Problem& problem) {
+  constexpr double kLeastUses = 32;
+  return !problem.formula.reduction && problem.cold_bytes[kOutput] == 0 &&
+         std::ranges::all_of(problem.formula.read_inputs(), [&](int input) {
+           return kLeastUses * elements_of(problem.loops, input) <= points_of(problem.loops);
+         });
+}
+
 /// The ways of writing that are worth comparing.
 std::vector<Writing> list_writings(const Problem& problem, const Target& target) {
   const int bytes = problem.formula.element_bytes(kOutput);
@@ -180,8 +193,10 @@ std::vector<Writing> list_writings(const Problem& problem, const Target& target)
   // An output that the last cache can hold is better left there for whoever reads it next.
   const double size =
       std::max(problem.cold_bytes[kOutput], bytes_of(problem.loops, kOutput, problem.formula));
-  if (size <= target.costs->streamed_l3_share * static_cast<double>(target.l3_bytes) ||
-      problem.formula.is_in_place || problem.formula.has_state() || order.empty() ||
+  const double room =
+      reads_little(problem) ? kStreamedShareOfLoneOutput : target.costs->streamed_l3_share;
+  if (size <= room * static_cast<double>(target.l3_bytes) || problem.formula.is_in_place ||
+      problem.formula.has_state() || order.empty() ||
       problem.loops[order[0]].strides[kOutput] != bytes) {
     return {Writing::cached};
   }
@@ -247,20 +262,22 @@ Layout loop_layout(const Problem& problem, Unrolling unrolled) {
           .output_cycles = unrolled.output_cycles};
 }
 
-/// For elementwise work on inputs that lie across the output: each is packed in the output's order
-/// by a transpose of its own, and the kernel that computes then sees only rows.
-std::optional<Layout> aligned_layout(const Problem& problem, const Target& target) {
+/// For inputs that lie across the guide, which is the output of elementwise work: each is packed in
+/// the guide's order by a transpose of its own, and the kernel that computes then sees only rows.
+std::optional<Layout> aligned_layout(const Problem& problem, int guide, const Target& target) {
   const Formula& formula = problem.formula;
-  const std::vector<int> order = memory_order(problem.loops, kOutput);
+  std::vector<int> order = memory_order(problem.loops, guide);
   const bool is_mere_copy = formula.inputs.size() == 1 && formula.term_instructions() <= 4;
   if (order.size() < 2 || is_mere_copy) return std::nullopt;
+  for (int n = 0; n < std::ssize(problem.loops); ++n) {
+    if (problem.loops[n].strides[guide] == 0) order.push_back(n);
+  }
 
   std::array<bool, kOperands> packed = {};
   Formula computed = formula;
   std::vector<Loop> loops = problem.loops;
-  for (const int input : formula.read_inputs()) {
+  for (const int input : formula.hosted_by(Input::kCombined)) {
     if (problem.loops[order[0]].strides[input] == 0 || formula.inputs[input].is_position ||
-        formula.inputs[input].is_displacement ||
         memory_order(problem.loops, input).front() == order[0]) {
       continue;
     }
@@ -275,18 +292,86 @@ std::optional<Layout> aligned_layout(const Problem& problem, const Target& targe
   }
   if (std::ranges::count(packed, true) == 0) return std::nullopt;
 
-  Unrolling unrolled = unroll_loops(computed, loops, target);
+  Unrolling unrolled = unroll_loops(computed, loops, target, guide);
   const int run_end = unrolled.lane_loops;
   Layout layout = loop_layout(problem, std::move(unrolled));
   layout.packed = packed;
   layout.run_end = run_end;
   for (Loop& loop : layout.loops) {
-    loop.strides = std::ranges::find(problem.loops, loop.strides[kOutput], [](const Loop& other) {
-                     return other.strides[kOutput];
-                   })->strides;
+    const auto same = std::ranges::find(loops, loop.strides, &Loop::strides);
+    loop.strides = problem.loops[same - loops.begin()].strides;
   }
   fit_grains_to_copies(layout, formula, target);
   return layout;
+}
+
+/// Whether a kernel that transposed the packed inputs itself would find their rows in too few sets
+/// of a cache to use a line whole.
+bool crosses_aliased_rows(const Layout& aligned, const Formula& formula, const Target& target) {
+  return std::ranges::any_of(formula.read_inputs(), [&](int input) {
+    const double bytes = bytes_of(aligned.loops, input, formula);
+    const std::int64_t period = bytes > static_cast<double>(target.l2_bytes)
+                                    ? tuning::kAliasingBytes
+                                    : target.l1_bytes / tuning::kCacheWays;
+    return aligned.packed[input] && bytes > static_cast<double>(target.l1_bytes) &&
+           aligned.loops.front().strides[input] % period == 0;
+  });
+}
+
+/// A reduction transposes in registers well, and stores little. It gains from a packed input that
+/// it reads many times, or whose rows are too short for that.
+bool may_repay_packing(const Layout& aligned, const Formula& formula) {
+  return std::ranges::any_of(formula.read_inputs(), [&](int input) {
+    if (!aligned.packed[input]) return false;
+    const Loop& row = aligned.loops[memory_order(aligned.loops, input).front()];
+    return row.extent * formula.element_bytes(input) < tuning::kLineBytes ||
+           elements_of(aligned.loops, input) < elements_of(aligned.loops, aligned.guide);
+  });
+}
+
+/// The operand whose order the others may be packed in: the output of elementwise work, or the
+/// first of a reduction's largest inputs.
+std::optional<int> guide_to_align_with(const Problem& problem, bool suits_microtiles) {
+  const Formula& formula = problem.formula;
+  if (!formula.reduction) return suits_microtiles ? std::nullopt : std::optional(kOutput);
+  const OperandList inputs = formula.hosted_by(Input::kCombined);
+  if (inputs.size() < 2 || formula.keeps_order || formula.has_state() ||
+      std::ranges::any_of(formula.inputs, &Input::is_displacement)) {
+    return std::nullopt;
+  }
+  const auto elements = [&](int input) { return elements_of(problem.loops, input); };
+  // A product has layouts of its own for inputs that it reads many times.
+  if (suits_microtiles && std::min(elements(0), elements(1)) < points_of(problem.loops))
+    return std::nullopt;
+  return *std::ranges::max_element(inputs, {}, elements);
+}
+
+/// The layouts that have no micro-tile of a product.
+std::vector<Layout> list_nests(const Problem& problem, bool suits_microtiles,
+                               const Target& target) {
+  const Formula& formula = problem.formula;
+  std::vector<Layout> nests;
+  const auto add = [&](Layout nest) {
+    nests.push_back(std::move(nest));
+    if (!formula.reduction || (formula.is_plain(kOutput) && !formula.is_compensated())) return;
+    nests.push_back(nests.back());
+    nests.back().packed[kOutput] = true;
+  };
+  const std::optional<int> guide = guide_to_align_with(problem, suits_microtiles);
+  std::optional<Layout> aligned = guide ? aligned_layout(problem, *guide, target) : std::nullopt;
+  // In place, each row of an elementwise micro-tile is a stream in each operand: too many to fetch
+  // from afar.
+  const bool must_align =
+      aligned && (crosses_aliased_rows(*aligned, formula, target) ||
+                  (!formula.reduction && points_of(problem.loops) * formula.element_bytes(kOutput) >
+                                             static_cast<double>(target.l2_bytes)));
+  if (!must_align) {
+    for (Unrolling& unrolled : list_unrollings(formula, problem.loops, target))
+      add(loop_layout(problem, std::move(unrolled)));
+  }
+  if (must_align || (aligned && (!formula.reduction || may_repay_packing(*aligned, formula))))
+    add(*std::move(aligned));
+  return nests;
 }
 
 bool writes_long_rows(const Layout& nest, const Formula& formula) {
@@ -326,22 +411,7 @@ std::vector<Layout> list_layouts(const Problem& problem, const Target& target) {
       formula.is_multiply_add() ||
       (formula.is_pairwise() &&
        formula.combine.instructions() <= tuning::kMostTermInstructionsInMicroTile);
-  std::vector<Layout> nests;
-  for (Unrolling& unrolled : list_unrollings(formula, problem.loops, target)) {
-    nests.push_back(loop_layout(problem, std::move(unrolled)));
-    if (!formula.reduction || (formula.is_plain(kOutput) && !formula.is_compensated())) continue;
-    nests.push_back(nests.back());
-    nests.back().packed[kOutput] = true;
-  }
-  if (!formula.reduction && !suits_microtiles) {
-    if (auto aligned = aligned_layout(problem, target)) {
-      // In place, each row of the micro-tile is a stream in each operand: too many to fetch from
-      // afar.
-      const double bytes = points_of(problem.loops) * formula.element_bytes(kOutput);
-      if (bytes > static_cast<double>(target.l2_bytes)) nests.clear();
-      nests.push_back(*std::move(aligned));
-    }
-  }
+  const std::vector<Layout> nests = list_nests(problem, suits_microtiles, target);
 
   std::vector<Layout> layouts;
   const int unit = streamed_unit(problem, target);

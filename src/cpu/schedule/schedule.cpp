@@ -71,8 +71,7 @@ std::vector<Schedule> rank_schedules(const Problem& problem, const Target& targe
     const bool has_panels =
         layout.packed[0] && layout.packed[1] && layout.strategy == Strategy::packed;
     const bool is_enough = std::isfinite(least) && estimates > kGrowingShare * most_estimates();
-    const bool is_aligned = layout.strategy == Strategy::loops && !problem.formula.reduction &&
-                            std::ranges::count(layout.packed, true) > 0;
+    const bool is_aligned = layout.strategy == Strategy::loops && layout.run_end > 0;
     const bool has_slivers = layout.prepacked[1] && layout.strategy == Strategy::packed;
     if (is_enough && !has_panels && !is_aligned && !has_slivers) continue;
     BlockSearch search(layout, costs[candidate.index], estimates);

@@ -6,6 +6,7 @@
 #include <limits>
 #include <numeric>
 #include <optional>
+#include <span>
 #include <tuple>
 
 #include "core/dtype_traits.h"
@@ -15,6 +16,8 @@
 
 namespace einsmith::cpu {
 namespace {
+
+constexpr double kShuffleShareOfMove = 0.5;
 
 int most_vectors_in_body(const Formula& formula) {
   const double each =
@@ -53,7 +56,9 @@ class Unroller {
     }
   }
 
-  Unrolling build() && {
+  /// With `skips_innermost`, the lanes begin at the guide's second loop.
+  Unrolling build(bool skips_innermost = false) && {
+    skipped_loops_ = skips_innermost ? 1 : 0;
     choose_run();
     if (slide()) return finish();
     lengthen_run();
@@ -136,7 +141,7 @@ class Unroller {
   /// Takes the guide's innermost loops, until they fill a vector.
   void choose_run() {
     std::int64_t points = 1;
-    for (const int n : orders_[guide_]) {
+    for (const int n : std::span(orders_[guide_]).subspan(skipped_loops_)) {
       Loop& loop = loops_[n];
       if (!run_.empty()) {
         const Loop& last = loops_[run_.back()];
@@ -443,13 +448,21 @@ class Unroller {
       if (span <= 4 || 2 * span == count) return std::min(cycles, tuning::kLoadCycles);
       return is_transposed ? std::min(cycles, tuning::kTransposedCycles + 1) : cycles;
     }
-    cycles = std::min(cycles, divide_up(span, target_.vector_bytes) * tuning::kWindowCycles);
+    // The elements of a tiny matrix are loaded once, and shuffled into several vectors.
+    const bool shares_loads =
+        span <= target_.vector_bytes && std::ranges::any_of(orders_[operand], [&](int n) {
+          return !in_run(n) && loops_[n].unroll > 1 &&
+                 std::abs(loops_[n].strides[operand]) < target_.vector_bytes;
+        });
+    const double window = tuning::kWindowCycles - (shares_loads ? tuning::kLoadCycles : 0);
+    cycles = std::min(cycles, divide_up(span, target_.vector_bytes) * window);
     if (is_transposed) cycles = std::min(cycles, tuning::kTransposedCycles);
     return cycles;
   }
 
   Unrolling finish() {
     double moves = 0;
+    double shuffles = 0;
     for (const int input : inputs_) {
       if (!is_read_for_terms(input)) continue;
       double uses = adjacent_lanes(input) == 0 ? run_vectors() : 1;
@@ -462,12 +475,13 @@ class Unroller {
         uses *= static_cast<double>(rows * taps) / (rows + taps - 1);
       }
       moves += vector_cycles(input) / uses;
+      if (!is_direct(input)) shuffles += vector_cycles(input) / uses;
     }
     double arithmetic = std::max(tuning::kMultiplyAddCycles * registers_per_sum_,
                                  target_.costs->instruction_cycles *
                                      (formula_.reduction ? shared_instructions() : instructions_));
-    // Unpacking takes the same ports as the shuffles of a gathered input.
-    if (formula_.unpacks()) arithmetic += moves / 4;
+    // A load is free beside a long term, but a shuffle takes one of its ports.
+    if (instructions_ > 2) arithmetic += kShuffleShareOfMove * shuffles;
     if (terms() > tuning::kShortSum && !run_is_reduced() && !is_compensated_) {
       arithmetic = std::max(arithmetic, tuning::kMultiplyAddLatency / vectors(false));
     }
@@ -516,25 +530,46 @@ class Unroller {
   double instructions_;  // for a vector of terms
   int most_vectors_;
   int sliding_input_ = -1;
+  int skipped_loops_ = 0;
   std::array<std::vector<int>, kOperands> orders_;
   std::vector<int> run_;       // the loops in the lanes, innermost first
   std::vector<int> unrolled_;  // the others that have a micro-tile
 };
 
+double cycles_per_output(const Unrolling& microtile) {
+  return terms_of(microtile.loops) * microtile.term_cycles + microtile.output_cycles;
+}
+
+/// The rows of a narrow matrix leave lanes idle. If the terms of a reduction down its columns are
+/// costly, it pays to shuffle each column into whole vectors.
+Unrolling follow_guide(const Formula& formula, const std::vector<Loop>& loops, const Target& target,
+                       int guide) {
+  Unrolling along = Unroller(formula, loops, target, guide).build();
+  if (guide == kOutput || formula.keeps_order || formula.has_state() || along.lane_loops != 1 ||
+      formula.term_instructions() <= tuning::kMostTermInstructionsInMicroTile) {
+    return along;
+  }
+  const Loop& row = along.loops.front();
+  if (row.reduced || row.is_variable() || 2 * row.extent > formula.lanes(target.vector_bytes) ||
+      memory_order(loops, guide).size() < 2) {
+    return along;
+  }
+  Unrolling down = Unroller(formula, loops, target, guide).build(true);
+  return cycles_per_output(down) < cycles_per_output(along) ? down : along;
+}
+
 }  // namespace
 
 std::vector<Unrolling> list_unrollings(const Formula& formula, const std::vector<Loop>& loops,
                                        const Target& target) {
-  const auto cycles = [terms = terms_of(loops)](const Unrolling& microtile) {
-    return terms * microtile.term_cycles + microtile.output_cycles;
-  };
+  const auto cycles = cycles_per_output;
   std::vector<Unrolling> microtiles;
   microtiles.push_back(Unroller(formula, loops, target, kOutput).build());
   // Without a reduction, stores are never rarer than loads.
   if (!formula.reduction) return microtiles;
   for (const int guide : formula.hosted_by(Input::kCombined)) {
     if (formula.inputs[guide].is_constant) continue;
-    Unrolling microtile = Unroller(formula, loops, target, guide).build();
+    Unrolling microtile = follow_guide(formula, loops, target, guide);
     if (microtile.lane_loops == 0 || (microtile.loops[0].reduced && formula.keeps_order)) continue;
     const auto same = std::ranges::find_if(microtiles, [&](const Unrolling& other) {
       return other.loops[0].strides == microtile.loops[0].strides;
@@ -553,7 +588,7 @@ std::vector<Unrolling> list_unrollings(const Formula& formula, const std::vector
 
 Unrolling unroll_loops(const Formula& formula, const std::vector<Loop>& loops, const Target& target,
                        std::optional<int> guide) {
-  if (guide) return Unroller(formula, loops, target, *guide).build();
+  if (guide) return follow_guide(formula, loops, target, *guide);
   return std::move(list_unrollings(formula, loops, target).front());
 }
 

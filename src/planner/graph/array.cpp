@@ -40,6 +40,33 @@ void note_lags(std::span<const Array> arrays, std::span<Access> accesses) {
   }
 }
 
+/// Where a second input is the same array with some axes exchanged, it lags by what those span.
+void note_second_order(std::span<const Array> arrays, std::span<const Array::Axis> loops,
+                       std::span<Access> accesses) {
+  for (std::size_t n = 1; n < accesses.size(); ++n) {
+    for (std::size_t other = 0; other < n; ++other) {
+      const Place& own = arrays[n].place;
+      const Place& place = arrays[other].place;
+      const auto& strides = accesses[n].strides;
+      if (own.kind != Place::Kind::argument || place.kind != own.kind ||
+          place.position != own.position || place.offset != own.offset ||
+          !std::ranges::is_permutation(strides, accesses[other].strides)) {
+        continue;
+      }
+      std::int64_t span = 0;
+      for (std::size_t loop = 0; loop < loops.size(); ++loop) {
+        if (strides[loop] == accesses[other].strides[loop]) continue;
+        // The two sides of a product are each read many times, and at other times.
+        if (strides[loop] == 0) return;
+        span += (loops[loop].extent - 1) * std::abs(strides[loop]);
+      }
+      if (span <= 0 || accesses[n].lag_bytes > 0) continue;
+      accesses[n].lag_bytes = span * size_of(accesses[n].dtype);
+      return;
+    }
+  }
+}
+
 /// Turns the indices into loops and strides. An output's axis of size 1 gets a loop too.
 Irregular irregular_of(const Indexing& indexing, std::span<const Array> inputs,
                        std::vector<Array::Axis>& loops, int& kept) {
@@ -191,6 +218,7 @@ Step make_step(std::span<const Array> inputs, const Array& output, const Computa
   step.inputs.reserve(count);
   for (const Array& input : inputs.first(count)) step.inputs.push_back(access_of(input, loops));
   note_lags(inputs, step.inputs);
+  note_second_order(inputs, loops, step.inputs);
   auto auxiliary = inputs.begin() + std::ssize(step.inputs);
   const auto complete = [&](Access& access, const core::Expression& expression, int auxiliaries) {
     for (; auxiliaries > 0; --auxiliaries) {
