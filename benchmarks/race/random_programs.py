@@ -255,6 +255,7 @@ def draw_program(
             break
     statements = [*draft.statements, result]
     result.text = f"y[{','.join(result.labels)}] = {result.text}"
+    torch_code = f"[{', '.join(statement.torch for statement in statements)}][-1]"
     return {
         "name": f"{number:03}_{kind.__name__}_{dtype}",
         "program": "; ".join(statement.text for statement in statements),
@@ -263,5 +264,5 @@ def draw_program(
         "order": "C" if result.labels else "K",
         "flops": sum(2 * math.prod(sizes[label] for label in own) for own in draft.products),
         "array_code": f"[{', '.join(statement.numpy for statement in statements)}][-1]",
-        "torch_code": f"[{', '.join(statement.torch for statement in statements)}][-1].contiguous()",
+        "torch_code": f"{torch_code}.contiguous()",
     }
