@@ -7,6 +7,7 @@
 #include <einsmith/export.h>
 #include <einsmith/ops.h>
 #include <einsmith/options.h>
+#include <einsmith/program.h>
 #include <einsmith/sublists.h>
 #include <einsmith/tensor.h>
 
@@ -69,6 +70,23 @@ class EINSMITH_EXPORT SparseTensor {
 };
 
 using AnyTensor = std::variant<Tensor, SparseTensor>;
+
+/// A matrix as another library holds it. Its indices are i32 or i64, and may repeat and be in any
+/// order. A product with one dense operand reads them where they lie, and checks them as it does.
+struct EINSMITH_EXPORT MatrixView {
+  enum class Format : std::uint8_t { csr, csc, coo };
+
+  Format format = Format::csr;
+  Dims shape;
+  Tensor rows;     // of each entry, or for CSR where each row starts
+  Tensor columns;  // of each entry, or for CSC where each column starts
+  Tensor values;
+
+  /// Checked, and sharing what it can. CSR stays CSR, and the others become COO.
+  [[nodiscard]] SparseTensor to_tensor() const;
+};
+
+using Operand = std::variant<Tensor, SparseTensor, MatrixView>;
 
 // Constructors. They share parts that are row-major, aligned and of the right type, and copy
 // others. An error names the first entry that is at fault.
@@ -166,9 +184,13 @@ EINSMITH_EXPORT SparseTensor sampled_addmm(const SparseTensor& input, const Tens
 EINSMITH_EXPORT SparseTensor hspmm(const SparseTensor& mat1, const Tensor& mat2,
                                    SparseTensor* out = nullptr);
 
-/// An einsum with one sparse operand, which is never made dense. The result is sparse if it keeps
-/// all the sparse axes. Of the options it takes `out`, which is dense, `dtype`, `casting`, `order`,
-/// `optimize`, `strict` and `types`.
+/// An einsum with one or more sparse operands, which are never made dense. The labels decide
+/// whether the result is sparse. Of the options it takes `out`, which is dense, `dtype`, `casting`,
+/// `order`, `optimize`, `strict` and `types`.
+EINSMITH_EXPORT AnyTensor einsum(std::string_view subscripts, std::span<const Operand> operands,
+                                 const Options& options = {});
+EINSMITH_EXPORT AnyTensor einsum(const Sublists& subscripts, std::span<const Operand> operands,
+                                 const Options& options = {});
 EINSMITH_EXPORT AnyTensor einsum(std::string_view subscripts, std::span<const AnyTensor> operands,
                                  const Options& options = {});
 EINSMITH_EXPORT AnyTensor einsum(const Sublists& subscripts, std::span<const AnyTensor> operands,
@@ -177,5 +199,36 @@ inline AnyTensor einsum(std::string_view subscripts, std::initializer_list<AnyTe
                         const Options& options = {}) {
   return einsum(subscripts, std::span(operands.begin(), operands.size()), options);
 }
+
+// Index programs
+
+struct SparseArgument {
+  std::string name;
+  SparseTensor value;
+};
+
+/// `compute_all` with some arguments sparse. A result is sparse if it is 0 wherever an argument has
+/// no entry. It throws for a statement whose cost would not follow the entries.
+EINSMITH_EXPORT std::vector<AnyTensor> compute_all(const Program& program,
+                                                   std::span<const Argument> dense,
+                                                   std::span<const SparseArgument> sparse,
+                                                   const Options& options = {});
+
+/// The dense program that `compute_all` runs, to plan or to differentiate. It reads the values of a
+/// coalesced sparse argument under that argument's name, and gives the values of a sparse result.
+struct EntryProgram {
+  Program program;
+  /// Equal keys mean equal programs.
+  std::string key;
+  /// Its further arguments: the indices of the entries, axis by axis.
+  std::vector<Argument> indices;
+  /// For each result that is sparse, a tensor with its sparse axes and its entries.
+  std::vector<std::optional<SparseTensor>> patterns;
+};
+
+/// The sparse arguments must be coalesced, and the dense ones may be placeholders.
+EINSMITH_EXPORT EntryProgram on_entries(const Program& program, std::span<const Argument> dense,
+                                        std::span<const SparseArgument> sparse,
+                                        const Options& options = {});
 
 }  // namespace einsmith::sparse

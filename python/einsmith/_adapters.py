@@ -18,7 +18,7 @@ from einsmith import _foreign, _native
 Network = tuple[list[tuple[str, int]], list[list[int]], list[int]]
 BROADCAST = -1
 TEXT = (str, bytes)
-TAKE_SPARSE = ("einsum", "matmul", "tensordot", "transpose")
+TAKE_SPARSE = ("einsum", "compute", "matmul", "tensordot", "transpose")
 WITHOUT_VALUES = (
     ("dask.array", "Array", "einsmith._dask"),
     ("jax.core", "Tracer", "einsmith._jax.entry_points"),

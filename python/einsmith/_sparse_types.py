@@ -7,6 +7,8 @@ import numpy as np
 
 from einsmith._native import sparse
 
+CSR, CSC, COO = range(3)  # as in `MatrixView::Format`
+
 
 def from_scipy(matrix: Any) -> sparse.SparseTensor:
     """A SciPy sparse array or matrix as a `SparseTensor`, with its indices checked.
@@ -16,27 +18,34 @@ def from_scipy(matrix: Any) -> sparse.SparseTensor:
     """
     if not importlib.import_module("scipy.sparse").issparse(matrix):
         raise TypeError(f"from_scipy: expected a SciPy sparse array, not {type(matrix).__name__}")
-    if matrix.format in ("csr", "csc") and matrix.ndim == 2:
-        return _from_compressed(matrix)
+    if (parts := matrix_parts(matrix, "from_scipy")) is not None:
+        return sparse._from_matrix_parts(parts)
     entries = matrix.tocoo(copy=False)
     axes = entries.coords if hasattr(entries, "coords") else (entries.row, entries.col)
     return sparse.sparse_coo_tensor(np.array(axes, np.int64), entries.data, entries.shape)
 
 
-def _from_compressed(matrix: Any) -> sparse.SparseTensor:
-    is_csr = matrix.format == "csr"
+def matrix_parts(matrix: Any, name: str) -> tuple[Any, ...] | None:
+    """The fields of a `MatrixView` on another library's matrix, or None if it has no such form."""
+    if matrix.ndim != 2:
+        return None
+    if _is_torch(matrix):
+        import torch
+
+        from einsmith._torch import check_usable
+
+        if matrix.layout != torch.sparse_csr:
+            return None
+        check_usable(matrix, name)
+        return CSR, matrix.shape, matrix.crow_indices(), matrix.col_indices(), matrix.values()
+    if matrix.format not in ("csr", "csc"):
+        entries = matrix.tocoo(copy=False)
+        return COO, entries.shape, entries.row, entries.col, entries.data
     stored = max(matrix.indptr[-1], 0)  # SciPy may keep spare room after the entries
-    parts = matrix.indptr, matrix.indices[:stored], matrix.data[:stored]
-    if is_csr:
-        try:
-            return sparse.sparse_csr_tensor(*parts, matrix.shape)
-        except ValueError:
-            pass  # SciPy allows columns in any order. Any other fault shows again below.
-    shape = matrix.shape if is_csr else matrix.shape[::-1]
-    entries = sparse.sparse_csr_tensor_unsafe(*parts, shape).to_sparse_coo()
-    indices = entries.indices() if is_csr else entries.indices()[::-1]
-    tensor = sparse.sparse_coo_tensor_unsafe(indices, entries.values(), matrix.shape)
-    return tensor.to_sparse_csr() if is_csr else tensor
+    indices, values = matrix.indices[:stored], matrix.data[:stored]
+    if matrix.format == "csr":
+        return CSR, matrix.shape, matrix.indptr, indices, values
+    return CSC, matrix.shape, indices, matrix.indptr, values
 
 
 def from_torch(tensor: Any) -> sparse.SparseTensor:

@@ -46,7 +46,7 @@ Evaluates an Einstein summation, as `numpy.einsum` does.
 
 Call it as `einsum("ij,jk->ik", a, b)` or as `einsum(a, [0, 1], b, [1, 2], [0, 2])`, with any
 hashable labels. The result is a PyTorch, CuPy or einsmith tensor if an operand is one, and otherwise
-a NumPy array or scalar. It runs where the operands are. On the CPU, one of them may be sparse.
+a NumPy array or scalar. It runs where the operands are. On the CPU, they may be sparse.
 
 out: receives the result and is returned. It may overlap the operands.
 dtype: the type to compute in; by default the promotion of the operands and `out`, by PyTorch's

@@ -92,7 +92,7 @@ std::int64_t row_of(const Index* starts, std::int64_t rows, std::int64_t entry) 
 
 /// Columns fail to rise only where a row starts, so the two counts of such places must agree.
 template <class Index>
-void check_columns_rise(const Index* starts, std::int64_t rows, const Index* columns) {
+bool columns_rise(const Index* starts, std::int64_t rows, const Index* columns) {
   std::atomic<bool> found = false;
   share_rows(starts, rows, 1, [&](std::int64_t first, std::int64_t last) {
     const Index begin = starts[first];
@@ -107,7 +107,13 @@ void check_columns_rise(const Index* starts, std::int64_t rows, const Index* col
     }
     if (falls != 0) found = true;
   });
-  for (std::int64_t row = 0; found && row < rows; ++row) {
+  return !found;
+}
+
+template <class Index>
+void check_columns_rise(const Index* starts, std::int64_t rows, const Index* columns) {
+  if (columns_rise(starts, rows, columns)) return;
+  for (std::int64_t row = 0; row < rows; ++row) {
     for (std::int64_t n = std::int64_t{starts[row]} + 1; n < starts[row + 1]; ++n) {
       if (columns[n] > columns[n - 1]) continue;
       fail(kCode, "entry ", n, ", in row ", row, ", has column ", columns[n], " after column ",
@@ -147,6 +153,12 @@ void check_in_range(const SparseTensor& tensor) {
   });
 }
 
+bool columns_rise(const SparseTensor& tensor) {
+  return with_indices(tensor.col_indices(), [&]<class Index>(const Index* columns) {
+    return columns_rise(elements<const Index>(tensor.crow_indices()), tensor.shape()[0], columns);
+  });
+}
+
 void check_fully(const SparseTensor& tensor) {
   check_in_range(tensor);
   if (tensor.layout() == Layout::csr) {
@@ -157,5 +169,7 @@ void check_fully(const SparseTensor& tensor) {
     check_coo_order(tensor);
   }
 }
+
+void refuse_changed_indices() { fail(kCode, "the indices were changed during the call"); }
 
 }  // namespace einsmith::sparse

@@ -137,6 +137,51 @@ SparseTensor empty_csr(const Dims& size, DType dtype, DType index_type) {
 
 }  // namespace
 
+MatrixView with_plain_parts(const MatrixView& matrix) {
+  using enum MatrixView::Format;
+  ops::check_matrix(matrix.shape, "a matrix view");
+  if (matrix.format == csc) return transposed(with_plain_parts(transposed(matrix)));
+  if (matrix.format == csr) {
+    const SparseTensor own =
+        unchecked_csr(matrix.rows, matrix.columns, matrix.values, matrix.shape, std::nullopt);
+    return {csr, matrix.shape, own.crow_indices(), own.col_indices(), own.values()};
+  }
+  check_size(matrix.shape);
+  check_rank(matrix.values, "values", 1);
+  ops::refuse_half(matrix.values.dtype(), "sparse values");
+  if (matrix.rows.shape() != matrix.values.shape() ||
+      matrix.columns.shape() != matrix.values.shape()) {
+    fail(ErrorCode::shape, "rows has shape ", matrix.rows.shape(), " and columns ",
+         matrix.columns.shape(), ", but values has ", matrix.values.shape());
+  }
+  const bool is_narrow = matrix.rows.dtype() == DType::i32 && matrix.columns.dtype() == DType::i32;
+  const DType index_type = is_narrow ? DType::i32 : DType::i64;
+  return {coo, matrix.shape, plain_indices(matrix.rows, "rows", index_type),
+          plain_indices(matrix.columns, "columns", index_type),
+          plain_part(matrix.values, "values", matrix.values.dtype())};
+}
+
+SparseTensor MatrixView::to_tensor() const {
+  const MatrixView own = with_plain_parts(*this);
+  if (format == Format::coo) {
+    const Tensor indices = Tensor::empty({2, own.values.size()}, DType::i64);
+    ops::copy_into(ops::selected(indices, 0, 0), own.rows);
+    ops::copy_into(ops::selected(indices, 0, 1), own.columns);
+    return checked(Assembler::coo(shape, indices, own.values, false));
+  }
+  if (format == Format::csc) {
+    const SparseTensor turned =
+        Assembler::csr({shape[1], shape[0]}, own.columns, own.rows, own.values);
+    const Tensor indices = api::named("the transpose of a CSC matrix",
+                                      [&] { return coordinates(turned, /*transposes=*/true); });
+    return Assembler::coo(shape, indices, own.values, false);
+  }
+  const SparseTensor stored = Assembler::csr(shape, own.rows, own.columns, own.values);
+  check_in_range(stored);
+  if (columns_rise(stored)) return stored;
+  return Assembler::coo(shape, coordinates(stored), own.values, false).to_sparse_csr();
+}
+
 SparseTensor sparse_coo_tensor(const Tensor& indices, const Tensor& values,
                                const std::optional<Dims>& size, std::optional<DType> dtype) {
   return api::named("sparse_coo_tensor",

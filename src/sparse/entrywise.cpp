@@ -4,9 +4,11 @@
 
 #include "api/cache/plan_cache.h"
 #include "core/dtype_traits.h"
+#include "sparse/checks.h"
 #include "sparse/groups.h"
 #include "sparse/multiply.h"
 #include "sparse/parts.h"
+#include "sparse/scattered_product.h"
 
 namespace einsmith::sparse {
 namespace {
@@ -16,14 +18,6 @@ constexpr std::int64_t kEntryLabel = -1;
 constexpr double kBytesOfRun = 2 << 20;
 
 Sublist sublist_of(const Dims& labels) { return {labels.begin(), labels.end()}; }
-
-/// Where each of `labels` is in `all`.
-Dims places_of(const Dims& labels, const Dims& all) {
-  Dims places;
-  for (const std::int64_t label : labels)
-    places.push_back(std::ranges::find(all, label) - all.begin());
-  return places;
-}
 
 }  // namespace
 
@@ -47,6 +41,13 @@ Dims joined(const Dims& a, const Dims& b) {
   Dims all = a;
   for (const std::int64_t label : besides(b, a)) all.push_back(label);
   return all;
+}
+
+Dims places_of(const Dims& labels, const Dims& all) {
+  Dims places;
+  for (const std::int64_t label : labels)
+    places.push_back(std::ranges::find(all, label) - all.begin());
+  return places;
 }
 
 Dims SparseFactor::axes_of(const Dims& wanted) const {
@@ -143,6 +144,34 @@ Tensor Entrywise::per_entry(std::span<const DenseFactor> factors, const Dims& la
   return result;
 }
 
+Tensor Entrywise::scattered(std::span<const DenseFactor> factors, const Dims& row_labels,
+                            const Dims& others) const {
+  const SparseTensor& tensor = sparse_.tensor;
+  std::vector<Dims> axes = {sparse_.axes_of(row_labels)};
+  Dims used = axes[0];
+  for (const DenseFactor& factor : factors) {
+    axes.push_back(sparse_.axes_of(among(sparse_.labels, factor.labels)));
+    used = joined(used, axes.back());
+  }
+  // The product checks each key, which is enough if the keys are just the indices.
+  const bool checks_itself =
+      tensor.layout() == Layout::coo && std::ssize(used) == tensor.rank() &&
+      std::ranges::all_of(axes, [](const Dims& own) { return own.size() <= 1; });
+  const Tensor indices = checks_itself ? tensor.indices() : coordinates(tensor);
+  std::vector<GatheredRows> gathered;
+  gathered.reserve(factors.size());
+  for (std::size_t n = 0; n < factors.size(); ++n) {
+    gathered.push_back(
+        {as_matrix(factors[n], others), linear_keys(indices, tensor.shape(), axes[n + 1])});
+  }
+  const std::int64_t rows = Tensor::placeholder(shape_of(row_labels), tensor.dtype()).size();
+  const std::optional<Tensor> product = scatter_entries(
+      tensor.values(), linear_keys(indices, tensor.shape(), axes[0]), rows, gathered);
+  if (product) return *product;
+  check_in_range(tensor);
+  refuse_changed_indices();
+}
+
 DenseFactor Entrywise::contracted(std::span<const DenseFactor> factors, const Dims& labels) const {
   const SparseTensor& tensor = sparse_.tensor;
   const Dims row_labels = among(sparse_.labels, labels);
@@ -153,6 +182,20 @@ DenseFactor Entrywise::contracted(std::span<const DenseFactor> factors, const Di
                                     sparse_.axes_of(among(sparse_.labels, factors[0].labels)),
                                     as_matrix(factors[0], others));
     return {ops::reshaped(product, shape_of(all)), all};
+  }
+  if (factors.empty() && row_labels.empty()) {
+    check_in_range(tensor);
+    const DenseFactor values{tensor.values(), joined({kEntryLabel}, sparse_.dense_labels)};
+    return merged({&values, 1}, all);
+  }
+  const auto is_row_for_each_entry = [&](const DenseFactor& factor) {
+    const Dims own = besides(factor.labels, sparse_.labels);
+    return own.size() == others.size() && besides(own, others).empty();
+  };
+  if (!factors.empty() && factors.size() <= kMostGathered && tensor.dense_dim() == 0 &&
+      core::is_float(tensor.dtype()) && !ops::lists(shape_of(others), 0) &&
+      std::ranges::all_of(factors, is_row_for_each_entry)) {
+    return {ops::reshaped(scattered(factors, row_labels, others), shape_of(all)), all};
   }
   const Tensor sums = Tensor::empty(shape_of(all), core::in_double_precision(tensor.dtype()));
   ops::fill_with_zeros(sums);

@@ -29,6 +29,8 @@ struct SparseFactor {
 Dims among(const Dims& labels, const Dims& set);
 Dims besides(const Dims& labels, const Dims& set);
 Dims joined(const Dims& a, const Dims& b);
+/// Where each of `labels` is in `all`.
+Dims places_of(const Dims& labels, const Dims& all);
 
 /// Calls are in one dtype, which the sparse values have. `extents` has that of each label.
 class Entrywise {
@@ -51,6 +53,9 @@ class Entrywise {
   /// A plain view or copy of the factor with its sparse labels first, in the sparse tensor's order.
   [[nodiscard]] DenseFactor arranged(const DenseFactor& factor, const Dims& others) const;
   [[nodiscard]] Tensor as_matrix(const DenseFactor& factor, const Dims& columns) const;
+  /// `contracted` as a matrix, where each factor has all of `others` and no other dense label.
+  [[nodiscard]] Tensor scattered(std::span<const DenseFactor> factors, const Dims& row_labels,
+                                 const Dims& others) const;
   /// Calls `take(begin, end, [entries, labels...])` for runs of entries, whose size is bounded.
   template <class Take>
   void for_each_run(std::span<const DenseFactor> factors, const Tensor& indices, const Dims& labels,

@@ -23,6 +23,33 @@ namespace {
 template <class T, int kMostLanes>
 constexpr int kLanes = hn::MaxLanes(hn::CappedTag<T, kMostLanes>());
 
+struct RowLengths {
+  bool are_valid;
+  bool has_long_ones;
+  /// Short, and mostly as long as the row before, so that a loop's end is predicted.
+  bool are_regular;
+};
+
+template <class T, class Index>
+RowLengths survey(const RowProduct<T, Index>& p, std::int64_t first, std::int64_t last) {
+  using Unsigned = std::make_unsigned_t<Index>;
+  constexpr std::int64_t kLongestRegular = 32;
+  const auto length = [&](std::int64_t row) {
+    return static_cast<Index>(static_cast<Unsigned>(p.ends[row]) -
+                              static_cast<Unsigned>(p.begins[row]));
+  };
+  Index signs = p.begins[first] | p.ends[first] | length(first);
+  Index longest = length(first);
+  Unsigned changes = 0;
+  for (std::int64_t row = first + 1; row < last; ++row) {
+    signs |= p.ends[row] | length(row);
+    longest = std::max(longest, length(row));
+    changes += length(row) != length(row - 1) ? 1 : 0;
+  }
+  return {signs >= 0 && p.ends[last - 1] <= p.entries, longest > kLongestRow,
+          longest <= kLongestRegular && static_cast<std::int64_t>(changes) <= (last - first) / 4};
+}
+
 /// Of the entries from the first of these rows to the last.
 template <class T, class Index>
 bool are_in_range(const RowProduct<T, Index>& p, std::int64_t first, std::int64_t last) {
@@ -141,6 +168,58 @@ void multiply_vector(const RowProduct<T, Index> p, std::int64_t first, std::int6
   }
 }
 
+/// A product of regular rows with a few columns, in one pass that also
+/// checks the indices. `kHalves` vectors, which may overlap, cover a row of the result.
+template <int kStep, int kHalves, class T, class Index>
+HWY_NOINLINE bool multiply_regular(const RowProduct<T, Index> p, std::int64_t first,
+                                   std::int64_t last) {
+  constexpr std::int64_t kEntriesAhead = 256;
+  const hn::CappedTag<T, kStep> tag;
+  const std::int64_t width = kHalves == 1 ? kStep : p.width;
+  const auto limit = static_cast<std::uint64_t>(p.dense_rows);
+  for (std::int64_t row = first; row < last; ++row) {
+    const std::int64_t begin = p.begins[row];
+    const std::int64_t end = p.ends[row];
+    const std::int64_t later = std::min(begin + kEntriesAhead, p.entries);
+    hwy::Prefetch(p.values + later);
+    hwy::Prefetch(p.columns + later);
+    auto low = hn::Zero(tag);
+    auto high = hn::Zero(tag);
+    T single = 0;
+    HWY_UNROLL(4)
+    for (std::int64_t n = begin; n < end; ++n) {
+      const std::int64_t column = p.columns[n];
+      if (HWY_UNLIKELY(static_cast<std::uint64_t>(column) >= limit)) return false;
+      const T* const from = p.dense + column * width;
+      if constexpr (kStep == 1) {
+        single += p.values[n] * *from;
+      } else {
+        const auto value = hn::Set(tag, p.values[n]);
+        low = hn::MulAdd(value, hn::LoadU(tag, from), low);
+        if constexpr (kHalves == 2)
+          high = hn::MulAdd(value, hn::LoadU(tag, from + width - kStep), high);
+      }
+    }
+    if constexpr (kStep == 1) {
+      p.out[row] = single;
+    } else {
+      hn::StoreU(low, tag, p.out + row * width);
+      if constexpr (kHalves == 2) hn::StoreU(high, tag, p.out + (row + 1) * width - kStep);
+    }
+  }
+  return true;
+}
+
+/// For a width of at most two vectors of `kStep` lanes.
+template <int kStep, class T, class Index>
+bool multiply_narrow(const RowProduct<T, Index>& p, std::int64_t first, std::int64_t last) {
+  if constexpr (kStep > 1) {
+    if (p.width < kStep) return multiply_narrow<kStep / 2>(p, first, last);
+    if (p.width > kStep) return multiply_regular<kStep, 2>(p, first, last);
+  }
+  return multiply_regular<kStep, 1>(p, first, last);
+}
+
 /// With the widest vectors that fit. The last one overlaps the one before, so none needs a mask.
 template <int kMostLanes, bool kPrefetches, class T, class Index>
 void multiply_panels(const RowProduct<T, Index>& p, std::int64_t first, std::int64_t last) {
@@ -171,7 +250,10 @@ void dot_quads(const RowDots<T>& dots, std::int64_t begin, std::int64_t end) {
   if constexpr (kStep > 1) {
     if (dots.width < kStep) return dot_quads<kStep / 2>(dots, begin, end);
   }
+  constexpr std::int64_t kEntriesAhead = 8;
+  constexpr std::int64_t kOfLine = 64 / sizeof(T);
   const RowDots<T> p = dots;
+  const std::int64_t prefetched = std::min(p.width, 4 * kOfLine);
   const hn::CappedTag<T, kStep> tag;
   const std::int64_t whole = p.width / kStep * kStep;
   const auto counted = hn::FirstN(tag, kStep - (p.width - whole));
@@ -184,6 +266,9 @@ void dot_quads(const RowDots<T>& dots, std::int64_t begin, std::int64_t end) {
       left[k] = p.left + p.left_rows[std::min(n + k, end - 1)] * p.pitch;
       right[k] = p.right + p.right_rows[std::min(n + k, end - 1)] * p.pitch;
       sums[k] = hn::Zero(tag);
+      const T* const later =
+          p.right + p.right_rows[std::min(n + k + kEntriesAhead, end - 1)] * p.pitch;
+      for (std::int64_t at = 0; at < prefetched; at += kOfLine) hwy::Prefetch(later + at);
     }
     for (std::int64_t at = 0; at < whole; at += kStep) {
       HWY_UNROLL(4)
@@ -206,9 +291,17 @@ void dot_quads(const RowDots<T>& dots, std::int64_t begin, std::int64_t end) {
 }  // namespace
 
 template <class Product>
-bool multiply(const Product& product, std::int64_t first, std::int64_t last) {
+Outcome multiply(const Product& product, std::int64_t first, std::int64_t last) {
   constexpr std::size_t kCachedBytes = 1 << 20;
-  if (!are_in_range(product, first, last)) return false;
+  constexpr int kStep = kLanes<std::remove_pointer_t<decltype(product.out)>, 8>;
+  const RowLengths lengths = survey(product, first, last);
+  if (!lengths.are_valid) return Outcome::bad_index;
+  if (lengths.are_regular && product.value_stride == 1 && product.width > 0 &&
+      product.width <= (kStep > 1 ? 2 * kStep : 1)) {
+    return multiply_narrow<kStep>(product, first, last) ? Outcome::done : Outcome::bad_index;
+  }
+  // The check brings these rows' columns into the cache, so memory is still read once.
+  if (!are_in_range(product, first, last)) return Outcome::bad_index;
   if (product.width == 1) {
     multiply_vector(product, first, last);
   } else if (product.dense_rows * product.width * sizeof(*product.dense) > kCachedBytes) {
@@ -216,7 +309,7 @@ bool multiply(const Product& product, std::int64_t first, std::int64_t last) {
   } else {
     multiply_panels<64, false>(product, first, last);
   }
-  return true;
+  return lengths.has_long_ones ? Outcome::has_long_rows : Outcome::done;
 }
 
 template <class T>
@@ -231,7 +324,7 @@ HWY_AFTER_NAMESPACE();
 namespace einsmith::sparse {
 
 template <class T, class Index>
-bool multiply_rows(const RowProduct<T, Index>& product, std::int64_t first, std::int64_t last) {
+Outcome multiply_rows(const RowProduct<T, Index>& product, std::int64_t first, std::int64_t last) {
   using Product = RowProduct<T, Index>;
   return EINSMITH_SIMD(multiply<Product>)(product, first, last);
 }
@@ -241,10 +334,10 @@ void dot_rows(const RowDots<T>& dots, std::int64_t begin, std::int64_t end) {
   EINSMITH_SIMD(dot<T>)(dots, begin, end);
 }
 
-template bool multiply_rows(const RowProduct<float, std::int32_t>&, std::int64_t, std::int64_t);
-template bool multiply_rows(const RowProduct<float, std::int64_t>&, std::int64_t, std::int64_t);
-template bool multiply_rows(const RowProduct<double, std::int32_t>&, std::int64_t, std::int64_t);
-template bool multiply_rows(const RowProduct<double, std::int64_t>&, std::int64_t, std::int64_t);
+template Outcome multiply_rows(const RowProduct<float, std::int32_t>&, std::int64_t, std::int64_t);
+template Outcome multiply_rows(const RowProduct<float, std::int64_t>&, std::int64_t, std::int64_t);
+template Outcome multiply_rows(const RowProduct<double, std::int32_t>&, std::int64_t, std::int64_t);
+template Outcome multiply_rows(const RowProduct<double, std::int64_t>&, std::int64_t, std::int64_t);
 template void dot_rows(const RowDots<float>&, std::int64_t, std::int64_t);
 template void dot_rows(const RowDots<double>&, std::int64_t, std::int64_t);
 

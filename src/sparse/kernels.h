@@ -14,6 +14,7 @@ template <class T, class Index>
 struct RowProduct {
   const Index* begins;  // of each row's entries
   const Index* ends;
+  std::int64_t entries;
   const Index* columns;
   const T* values;
   std::int64_t value_stride;
@@ -23,9 +24,14 @@ struct RowProduct {
   T* out;
 };
 
-/// Rows over `kLongestRow` come out as 0. Returns false on meeting a column that is out of range.
+enum class Outcome : std::uint8_t {
+  done,
+  has_long_rows,  // those over `kLongestRow` have come out as 0
+  bad_index,      // a row lies outside the entries, or a column is out of range
+};
+
 template <class T, class Index>
-bool multiply_rows(const RowProduct<T, Index>& product, std::int64_t first, std::int64_t last);
+Outcome multiply_rows(const RowProduct<T, Index>& product, std::int64_t first, std::int64_t last);
 
 /// out[n * out_stride] = the dot product of row left_rows[n] of one matrix and right_rows[n] of
 /// another

@@ -4,6 +4,8 @@
 
 #include <einsmith/sparse.h>
 
+#include <optional>
+
 #include "sparse/parts.h"
 
 namespace einsmith::sparse {
@@ -13,6 +15,10 @@ namespace einsmith::sparse {
 /// neither. The two have one dtype. The result is a row-major matrix.
 Tensor multiply(const SparseTensor& tensor, const Dims& row_axes, const Dims& column_axes,
                 const Tensor& dense);
+
+/// The same for a matrix of plain parts, in one pass that also checks the indices. Nothing if one
+/// is out of range, or if the entries would have to be sorted.
+std::optional<Tensor> multiply_as_stored(const MatrixView& matrix, const Tensor& dense);
 
 /// For each n, the dot product of the rows `left_rows[n]` and `right_rows[n]` of two matrices,
 /// which are of one float or complex dtype.

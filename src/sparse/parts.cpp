@@ -6,8 +6,11 @@
 #include "core/message.h"
 #include "core/strides.h"
 #include "cpu/simd/loops.h"
+#include "runtime/buffer.h"
 #include "runtime/sharing.h"
+#include "runtime/tasks.h"
 #include "sparse/checks.h"
+#include "sparse/groups.h"
 #include "sparse/rows.h"
 
 namespace einsmith::sparse {
@@ -82,19 +85,19 @@ std::int64_t width_of(const Tensor& values) {
   return ops::volume(extents(values.shape(), 1, values.rank()));
 }
 
-Tensor coordinates(const SparseTensor& tensor) {
+Tensor coordinates(const SparseTensor& tensor, bool transposes) {
   check_in_range(tensor);
   if (tensor.layout() == Layout::coo) return tensor.indices();
   Tensor indices = Tensor::empty({2, tensor.nnz()}, DType::i64);
   with_indices(tensor.crow_indices(), [&]<class Index>(const Index* starts) {
-    auto* const rows = elements<std::int64_t>(indices);
+    auto* const rows = elements<std::int64_t>(indices) + (transposes ? tensor.nnz() : 0);
+    auto* const wide_columns = elements<std::int64_t>(indices) + (transposes ? 0 : tensor.nnz());
     const auto* const columns = elements<Index>(tensor.col_indices());
     share_rows(starts, tensor.shape()[0], 1, [&](std::int64_t first, std::int64_t last) {
       for (std::int64_t row = first; row < last; ++row) {
         std::fill(rows + starts[row], rows + starts[row + 1], row);
       }
-      std::copy(columns + starts[first], columns + starts[last],
-                rows + tensor.nnz() + starts[first]);
+      std::copy(columns + starts[first], columns + starts[last], wide_columns + starts[first]);
     });
   });
   return indices;
@@ -161,6 +164,51 @@ Tensor row_starts(Positions keys, std::int64_t rows) {
   for (std::int64_t row = 0, end = 0; row < rows; ++row)
     start[row + 1] = end = std::max(end, start[row + 1]);
   return starts;
+}
+
+Rows sorted_into_rows(const Tensor& rows, std::int64_t count, const Tensor& columns,
+                      const Tensor& values) {
+  const Positions keys = positions_in(rows);
+  if (rises_or_stays(keys)) return {row_starts(keys, count), columns, values};
+  // A counting sort, in which each thread counts and then places a run of the entries.
+  const std::int64_t entries = std::ssize(keys);
+  const int parts = runtime::threads_for(
+      static_cast<double>(entries) / static_cast<double>(std::max<std::int64_t>(count, 1 << 14)));
+  const runtime::Buffer<std::int64_t> places(parts * count);
+  const auto for_each_part = [&](const auto& task) {
+    runtime::share(parts, parts, [&](std::int64_t part) {
+      task(places.data() + part * count, runtime::share_start(entries, part, parts),
+           runtime::share_start(entries, part + 1, parts));
+    });
+  };
+  for_each_part([count, keys](std::int64_t* counts, std::int64_t begin, std::int64_t end) {
+    std::fill_n(counts, count, 0);
+    for (std::int64_t n = begin; n < end; ++n) ++counts[keys[n]];
+  });
+  const Tensor starts = Tensor::empty({count + 1}, DType::i64);
+  auto* const start = elements<std::int64_t>(starts);
+  start[count] = entries;
+  for (std::int64_t row = 0, total = 0; row < count; ++row) {
+    start[row] = total;
+    for (int part = 0; part < parts; ++part)
+      total += std::exchange(places[part * count + row], total);
+  }
+  const runtime::Buffer<std::int64_t> order(entries);
+  for_each_part(
+      [keys, to = order.data()](std::int64_t* next, std::int64_t begin, std::int64_t end) {
+        for (std::int64_t n = begin; n < end; ++n) to[next[keys[n]]++] = n;
+      });
+  return {starts, ops::gathered_rows(columns, order), ops::gathered_rows(values, order)};
+}
+
+MatrixView transposed(const MatrixView& matrix) {
+  using enum MatrixView::Format;
+  const MatrixView::Format other = matrix.format == csr ? csc : csr;
+  return {matrix.format == coo ? coo : other,
+          {matrix.shape[1], matrix.shape[0]},
+          matrix.columns,
+          matrix.rows,
+          matrix.values};
 }
 
 SparseTensor with_more_sparse_axes(const SparseTensor& tensor, int count) {

@@ -34,8 +34,8 @@ Dims values_shape(std::int64_t rows, const Dims& shape, int sparse_dim);
 std::int64_t width_of(const Tensor& values);
 
 /// The i64 `[sparse_dim, nnz]` indices of either layout. Parts can be changed from outside, so this
-/// checks that they are in range.
-Tensor coordinates(const SparseTensor& tensor);
+/// checks that they are in range. Only a CSR tensor `transposes`, which puts its columns first.
+Tensor coordinates(const SparseTensor& tensor, bool transposes = false);
 
 inline Positions positions_in(const Tensor& vector) {
   return {elements<std::int64_t>(vector), static_cast<std::size_t>(vector.size())};
@@ -56,6 +56,21 @@ Tensor gathered_at(const Tensor& dense, const Tensor& indices, const Dims& axes)
 
 /// Where each of so many rows starts among rising keys, and then where the last ends.
 Tensor row_starts(Positions keys, std::int64_t rows);
+
+/// A matrix row by row, in plain parts whose two kinds of index are of one type.
+struct Rows {
+  Tensor starts;
+  Tensor columns;
+  Tensor values;
+};
+
+/// From each entry's row, which is in range. The entries of a row keep their order.
+Rows sorted_into_rows(const Tensor& rows, std::int64_t count, const Tensor& columns,
+                      const Tensor& values);
+
+MatrixView transposed(const MatrixView& matrix);
+/// With plain parts, whose shapes and types are checked. Both kinds of index are of one type.
+MatrixView with_plain_parts(const MatrixView& matrix);
 
 /// Turns the first `count` dense axes into sparse ones. The result is COO.
 SparseTensor with_more_sparse_axes(const SparseTensor& tensor, int count);

@@ -297,13 +297,11 @@ def test_the_products_take_a_sparse_operand(convert):
         np.testing.assert_allclose(got, wanted, rtol=1e-12)
     with pytest.raises(ValueError, match=r"^matmul: label 'j'"):
         es.matmul(s, np.ones((1, 2)))
-    with pytest.raises(ValueError, match=r"^matmul: one operand may be sparse"):
-        es.matmul(s, turned)
 
 
 @each(
     "read",
-    ["compute", "plan", "call of a plan", "permute", "ops", "beside Dask", "in a dict", "Tensor"],
+    ["plan", "call of a plan", "permute", "ops", "beside Dask", "Tensor"],
 )
 @each(
     "convert",

@@ -221,7 +221,7 @@ def test_every_scipy_format():
     assert unsorted.indices.tolist() == [2, 0, 2]
     with pytest.raises(TypeError, match="cannot be changed in place"):
         es.ops.zero_(unsorted)
-    for call in es.ops.var, lambda x: es.compute("y[i,j] = x[i,j]", x=x):
+    for call in es.ops.var, lambda x: es.plan("y[i,j] = x[i,j]", x=x):
         with pytest.raises(TypeError, match=r"sparse|to_dense"):
             call(es.sparse.from_scipy(unsorted))
 
@@ -528,7 +528,6 @@ def test_the_options_of_einsum():
     assert_same(es.einsum("ij->jii", x).toarray(), dense.T[..., None] * np.eye(3, dtype="f"))
     assert_close(es.einsum("...j,jk", torch.tensor(dense).to_sparse(), y), torch.tensor(dense @ y))
     for arguments, keywords, error, message in [
-        (("ij,jk", x, x), {}, ValueError, "one operand may be sparse, but 2 are"),
         (("ij,kj", x, y), {}, ValueError, "label 'j' is 3 in operand 0 and 2 in operand 1"),
         (("ij->ji", x), {"out": dense}, ValueError, "takes no out"),
         (("ij,jk", x, y), {"out": dense}, ValueError, r"out has shape \(3, 3\)"),

@@ -63,6 +63,8 @@ def stand_in(value: Any) -> Any:
     """A tiny array or a number of the same type, on which a real call tells its results' types."""
     if isinstance(value, torch.Tensor):
         return type_of(value).stand_in()
+    if is_sparse(value):
+        return np.zeros((1,) * value.ndim, value.dtype)
     return examples([form_of(value)])[0]
 
 
@@ -285,7 +287,7 @@ def read_named(
         return None
 
     def read(name: str, value: Any) -> Any:
-        if isinstance(value, torch.Tensor) or type(value) in NUMBERS:
+        if isinstance(value, torch.Tensor) or type(value) in NUMBERS or is_sparse(value):
             return value
         is_number = isinstance(value, np.integer) and name in native(Program(text)).sizing[1]
         return int(value) if is_number else as_tensor(value)
@@ -362,12 +364,15 @@ def compute(text: str | bytes, /, *mappings: Any, **named: Any) -> Any:
     if (call := read_named(text, dict(*mappings), named)) is None:
         return NotImplemented
     values, options = [*call[0].values()], call[1]
+    outline = _outline_of_values(values)
+    if not outline and any(map(is_sparse, values)):
+        return sibling("sparse").compute(text, *call)
     if options and is_optimizer(options.get("optimize")):
         network = native(Program(text)).network(examples(forms_of(Program(text), values)))
         options = consulted(False, options, network)
     plain = _native._plain_options(False, options) if options else ()
     program = index_program(text, plain, torch.get_default_dtype())
-    if (outline := _outline_of_values(values)) or not _is_traced(values):
+    if outline or not _is_traced(values):
         return unpacked(apply_keeping(program, values, outline, options.get("progress")))
     results = apply(program, values)
     report_end(options)

@@ -18,13 +18,16 @@ from torch import Tensor
 
 from einsmith import _adapters, _native, _sparse_types
 from einsmith._native.sparse import SparseTensor
+from einsmith._program import is_optimizer, native
 from einsmith._torch import by_rule, check_usable, private
 from einsmith._torch.by_rule import Known, Pullback, Rule
-from einsmith._torch.entry_points import as_tensor, is_sparse
+from einsmith._torch.differentiable import apply_keeping
+from einsmith._torch.entry_points import as_tensor, index_program, is_sparse, unpacked
 from einsmith._torch.program import Tensors
 
 Term: TypeAlias = list[int]
 ENTRY, UNIT = -1, -2
+LAYOUTS = (torch.strided, torch.sparse_coo, torch.sparse_csr)
 
 
 def factor(number: Any) -> Any:
@@ -195,23 +198,96 @@ def network_of(arguments: Sequence[Any]) -> _adapters.Network:
     return _native._network(*_adapters.with_operands(arguments, shapes))
 
 
+def can_have_gradients(operands: Sequence[Any]) -> bool:
+    """The native function refuses other calls."""
+    for one in operands:
+        layout = getattr(one, "layout", None)
+        if one is None or isinstance(one, _native.Tensor):
+            return False
+        if isinstance(layout, torch.layout) and layout not in LAYOUTS:
+            return False
+    return True
+
+
 def are_taken(operands: Sequence[Any], place: int) -> bool:
-    """Whether only that one is sparse, and the result can have a gradient. The native function
-    refuses other calls."""
-    layout = getattr(operands[place], "layout", None)
-    if isinstance(layout, torch.layout) and layout not in (torch.sparse_coo, torch.sparse_csr):
-        return False
-    if any(one is None or isinstance(one, _native.Tensor) for one in operands):
-        return False
-    return [n for n, one in enumerate(operands) if is_sparse(one)] == [place]
+    """Whether only that one is sparse, and the result can have a gradient."""
+    places = [n for n, one in enumerate(operands) if is_sparse(one)]
+    return places == [place] and can_have_gradients(operands)
+
+
+@dataclass(slots=True)
+class Several:
+    """An einsum of dense tensors, of which those with a pattern are the values on it."""
+
+    patterns: list[SparseTensor | None]
+    terms: list[Term]
+    output: Term
+    onto: SparseTensor | None = None  # the result is the values at these entries
+
+    def operands(self, tensors: Tensors) -> list[Any]:
+        pairs = zip(self.patterns, tensors, strict=True)
+        return [x if pattern is None else with_values(pattern, x) for pattern, x in pairs]
+
+    def run(self, *tensors: Tensor) -> Tensor:
+        dtype = functools.reduce(torch.promote_types, [x.dtype for x in tensors], torch.float32)
+        listed = itertools.chain(*zip(self.operands(tensors), self.terms, strict=True))
+        result = _native.einsum(*listed, self.output, dtype=dtype, casting="unsafe")
+        if self.onto is not None:
+            return gathered(result.to_torch(), self.onto)
+        return result.to_dense() if isinstance(result, SparseTensor) else result
+
+    def rule(self, run: Callable[..., Any]) -> Rule:
+        def pull(n: int, known: Known, seeds: Sequence[Any]) -> Tensor:
+            # Ones in the operand's place supply its labels, and keep only its entries.
+            ones = torch.ones((), dtype=seeds[0].dtype).expand(known[n].shape)
+            tensors = [ones if k == n else x.conj() for k, x in enumerate(known[: len(self.terms)])]
+            patterns, terms = [*self.patterns, self.onto], [*self.terms, self.output]
+            product = Several(patterns, terms, self.terms[n], self.patterns[n])
+            return by_rule.apply(product.rule(product.run), [*tensors, seeds[0]])[0]
+
+        return Rule(run, pull, range(len(self.terms)))
+
+
+def einsum_of_several(arguments: Sequence[Any], options: dict[str, Any]) -> Any:
+    patterns: list[SparseTensor | None] = []
+    tensors = []
+    for n, one in enumerate(operands := _adapters.operands_of(arguments)):
+        pattern, values = split(one, f"einsum: operand {n}") if is_sparse(one) else (None, one)
+        if pattern is not None and pattern.dense_dim() > 0:
+            pattern, values = with_only_sparse_axes(pattern), values.reshape(-1)
+        patterns.append(pattern)
+        tensors.append(as_tensor(values))
+    shaped = [x if own is None else own for own, x in zip(patterns, tensors, strict=True)]
+    network = network_of(_adapters.with_operands(arguments, shaped))
+    product = Several(patterns, *_adapters.with_broadcasts_labelled(network)[1:])
+    is_csr = all(is_compressed(one) for one in operands if is_sparse(one))
+
+    def run(*values: Tensor) -> Any:
+        whole = _adapters.with_operands(arguments, product.operands(values))
+        result = _native.einsum(*whole, **options)
+        if not isinstance(result, SparseTensor):
+            return result
+        is_matrix = result.ndim == result.sparse_dim() == 2
+        product.onto = result = result.to_sparse_csr() if is_csr and is_matrix else result
+        return result.values()
+
+    [result] = by_rule.apply(product.rule(run), tensors)
+    return result if product.onto is None else EinsmithSparse.apply(product.onto, result)
+
+
+def is_compressed(operand: Any) -> bool:
+    layout = getattr(operand, "layout", None) or operand.format
+    return layout in (torch.sparse_csr, "sparse_csr", "csr", "csc")
 
 
 @by_rule.outside_graphs
 def einsum(arguments: Sequence[Any], options: dict[str, Any]) -> Any:
     operands = _adapters.operands_of(arguments)
     place = [*map(is_sparse, operands)].index(True)
-    if not are_taken(operands, place):
+    if not can_have_gradients(operands):
         return NotImplemented
+    if not are_taken(operands, place):
+        return einsum_of_several(arguments, options)
     whole, stored = split(operands.pop(place), f"einsum: operand {place}")
     dense = [*map(as_tensor, operands)]
 
@@ -249,6 +325,31 @@ def einsum(arguments: Sequence[Any], options: dict[str, Any]) -> Any:
 
     [result] = by_rule.apply(product.rule(run), [values, *dense])
     return EinsmithSparse.apply(found[0], result) if found else result
+
+
+def compute(text: str, given: dict[str, Any], options: dict[str, Any]) -> Any:
+    """The program is rewritten to one of dense tensors, which has the gradients of any other."""
+    values = [*given.values()]
+    is_seen = _native._is_differentiated(values) or private.are_transforms_active()
+    if not is_seen or not can_have_gradients(values) or is_optimizer(options.get("optimize")):
+        return NotImplemented
+    forms: list[Any] = []
+    for name, value in given.items():
+        if is_sparse(value):
+            pattern, given[name] = split(value, f"compute: {name!r}")
+            forms.append(pattern)
+        else:
+            forms.append((value.shape, value.dtype) if isinstance(value, Tensor) else value)
+    plain = _native._plain_options(False, options) if options else ()
+    program = index_program(text, plain, torch.get_default_dtype())
+    rewritten, indices, patterns = native(program).on_entries(forms)
+    program = program.then("rewritten", rewritten)
+    given |= {name: torch.tensor(array) for name, array in indices.items()}
+    values = [given[name] for name in native(program).inputs]
+    outline = _native._outline_of_values(values)
+    results = apply_keeping(program, values, outline, options.get("progress"))
+    pairs = zip(patterns, results, strict=True)
+    return unpacked([x if own is None else EinsmithSparse.apply(own, x) for own, x in pairs])
 
 
 # The products of `einsmith.sparse`. Their labels are those of "ij,jk->ik".

@@ -98,10 +98,10 @@ nb::object sparse_einsum(const Positionals& given, const Keywords& keywords, Opt
   }
   OperatorCall call("einsum");
   call.intake().describe("sparse_einsum", given.text());
-  std::vector<sparse::AnyTensor> operands;
+  std::vector<sparse::Operand> operands;
   operands.reserve(given.operand_count());
   for (std::size_t n = 0; n < given.operand_count(); ++n) {
-    operands.push_back(call.any_tensor("operand " + std::to_string(n), given.operand(n)));
+    operands.push_back(call.einsum_operand("operand " + std::to_string(n), given.operand(n)));
   }
   options.types = call.origin().type_rules();
   if (const Tensor* out = keywords.out.is_valid() ? call.out(keywords.out) : nullptr)

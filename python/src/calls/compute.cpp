@@ -14,6 +14,7 @@
 #include "calls/arguments.h"
 #include "calls/constants.h"
 #include "calls/path.h"
+#include "calls/sparse_compute.h"
 #include "support/dims.h"
 #include "support/gil.h"
 #include "support/progress.h"
@@ -169,14 +170,20 @@ PyObject* call_compute(PyObject* /*module*/, PyObject* const* arguments, Py_ssiz
     if (nb::object result =
             adapt_with_mapping(call.intake().torch(), "compute", positionals, mapping, names))
       return result;
-    const auto add = [&](std::string_view name, nb::handle value) { call.add(name, value); };
+    std::vector<GivenSparse> sparse;
+    const auto add = [&](std::string_view name, nb::handle value) {
+      is_sparse_argument(value) ? sparse.push_back({name, value}) : call.add(name, value);
+    };
     add_items(mapping, add);
     const Keywords keywords = sort_keywords(call, positionals, names, kOfCompute, add);
     call.add_out(keywords.out);
     Options options = read_options("compute", keywords, Labels::words);
+    if (!sparse.empty() && is_optimizer(keywords.optimize))
+      fail(PyExc_ValueError, "compute", "an optimiser is not for a sparse operand");
     consult_any_optimizer("compute", keywords.optimize, call, options);
     options.types = call.type_rules();
     const Progress progress("compute", keywords.progress);
+    if (!sparse.empty()) return compute_with_sparse(call, sparse, options);
     if (options.strip_exponent)
       return call.run([&] { return compute_scaled(call.program(), call.arguments(), options); });
     return call.run([&] { return compute_all(call.program(), call.arguments(), options); });
@@ -191,7 +198,8 @@ constexpr const char* kComputeDoc =
 Runs an index program, such as `y[b,o] = relu(sum[i](x[b,i] * w[o,i]) + c[o])`.
 
 Tensors and scalars are given by name, as keywords or in the dict `arguments`, which may hold other
-names too. An array under a name that the program assigns is written.
+names too. An array under a name that the program assigns is written. Those that it only reads may
+be sparse.
 
 It returns the last tensor assigned, or a tuple of those in a
 final `return m, v`: PyTorch tensors if an argument is one, and otherwise NumPy arrays or scalars.

@@ -41,11 +41,12 @@ class NamedCall {
   /// Runs `compute`, which returns the results, perhaps `Scaled`, and must not touch Python
   /// objects.
   template <class Compute>
-  nb::object run(const Compute& compute) {
+  nb::object run(const Compute& compute, bool may_be_tiny = true) {
     std::invoke_result_t<Compute> results;
     const ProfiledRange range = intake_.profile();
     const Origin::Scope lent(intake_.origin());
-    run_without_gil([&] { results = compute(); }, is_tiny() ? Release::if_long : Release::at_once);
+    run_without_gil([&] { results = compute(); },
+                    may_be_tiny && is_tiny() ? Release::if_long : Release::at_once);
     return finish(results);
   }
 

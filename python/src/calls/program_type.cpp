@@ -2,14 +2,17 @@
 
 #include <einsmith/compute.h>
 #include <einsmith/einsum.h>
+#include <einsmith/sparse.h>
 #include <einsmith/transform.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "arrays/sparse_type.h"
 #include "arrays/torch_state.h"
 #include "calls/arguments.h"
 #include "calls/named_call.h"
@@ -32,6 +35,12 @@ std::vector<std::string> names_at(const Places& places, const std::vector<std::s
   for (const int place : places) chosen.push_back(names.at(place));
   return chosen;
 }
+
+/// A program on the entries of sparse arguments, as a value that Python can hash.
+struct Rewritten {
+  Program program;
+  std::string key;
+};
 
 /// Python gives inputs and results by their positions.
 class ProgramWithOptions {
@@ -65,6 +74,38 @@ class ProgramWithOptions {
   }
   [[nodiscard]] ProgramWithOptions keep(const Places& kept) const {
     return with(einsmith::keep(program_, kept), "");
+  }
+
+  [[nodiscard]] ProgramWithOptions rewritten(const Rewritten& as) const {
+    return with(as.program, "");
+  }
+
+  /// For forms among which some are coalesced `SparseTensor`s: the argument for `rewritten`, that
+  /// program's further inputs by name, and each result's pattern or None.
+  [[nodiscard]] nb::tuple on_entries(const nb::sequence& forms) const {
+    NamedCall call(call_, program_, inputs_.size());
+    std::vector<sparse::SparseArgument> arguments;
+    for (std::size_t n = 0; const nb::handle form : forms) {
+      const std::string& name = inputs_.at(n++);
+      if (PyTuple_Check(form.ptr())) {
+        call.add_placeholder(name, read_form(call_, form));
+      } else if (nb::isinstance<Sparse>(form)) {
+        arguments.push_back({name, nb::cast<const Sparse&>(form).tensor});
+      } else {
+        call.add(name, form);
+      }
+    }
+    std::optional<sparse::EntryProgram> made;
+    run_without_gil(
+        [&] { made = sparse::on_entries(program_, call.arguments(), arguments, options_); });
+    const Origin numpy;
+    nb::dict indices;
+    for (const auto& [name, value] : made.value().indices)
+      indices[name.c_str()] = numpy.wrap_view(std::get<Tensor>(value));
+    nb::list patterns;
+    for (const auto& pattern : made.value().patterns)
+      patterns.append(pattern ? nb::cast(Sparse{*pattern, numpy}) : nb::none());
+    return nb::make_tuple(Rewritten{made.value().program, made.value().key}, indices, patterns);
   }
 
   /// A tuple of tensors. The caller has seen to the derivatives.
@@ -235,6 +276,11 @@ PyObject* run_compute_operator(PyObject* /*module*/, PyObject* const* arguments,
 void bind_program_type(nb::module_& module) {
   using namespace nb::literals;
   using Self = ProgramWithOptions;
+  nb::class_<Rewritten>(module, "_Rewritten")
+      .def(
+          "__eq__", [](const Rewritten& a, const Rewritten& b) { return a.key == b.key; },
+          nb::is_operator())
+      .def("__hash__", [](const Rewritten& self) { return std::hash<std::string>()(self.key); });
   nb::class_<Self>(module, "_Program")
       .def("__init__", construct_program, "text"_a, "is_einsum"_a = false, "options"_a = nb::dict(),
            "default_float"_a.none() = "float32")
@@ -252,6 +298,8 @@ void bind_program_type(nb::module_& module) {
       .def("jvp", &Self::jvp)
       .def("vmap", &Self::vmap)
       .def("keep", &Self::keep)
+      .def("rewritten", &Self::rewritten)
+      .def("on_entries", &Self::on_entries)
       .def("run", &Self::run, "values"_a, "progress"_a = nb::none())
       .def("signature", &Self::signature)
       .def("strides", &Self::strides)

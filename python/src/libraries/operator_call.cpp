@@ -1,6 +1,7 @@
 #include "libraries/operator_call.h"
 
 #include <einsmith/compute.h>
+#include <nanobind/stl/string.h>
 
 #include <algorithm>
 #include <complex>
@@ -12,6 +13,7 @@
 #include "arrays/torch.h"
 #include "calls/arguments.h"
 #include "support/dims.h"
+#include "support/helper.h"
 
 namespace einsmith::python {
 namespace {
@@ -127,6 +129,23 @@ sparse::SparseTensor OperatorCall::sparse(std::string_view what, nb::handle obje
 sparse::AnyTensor OperatorCall::any_tensor(std::string_view what, nb::handle object) {
   if (is_sparse(object)) return sparse(what, object);
   return tensor(what, object);
+}
+
+sparse::Operand OperatorCall::einsum_operand(std::string_view what, nb::handle object) {
+  if (!is_sparse(object)) return tensor(what, object);
+  const nb::object parts =
+      nb::isinstance<Sparse>(object)
+          ? nb::none()
+          : helper<"_sparse_types.matrix_parts">()(object, string(name_) + ": " + string(what));
+  if (parts.is_none()) return sparse(what, object);
+  if (is_torch(object)) intake_.show_to_profiler(object);
+  if (!sparse_model_.is_valid()) sparse_model_ = object;
+  return matrix_view(parts);
+}
+
+sparse::MatrixView OperatorCall::matrix_view(nb::handle parts) {
+  return {static_cast<sparse::MatrixView::Format>(nb::cast<int>(parts[0])), dims("shape", parts[1]),
+          held("rows", parts[2]), held("columns", parts[3]), held("values", parts[4])};
 }
 
 Number OperatorCall::number(std::string_view what, nb::handle object) const {

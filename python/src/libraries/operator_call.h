@@ -40,6 +40,10 @@ class OperatorCall {
   /// Takes ours, SciPy's and PyTorch's.
   sparse::SparseTensor sparse(std::string_view what, nb::handle object);
   sparse::AnyTensor any_tensor(std::string_view what, nb::handle object);
+  /// The same, but it leaves another library's matrix as it is, and unchecked.
+  sparse::Operand einsum_operand(std::string_view what, nb::handle object);
+  /// From what `_sparse_types.matrix_parts` gives.
+  sparse::MatrixView matrix_view(nb::handle parts);
 
   [[nodiscard]] Number number(std::string_view what, nb::handle object) const;
   [[nodiscard]] double real(std::string_view what, nb::handle object) const;

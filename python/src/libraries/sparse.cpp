@@ -100,6 +100,12 @@ nb::object coo_with_tensors(handle sparse_dim, handle dense_dim, handle size, ha
   });
 }
 
+nb::object from_matrix_parts(handle parts) {
+  OperatorCall call("from_scipy");
+  const sparse::MatrixView matrix = call.matrix_view(parts);
+  return call([&] { return matrix.to_tensor(); });
+}
+
 void validate_coo(handle indices, handle values, handle size) {
   OperatorCall call("validate_sparse_coo_tensor_args");
   const Tensor index = call.tensor("indices", indices);
@@ -273,6 +279,7 @@ void bind_constructors(nb::module_& module) {
              "dense_dim"_a, "size"_a, "indices"_a, "values"_a, nb::kw_only(), dtype, layout, device,
              "is_coalesced"_a = false,
              "A COO tensor of these parts. A claim that it is coalesced is checked.");
+  module.def("_from_matrix_parts", from_matrix_parts);
   module.def("validate_sparse_coo_tensor_args", validate_coo, "indices"_a, "values"_a, "size"_a,
              "Raises what `sparse_coo_tensor` would.");
   module.def("validate_sparse_csr_tensor_args", validate_csr, "crow_indices"_a, "col_indices"_a,

@@ -33,6 +33,33 @@ TEST(Sparse, TheManualsExample) {
       ThrowsMessage<Error>(HasSubstr("entry 1 has index (2, 0)")));
 }
 
+TEST(Sparse, ViewsProductsAndPrograms) {
+  // [[0, 2, 0], [3, 0, 4]], by columns
+  const sparse::MatrixView view{sparse::MatrixView::Format::csc,
+                                {2, 3},
+                                tensor_of<std::int32_t>({1, 0, 1}, {3}),
+                                tensor_of<std::int32_t>({0, 1, 2, 3}, {4}),
+                                tensor_of<double>({3, 2, 4}, {3})};
+  const Tensor x = tensor_of<double>({1, 10, 100}, {3});
+  const std::vector<sparse::Operand> operands = {view, x};
+  EXPECT_THAT(values_of<double>(std::get<Tensor>(sparse::einsum("ij,j->i", operands))),
+              ElementsAre(20, 403));
+
+  const sparse::SparseTensor a = view.to_tensor();
+  const auto gram = std::get<sparse::SparseTensor>(sparse::einsum("ij,kj->ik", {a, a}));
+  EXPECT_THAT(values_of<double>(gram.to_dense()), ElementsAre(4, 0, 0, 25));
+
+  const std::vector<Argument> dense = {{"x", x}};
+  const std::vector<sparse::SparseArgument> named = {{"a", a}};
+  const Program program = "s[i,j] = a[i,j] * x[j]; y[i] = sum[j](s[i,j]) + 1; return s, y";
+  const std::vector<sparse::AnyTensor> results = sparse::compute_all(program, dense, named);
+  EXPECT_THAT(values_of<double>(std::get<sparse::SparseTensor>(results[0]).values()),
+              ElementsAre(20, 3, 400));
+  EXPECT_THAT(values_of<double>(std::get<Tensor>(results[1])), ElementsAre(21, 404));
+  EXPECT_THAT([&] { sparse::on_entries(program, dense, named); },
+              ThrowsMessage<Error>(HasSubstr("'a' must be coalesced")));
+}
+
 TEST(Sparse, InPlaceFormsLeaveOtherHandlesAlone) {
   const sparse::SparseTensor before =
       sparse::sparse_coo_tensor(tensor_of<std::int64_t>({1}, {1, 1}), tensor_of<float>({7}));
