@@ -121,14 +121,17 @@ enum class Op : std::uint8_t {
   // The bits of an operand of 4 or 8 bytes, as another type of that size. No program has it.
   reinterpret,
 
-  // Only back ends make these, of two operands.
-  pair,          // two bf16 as the low and the high half of an f32's bits
-  pair_product,  // of two such: the product of the low halves plus that of the high ones
+  // Only back ends make these.
+  widen_bytes,  // the two bytes of an i16 or a u16, signed as that is, as the halves of an i32
+  pair,         // two bf16 as the low and the high half of an f32's bits
+  // The dot product of the parts of two values of 4 bytes. `Node::bytes` has each one's parts'
+  // type.
+  lane_product,
 };
 
 constexpr int count_operands(Op op) {
   if (op < Op::convert) return 0;
-  if (op < Op::add || op == Op::whole_power || op == Op::shifted_exp || op == Op::reinterpret)
+  if (op < Op::add || op == Op::whole_power || (op >= Op::shifted_exp && op <= Op::widen_bytes))
     return 1;
   return op == Op::select ? 3 : 2;
 }

@@ -268,11 +268,12 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"max_and_sum_exp", Family::internal, {18, 24}},
     {"exp", Family::internal, {13, 19}, false, [](Of x) { return times(x.result); }},
     {"reinterpret", Family::internal, {0, 0}},
+    {"widen_bytes"},
     {"pair", Family::internal, {4, 4}},
-    {"pair_product"},
+    {"lane_product"},
 });
 // clang-format on
-static_assert(kOperators.size() == static_cast<std::size_t>(Op::pair_product) + 1);
+static_assert(kOperators.size() == static_cast<std::size_t>(Op::lane_product) + 1);
 
 }  // namespace
 

@@ -35,7 +35,7 @@ std::vector<SignedProduct> products_in(const core::Expression& expression) {
   for (const core::Node* rest = &nodes.back();; rest = &nodes[rest->operands[0]]) {
     const bool is_first = rest->op != Op::add && rest->op != Op::subtract;
     const core::Node& term = is_first ? *rest : nodes[rest->operands[1]];
-    if (term.op != Op::multiply && term.op != Op::pair_product) return {};
+    if (term.op != Op::multiply && term.op != Op::lane_product) return {};
     const int first = nodes[term.operands[0]].argument;
     const int second = nodes[term.operands[1]].argument;
     if (first < 0 || second < 0 || first == second) return {};

@@ -101,7 +101,7 @@ class ValueNumbering {
   [[nodiscard]] bool commutes(int place) const {
     constexpr std::array kCommuting = {Op::add,     Op::max,       Op::min,
                                        Op::bit_and, Op::bit_or,    Op::bit_xor,
-                                       Op::equal,   Op::not_equal, Op::pair_product};
+                                       Op::equal,   Op::not_equal, Op::lane_product};
     const Node& node = sum_.expression.nodes[place];
     if (node.op == Op::multiply) return !core::is_complex(node.dtype) || place == sum_.term;
     return std::ranges::count(kCommuting, node.op) > 0;

@@ -87,7 +87,7 @@ std::int64_t read_in_lanes(Access& input, int loop, int count) {
     const bool fills_lane = count * size_of(dtype) == kLaneBytes;
     input.dtype = fills_lane ? lane : core::is_signed(dtype) ? DType::i16 : DType::u16;
     input.expression = Expression::identity(input.dtype);
-    if (!fills_lane) input.expression = input.expression.then(Op::reinterpret, lane);
+    if (!fills_lane) input.expression = input.expression.then(Op::widen_bytes, lane);
     return 0;
   }
   input.auxiliaries.assign(count - 1, {.dtype = dtype, .strides = input.strides});
@@ -174,7 +174,7 @@ std::optional<DotStep> dot_form(const planner::Step& step, std::array<DType, 2> 
   const DType lane = parts[0] == DType::bf16 ? DType::f32 : DType::i32;
   DotStep form{.step = step, .terms_in_lane = count};
   form.step.extents[*loop] /= count;
-  form.step.combine = Expression::binary(Op::pair_product, lane);
+  form.step.combine = Expression::binary(Op::lane_product, lane);
   form.step.output.expression =
       Expression::identity(lane).as(step.combine.dtype()).then(step.output.expression);
   for (const int n : {0, 1}) {

@@ -12,7 +12,7 @@
 namespace einsmith::cpu {
 
 /// A product of narrow inputs, rewritten for the CPU's dot instructions. Each of its terms is an
-/// `Op::pair_product` of two or four of the true terms, which are packed in one lane.
+/// `Op::lane_product` of two or four of the true terms, which are packed in one lane.
 struct DotStep {
   planner::Step step;
   int terms_in_lane = 2;

@@ -115,7 +115,7 @@ TypedVector Arithmetic::evaluate_node(const core::Expression& expression, const 
   const TypedVector b = operand(1);
   if (node.op == Op::select) return select(a, b, operand(2));
   if (node.op == Op::pair) return pair(a, b);
-  if (node.op == Op::pair_product) {
+  if (node.op == Op::lane_product) {
     const TypedVector sum = zero(node.dtype);
     add_dot_to(sum, node, a.vector, b.vector);
     return sum;
@@ -169,7 +169,7 @@ math::Real Arithmetic::floats(TypedVector value) {
 
 TypedVector Arithmetic::unary(Op op, TypedVector value, DType result) {
   if (op == Op::convert) return convert(value, result);
-  if (op == Op::reinterpret && size_of(value.dtype) == 2) return widen_bytes(value);
+  if (op == Op::widen_bytes) return widen_bytes(value);
   if (op == Op::reinterpret) return {value.vector, result};
   if (core::is_half(value.dtype))
     return {unary(op, as_single(value), DType::f32).vector, result, true};

@@ -42,7 +42,7 @@ class Arithmetic {
   void add_product_to(TypedVector sum, const core::Expression& product,
                       std::span<const TypedVector> arguments);
 
-  /// Adds, in place, the `Op::pair_product` that `dot` is.
+  /// Adds, in place, the `Op::lane_product` that `dot` is.
   void add_dot_to(TypedVector sum, const core::Node& dot, ir::Vector a, ir::Vector b);
 
   /// The narrow elements that start at these bytes of their lanes.

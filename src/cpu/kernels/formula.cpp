@@ -96,12 +96,12 @@ OperandList Formula::on_side(int side) const {
 
 bool Formula::is_multiply_add() const {
   const bool has_instruction =
-      core::is_float(core::real_part(compute_type())) || multiplies_pairs();
+      core::is_float(core::real_part(compute_type())) || multiplies_lanes();
   if (reduction != Op::add || !has_instruction || !is_pairwise()) return false;
   // The cost model asks often, so the usual case is told without a list.
   const std::vector<core::Node>& nodes = combine.nodes;
   if (nodes.size() != 3) return !planner::products_in(combine).empty();
-  return (nodes[2].op == Op::multiply || multiplies_pairs()) &&
+  return (nodes[2].op == Op::multiply || multiplies_lanes()) &&
          nodes[2].operands[0] != nodes[2].operands[1] && nodes[0].argument + nodes[1].argument == 1;
 }
 

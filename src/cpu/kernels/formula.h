@@ -132,8 +132,8 @@ struct Formula {
   /// If it is made of multiply-adds: whether a term has more than one product.
   [[nodiscard]] bool has_several_products() const { return combine.nodes.size() > 3; }
   [[nodiscard]] bool is_compensated() const { return summation == planner::Summation::compensated; }
-  [[nodiscard]] bool multiplies_pairs() const {
-    return combine.nodes.back().op == core::Op::pair_product;
+  [[nodiscard]] bool multiplies_lanes() const {
+    return combine.nodes.back().op == core::Op::lane_product;
   }
 
   [[nodiscard]] int state_parts() const {

@@ -19,7 +19,7 @@ namespace {
 /// `combine`.
 std::vector<planner::SignedProduct> products_to_emit(const Formula& formula) {
   const bool has_instruction =
-      core::is_inexact(formula.compute_type()) || formula.multiplies_pairs();
+      core::is_inexact(formula.compute_type()) || formula.multiplies_lanes();
   if (formula.reduction != core::Op::add || !has_instruction) return {};
   std::vector<planner::SignedProduct> products = planner::products_in(formula.combine);
   // Several products of a term that keeps its order must round alike in every kernel, also in one
@@ -284,7 +284,7 @@ void MicroKernelEmitter::add_products(Sum& sum, const Offsets& base, Chunk chunk
 
 void MicroKernelEmitter::add_product(Sum& sum, planner::SignedProduct product, const Offsets& base,
                                      Chunk chunk) {
-  if (formula_.multiplies_pairs()) {
+  if (formula_.multiplies_lanes()) {
     const std::array<TypedVector, kOutput> inputs = read_all(base, chunk);
     const std::vector<core::Node>& nodes = formula_.combine.nodes;
     const auto factor = [&](int n) {

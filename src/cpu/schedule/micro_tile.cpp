@@ -57,7 +57,7 @@ MicroTiler::MicroTiler(const Formula& formula, const Target& target, bool both_i
   // A term of several products has registers of its own, and a complex one each vector times i.
   if (row_inputs_ + run_inputs_ > 2) registers_ -= parts_ * (row_inputs_ - 1) + 2;
   if (formula.has_several_products()) registers_per_vector_ *= parts_;
-  if (formula.multiplies_pairs() && formula.compute_type() == DType::i32 &&
+  if (formula.multiplies_lanes() && formula.compute_type() == DType::i32 &&
       !target.dot_instructions.of_mixed_bytes && !target.dot_instructions.of_signed_bytes) {
     registers_ -= 1;  // for the product, which is then added
   }

@@ -357,7 +357,7 @@ class Unroller {
   bool tile_dot_products() {
     // Plain floats wait for memory, and do better with the few streams of `unroll_kept`.
     const bool multiplies =
-        formula_.multiplies_pairs() || (formula_.sums_real_products() && instructions_ > 1);
+        formula_.multiplies_lanes() || (formula_.sums_real_products() && instructions_ > 1);
     if (!run_is_reduced() || is_compensated_ || !multiplies || formula_.combine.nodes.size() != 3 ||
         formula_.hosted_by(Input::kCombined).size() != 2 || unrolled_.size() > 1) {
       return false;

@@ -77,6 +77,7 @@ inline Listing disassemble(std::span<const std::uint8_t> code) {
     MachineInstruction& instruction = listing.emplace_back();
     char colon = 0;
     fields >> std::hex >> instruction.address >> colon >> instruction.mnemonic >> std::ws;
+    if (instruction.mnemonic == "{vex}") fields >> instruction.mnemonic >> std::ws;
     std::getline(fields, instruction.operands);
     instruction.operands.erase(instruction.operands.find_last_not_of(' ') + 1);
   }
