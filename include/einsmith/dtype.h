@@ -7,7 +7,7 @@
 
 namespace einsmith {
 
-/// An element type. `c64` and `c128` are pairs of `f32` and of `f64`. `f16` and `bf16` are only
+/// An element type. `c64` and `c128` are pairs of `f32` and of `f64`. Those from `f16` on are only
 /// stored: their arithmetic is in `f32`.
 enum class DType : std::uint8_t {
   boolean,
@@ -25,9 +25,11 @@ enum class DType : std::uint8_t {
   c128,
   f16,
   bf16,
+  f8_e4m3fn,
+  f8_e5m2,
 };
 
-template <int kFractionBits>
+template <int kFractionBits, class Bits = std::uint16_t>
 class Half;
 
 /// The size of one element, in bytes.
@@ -36,6 +38,8 @@ constexpr int size_of(DType dtype) {
     case DType::boolean:
     case DType::i8:
     case DType::u8:
+    case DType::f8_e4m3fn:
+    case DType::f8_e5m2:
       return 1;
     case DType::i16:
     case DType::u16:
@@ -90,6 +94,10 @@ constexpr std::string_view name_of(DType dtype) {
       return "float16";
     case DType::bf16:
       return "bfloat16";
+    case DType::f8_e4m3fn:
+      return "float8_e4m3fn";
+    case DType::f8_e5m2:
+      return "float8_e5m2";
   }
   return "unknown";
 }
@@ -112,6 +120,10 @@ constexpr DType dtype_of() {
     return DType::f16;
   } else if constexpr (std::is_same_v<Plain, Half<7>>) {
     return DType::bf16;
+  } else if constexpr (std::is_same_v<Plain, Half<3, std::uint8_t>>) {
+    return DType::f8_e4m3fn;
+  } else if constexpr (std::is_same_v<Plain, Half<2, std::uint8_t>>) {
+    return DType::f8_e5m2;
   } else if constexpr (std::is_same_v<Plain, float>) {
     return DType::f32;
   } else if constexpr (std::is_same_v<Plain, double>) {

@@ -70,8 +70,8 @@ def with_operands(arguments: Sequence[Any], operands: Sequence[Any]) -> list[Any
 
 
 def compute_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """That of the arithmetic, and so of partial results: float32 for the halves."""
-    return np.dtype(np.float32) if dtype.itemsize == 2 and dtype.kind not in "iu" else dtype
+    """That of the arithmetic, and so of partial results: float32 for any narrower float."""
+    return np.dtype(np.float32) if dtype.itemsize <= 2 and dtype.kind not in "biu" else dtype
 
 
 def _listed(axes: Any) -> list[int]:

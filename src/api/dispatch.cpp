@@ -82,10 +82,10 @@ bool DispatchContext::has_usable_device() const {
 }
 
 std::string_view api::tag_of(DType dtype) {
-  constexpr std::array<std::string_view, 15> kTags = {"bool", "i8",  "i16",  "i32", "i64",
-                                                      "u8",   "u16", "u32",  "u64", "f32",
-                                                      "f64",  "c64", "c128", "f16", "bf16"};
-  static_assert(kTags[static_cast<int>(DType::c128)] == "c128");
+  constexpr std::array<std::string_view, 17> kTags = {
+      "bool", "i8",  "i16", "i32",  "i64", "u8",   "u16",       "u32",    "u64",
+      "f32",  "f64", "c64", "c128", "f16", "bf16", "f8_e4m3fn", "f8_e5m2"};
+  static_assert(kTags[static_cast<int>(DType::f8_e5m2)] == "f8_e5m2");
   return kTags.at(static_cast<std::size_t>(dtype));
 }
 

@@ -36,7 +36,7 @@ Number number_in(const Tensor& scalar) {
   if (scalar.dtype() == DType::boolean) return *static_cast<const char*>(scalar.data()) != 0;
   if (core::is_half(scalar.dtype())) {
     std::uint16_t bits = 0;
-    std::memcpy(&bits, scalar.data(), sizeof bits);
+    std::memcpy(&bits, scalar.data(), size_of(scalar.dtype()));
     const float value = core::half_value(bits, scalar.dtype());
     return scalar.negated() ? -value : value;
   }

@@ -20,7 +20,9 @@ Kind kind_of(DType dtype) {
 bool is_safe(DType from, DType to) {
   if (kind_of(from) > kind_of(to)) return false;
   if (from == DType::boolean) return true;
-  if (is_half(from) && is_half(to)) return from == to;
+  // As in ml_dtypes, where a byte goes to float8 though it rounds, and float8 does not go to f16.
+  if (is_float8(to) && is_integer(from)) return size_of(from) == 1;
+  if (is_half(from) && is_half(to)) return from == to || (is_float8(from) && to == DType::bf16);
   const int from_bytes = size_of(real_part(from));
   const int to_bytes = size_of(real_part(to));
   if (!is_integer(from) || kind_of(from) == kind_of(to)) return to_bytes >= from_bytes;
@@ -49,8 +51,9 @@ DType promote(std::span<const DType> dtypes) {
   if (!dtypes.empty() && std::ranges::count(dtypes, dtypes.front()) == std::ssize(dtypes))
     return dtypes.front();
   constexpr std::array kNarrowestFirst = {
-      DType::boolean, DType::u8,  DType::i8,  DType::u16,  DType::i16, DType::u32, DType::i32,
-      DType::u64,     DType::i64, DType::f16, DType::bf16, DType::f32, DType::f64, DType::c64};
+      DType::boolean, DType::u8,  DType::i8,  DType::u16,       DType::i16,     DType::u32,
+      DType::i32,     DType::u64, DType::i64, DType::f8_e4m3fn, DType::f8_e5m2, DType::f16,
+      DType::bf16,    DType::f32, DType::f64, DType::c64};
   for (const DType to : kNarrowestFirst) {
     if (std::ranges::all_of(dtypes, [to](DType from) { return is_safe(from, to); })) return to;
   }

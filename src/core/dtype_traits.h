@@ -9,7 +9,14 @@ constexpr bool is_complex(DType dtype) { return dtype == DType::c64 || dtype == 
 /// Of those that kernels compute in.
 constexpr bool is_float(DType dtype) { return dtype == DType::f32 || dtype == DType::f64; }
 
-constexpr bool is_half(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
+constexpr bool is_float8(DType dtype) {
+  return dtype == DType::f8_e4m3fn || dtype == DType::f8_e5m2;
+}
+
+/// A float type that is only stored, and has its arithmetic in `f32`. The float8 types count too.
+constexpr bool is_half(DType dtype) {
+  return dtype == DType::f16 || dtype == DType::bf16 || is_float8(dtype);
+}
 
 /// Any float or complex type.
 constexpr bool is_inexact(DType dtype) {

@@ -12,6 +12,17 @@ namespace einsmith::core {
 namespace {
 
 constexpr int kRoundingToBf16 = 8;
+constexpr int kRoundingToFloat8 = 14;
+constexpr int kWideningE4M3 = 6;
+constexpr int kWideningE5M2 = 2;
+
+/// The instructions that a conversion takes beyond its first.
+int further_instructions(DType from, DType to) {
+  const int widening = from == DType::f8_e4m3fn ? kWideningE4M3
+                       : from == DType::f8_e5m2 ? kWideningE5M2
+                                                : 0;
+  return widening + (is_float8(to) ? kRoundingToFloat8 : to == DType::bf16 ? kRoundingToBf16 : 0);
+}
 
 int instructions_of(Op op, DType type) {
   const Operator::Cost& facts = operator_of(op).cost;
@@ -75,7 +86,8 @@ Expression Expression::neutral(Op reduction, DType dtype) {
   } else if (reduction != Op::max && reduction != Op::min) {
     result.add_integer(reduction == Op::multiply ? 1 : 0, dtype);
   } else if (is_inexact(dtype)) {
-    result.add_number(reduction == Op::min ? kInfinity : -kInfinity, 0, dtype);
+    const double highest = dtype == DType::f8_e4m3fn ? 448 : kInfinity;  // it has no infinity
+    result.add_number(reduction == Op::min ? highest : -highest, 0, dtype);
   } else {
     result.add_integer(extreme_integer(dtype, reduction == Op::min), dtype);
   }
@@ -167,7 +179,7 @@ double Expression::instructions() const {
   for (const Node& node : nodes) {
     const auto [first, second, third] = node.operands;
     if (first < 0) continue;
-    if (node.op == Op::convert && node.dtype == DType::bf16) count += kRoundingToBf16;
+    if (node.op == Op::convert) count += further_instructions(nodes[first].dtype, node.dtype);
     count += second < 0 ? instructions_of(node.op, nodes[first].dtype)
                         : instructions_of(node.op, nodes[first], nodes[second]);
   }

@@ -30,10 +30,14 @@ std::optional<double> exact_reciprocal(const Node& node) {
 }
 
 std::uint16_t half_bits(double value, DType half) {
+  if (half == DType::f8_e4m3fn) return Float8E4M3FN(value).bits();
+  if (half == DType::f8_e5m2) return Float8E5M2(value).bits();
   return half == DType::f16 ? Float16(value).bits() : BFloat16(value).bits();
 }
 
 float half_value(std::uint64_t bits, DType half) {
+  if (half == DType::f8_e4m3fn) return Float8E4M3FN::from_bits(bits);
+  if (half == DType::f8_e5m2) return Float8E5M2::from_bits(bits);
   if (half == DType::f16) return Float16::from_bits(bits);
   return BFloat16::from_bits(bits);
 }

@@ -23,6 +23,8 @@ DType promote_as_torch(DType a, DType b) {
   if (category_of(a) < category_of(b)) std::swap(a, b);
   // This is where the two libraries differ: NumPy widens a float until it holds the integer.
   if (is_inexact(a) && !is_inexact(b)) return a;
+  // PyTorch promotes no float8. Every wider float type holds one.
+  if (is_float8(a) != is_float8(b)) return is_float8(a) ? b : a;
   return promote(std::array{a, b});
 }
 

@@ -46,6 +46,8 @@ constexpr std::array kFunctions = {
     cast("u16", DType::u16),
     cast("u32", DType::u32),
     cast("u64", DType::u64),
+    cast("f8_e4m3fn", DType::f8_e4m3fn),
+    cast("f8_e5m2", DType::f8_e5m2),
     cast("f16", DType::f16),
     cast("bf16", DType::bf16),
     cast("f32", DType::f32),

@@ -21,6 +21,15 @@ TypedTerm TermWriter::compare(const Function& function, const TypedTerm& a, cons
     if (core::is_float(dtype)) return compare_signed_with_u64(function.op, left, right);
     if (a.bound && b.bound) dtype = DType::i32;
   }
+  if (dtype == DType::f8_e4m3fn) {
+    // It has no infinity. Rounding a large side to NaN would make `x < 1000` false.
+    const auto side = [&](const TypedTerm& x) {
+      const TypedTerm rounded = convert(convert(x, dtype), DType::f32);
+      if (!x.is_weak() && x.held_as() == dtype) return rounded;
+      return where(call("isnan", {rounded}), convert(x, DType::f32), rounded);
+    };
+    return apply(function.op, DType::f32, {side(left), side(right)}, DType::boolean);
+  }
   return apply(function.op, dtype, {left, right}, DType::boolean);
 }
 

@@ -46,8 +46,9 @@ Interval compared(Op op, Interval a, Interval b) {
 Known converted(Interval x, DType from, DType to) {
   if (to == DType::boolean) return compared(Op::not_equal, x, point(0));
   if (core::is_integer(to)) return core::is_inexact(from) ? std::nullopt : within(x, to);
-  const double most = core::is_half(to) ? 256 : 0x1p24;
+  const double most = core::is_float8(to) ? 8 : core::is_half(to) ? 256 : 0x1p24;
   const auto is_exact = [&](double end) {
+    if (to == DType::f8_e4m3fn && std::isinf(end)) return false;  // it becomes NaN
     return core::real_part(to) == DType::f64 || from == to || std::isinf(end) ||
            (std::abs(end) <= most && end == std::floor(end));
   };

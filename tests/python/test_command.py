@@ -129,6 +129,16 @@ def test_bfloat16_is_saved_and_read_back(order):
     )
 
 
+@pytest.mark.parametrize("name", ["e4m3fn", "e5m2"])
+def test_float8_is_saved_and_read_back(name):
+    np.save("wide.npy", A)
+    succeed("run", "y[j,i] = f8_" + name + "(x[i,j])", "x=wide.npy", "-o", "narrow.npy")
+    narrow = A.astype("float8_" + name)
+    assert_same(np.load("narrow.npy"), narrow.T)
+    assert float(succeed("run", "ij->", "narrow.npy", "--dtype", "f32")) == narrow.astype("f").sum()
+    succeed("explain", "ij,j", "--sizes", "i=8,j=8", "--dtype", "f8_" + name)
+
+
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_leaves_no_draft(ending):
     np.save("long.npy", np.ones(100_000))

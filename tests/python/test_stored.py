@@ -26,7 +26,9 @@ def duplicate(request):
 
 
 @pytest.mark.parametrize("device", es.devices())
-@pytest.mark.parametrize("dtype", [np.int8, np.complex64, ml_dtypes.bfloat16])
+@pytest.mark.parametrize(
+    "dtype", [np.int8, np.complex64, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn]
+)
 def test_a_tensor_keeps_its_values_names_and_device(duplicate, dtype, device):
     array = np.arange(24).reshape(4, 6).astype(dtype)[::-1, ::2]
     got = duplicate(es.Tensor(array, [None, "C"]).to(device))

@@ -167,7 +167,7 @@ def test_a_view_of_a_tensor_without_memory_is_not_read():
 @pytest.mark.parametrize(
     ("operand", "error", "message"),
     [
-        (torch.ones(3, dtype=torch.float8_e5m2), TypeError, "float8"),
+        (torch.ones(3, dtype=torch.float8_e5m2fnuz), TypeError, "float8"),
         (torch.empty(3, dtype=torch.uint4), TypeError, "uint4"),
         (torch.ones(3).to_mkldnn(), TypeError, "mkldnn"),
     ],

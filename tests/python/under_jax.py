@@ -376,6 +376,29 @@ def test_without_x64_results_and_gradients_have_32_bits():
         assert_same_under_jit(with_gradient(ours), with_gradient(theirs), *arrays, tolerance=1e-6)
 
 
+@pytest.mark.parametrize("name", ["e4m3fn", "e5m2"])
+def test_float8_weights(name):
+    x, w = (jnp.asarray(one, jnp.float32) for one in floats((2, 3), (4, 3)))
+    w = w.astype("float8_" + name)
+
+    def by_program(x, w):
+        return es.compute("y[b,o] = sum[i](x[b,i] * w[o,i]) * s", x=x, w=w, s=jnp.asarray(0.3))
+
+    def theirs(x, w):
+        return x @ w.astype(x.dtype).T * 0.3
+
+    def with_gradient_of_x(function):
+        return jax.value_and_grad(lambda x, w: (function(x, w) ** 2).sum())
+
+    for ours in by_program, lambda x, w: es.einsum("bi,oi->bo", x, w) * 0.3:
+        assert_same_under_jit(*map(with_gradient_of_x, (ours, theirs)), x, w, tolerance=1e-5)
+        np.testing.assert_allclose(ours(x, w), theirs(x, w), rtol=1e-5)
+    got = jax.jit(lambda x: es.compute(f"y[b,i] = f8_{name}(x[b,i])", x=x))(x)
+    assert (got.dtype, got.tobytes()) == (w.dtype, x.astype(w.dtype).tobytes())
+    mixed = jax.jit(lambda a, b: es.einsum("oi,oi", a.astype("float8_e5m2"), b))(w, w)
+    assert mixed.dtype == (w.dtype if name == "e5m2" else jnp.float32)
+
+
 def test_gradients_of_halves_and_of_weak_scalars():
     x, w = (jnp.asarray(one, jnp.bfloat16) for one in floats((2, 3), (4, 3)))
 
@@ -451,7 +474,7 @@ def test_the_handler_checks_its_description(description, message):
         (lambda x: es.einsum("ij", x, strip_exponent=True), TypeError, "take strip_exponent"),
         (lambda x: es.einsum("ij", x, colour=1), TypeError, "unexpected keyword"),
         (lambda x: es.einsum("ij,j", x, np.ma.ones(3)), TypeError, "has a mask"),
-        (lambda x: es.einsum("ij", x.astype("float8_e5m2")), TypeError, "float8_e5m2"),
+        (lambda x: es.einsum("ij", x.astype("float8_e3m4")), TypeError, "float8_e3m4"),
         (lambda x: es.matmul(x, x[:1]), ValueError, "3.*1|1.*3"),
         (lambda x: es.matmul(x, 2.0), ValueError, "matmul"),
         (lambda x: es.tensordot(x, x, ([2], [0])), ValueError, "tensordot"),

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import einsmith as es
+from einsmith import _ml_dtypes
 from einsmith._cli.operands import operand_shapes, random_operands
 from einsmith._path import tree_operands
 
@@ -105,8 +106,8 @@ def compare(
 ) -> None:
     if not 0 <= budget < math.inf:
         raise ValueError(f"--seconds must be finite and not negative, but is {budget}")
-    if dtype.name == "bfloat16":
-        raise ValueError("NumPy has no einsum of bfloat16 to compare with")
+    if dtype.name in _ml_dtypes.NAMES:
+        raise ValueError(f"NumPy has no einsum of {dtype.name} to compare with")
     shapes = operand_shapes(expression, sizes)
     flops = es.plan(expression, *shapes, dtype=dtype, **options).flops
     operands = random_operands(shapes, dtype)

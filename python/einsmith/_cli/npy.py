@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from einsmith import _bfloat16
+from einsmith import _ml_dtypes
 
 
 def read(path: str) -> NDArray[Any]:
@@ -36,23 +36,25 @@ def _read_sole_array(file: io.BufferedReader) -> NDArray[Any]:
     if not np.lib.format.MAGIC_PREFIX.startswith(start):
         raise ValueError("it is in another format; save the array with numpy.save")
     with contextlib.suppress(TypeError):
-        _bfloat16.numpy_dtype()  # which teaches NumPy that name, if ml_dtypes is there
+        _ml_dtypes.numpy_dtype("bfloat16")  # which teaches NumPy the names, if ml_dtypes is there
     array: NDArray[Any] = np.lib.format.read_array(_as_stream(file), allow_pickle=False)
     # NumPy would read a file whose line ends were converted as if it were sound.
     if file.read(1):
         raise ValueError("bytes follow the array: it holds several, or was copied as text")
     # `numpy.save` writes bfloat16, and no other type of numbers, as two opaque bytes.
-    return array.view(_bfloat16.numpy_dtype()) if array.dtype == np.dtype("V2") else array
+    return (
+        array.view(_ml_dtypes.numpy_dtype("bfloat16")) if array.dtype == np.dtype("V2") else array
+    )
 
 
 def write(file: IO[bytes], values: ArrayLike) -> None:
     array = np.asarray(values)
-    if array.dtype.name != "bfloat16":
+    if array.dtype.name not in _ml_dtypes.NAMES:
         np.lib.format.write_array(_as_stream(file), array, allow_pickle=False)
         return
-    header = np.lib.format.header_data_from_array_1_0(array) | {"descr": "bfloat16"}
+    header = np.lib.format.header_data_from_array_1_0(array) | {"descr": array.dtype.name}
     np.lib.format.write_array_header_1_0(file, header)
-    file.write(array.ravel("F" if header["fortran_order"] else "C").view(np.uint16).data)
+    file.write(array.ravel("F" if header["fortran_order"] else "C").view(np.uint8).data)
 
 
 def write_several(file: IO[bytes], arrays: dict[str, NDArray[Any]]) -> None:

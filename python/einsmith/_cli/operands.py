@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from einsmith import _ml_dtypes
 from einsmith._path import tree_operands
 
 
@@ -46,7 +47,7 @@ def operand_shapes(expression: str, sizes: dict[str, int]) -> list[tuple[int, ..
 
 
 def is_inexact(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind in "fc" or dtype.name == "bfloat16"
+    return dtype.kind in "fc" or dtype.name in _ml_dtypes.NAMES
 
 
 def random_operand(
@@ -54,7 +55,7 @@ def random_operand(
 ) -> NDArray[Any]:
     if not is_inexact(dtype):
         return rng.integers(0, 2, shape, dtype=dtype)
-    if dtype.itemsize == 2:
+    if dtype.itemsize <= 2:
         return rng.random(shape, np.float32).astype(dtype)
     parts = 2 if dtype.kind == "c" else 1
     values: NDArray[Any] = rng.random(math.prod(shape) * parts, dtype=np.finfo(dtype).dtype)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from einsmith import _bfloat16
+from einsmith import _ml_dtypes
 
 SHORT_DTYPE_NAMES = {
     f"{letter}{bits}": f"{kind}{bits}"
@@ -19,20 +19,21 @@ SHORT_DTYPE_NAMES = {
         ("c", "complex", (64, 128)),
     ]
     for bits in widths
-}
+} | {"bf16": "bfloat16", "f8_e4m3fn": "float8_e4m3fn", "f8_e5m2": "float8_e5m2"}
 BYTES = re.compile(r"((?:\d+\.?\d*|\.\d+)(?:e\+?\d\d?)?)\s*(?:([kmgt])(ib|i|b|)|b|)", re.ASCII)
 MOST_BYTES = 2**62
 
 
 def parse_dtype(name: str) -> np.dtype[Any]:
     """A short name counts bits, as in einsmith's messages: i8 is int8, not NumPy's 8 bytes."""
-    if name in ("bf16", "bfloat16"):
+    name = SHORT_DTYPE_NAMES.get(name, name)
+    if name in _ml_dtypes.NAMES:
         try:
-            return _bfloat16.numpy_dtype()
+            return _ml_dtypes.numpy_dtype(name)
         except TypeError as error:
             raise argparse.ArgumentTypeError(str(error)) from None
     try:
-        return np.dtype(SHORT_DTYPE_NAMES.get(name, name))
+        return np.dtype(name)
     except (TypeError, ValueError, SyntaxError):
         raise argparse.ArgumentTypeError(f"unknown dtype {name!r}") from None
 

@@ -29,6 +29,7 @@ DTYPES = {
     "bool",
     *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
     *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
+    *promotion.FLOAT8,
 }
 
 
@@ -76,8 +77,8 @@ def einsum_type(text: str, operands: Sequence[Any], options: Mapping[str, Any]) 
     """JAX's promotion is always allowed. It refuses what `dtype` and `casting` do not allow."""
     asked = {name: options[name] for name in ("dtype", "casting") if options.get(name) is not None}
     if asked in ({}, {"casting": "safe"}):
-        return jnp.result_type(*operands)
-    dtype = jnp.dtype(asked.setdefault("dtype", jnp.result_type(*operands)))
+        return promotion.result_type(operands)
+    dtype = jnp.dtype(asked.setdefault("dtype", promotion.result_type(operands)))
     forms = [(x.shape, (dtype if promotion.is_weak(x) else x.dtype).name) for x in operands]
     _native._Program(text, True, asked).signature(forms)
     return dtype

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch.autograd import forward_ad
 
+from einsmith import _ml_dtypes
 from einsmith._foreign import refuse_richer
 from einsmith._torch import private
 
@@ -19,8 +20,10 @@ DTYPES: dict[str, torch.dtype] = {
         "bool",
         *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
         *("float32", "float64", "complex64", "complex128", "float16", "bfloat16"),
+        *("float8_e4m3fn", "float8_e5m2"),
     )
 }
+_NOT_IN_NUMPY = {DTYPES[name] for name in _ml_dtypes.NAMES}
 Tensor, Parameter = torch.Tensor, torch.nn.Parameter
 sparse_coo, sparse_csr = torch.sparse_coo, torch.sparse_csr
 from_numpy, from_dlpack = torch.from_numpy, torch.from_dlpack
@@ -112,8 +115,9 @@ def check_dense(tensor: torch.Tensor, name: str, is_below_autograd: bool = False
     return _place(tensor)
 
 
-def bfloat16_from_bits(bits: np.ndarray[Any, Any]) -> torch.Tensor:
-    return torch.from_numpy(bits).view(torch.bfloat16)
+def from_bits(bits: np.ndarray[Any, Any], name: str) -> torch.Tensor:
+    """Of a type that NumPy lacks, from integers of its size."""
+    return torch.from_numpy(bits).view(DTYPES[name])
 
 
 def new_storage(size: int) -> torch.UntypedStorage | None:
@@ -123,8 +127,9 @@ def new_storage(size: int) -> torch.UntypedStorage | None:
 
 def to_numpy(tensor: torch.Tensor, name: str) -> np.ndarray[Any, Any]:
     check_dense(tensor, name)
-    if tensor.dtype == torch.bfloat16:
-        tensor = tensor.detach().resolve_neg().view(torch.int16)
+    if tensor.dtype in _NOT_IN_NUMPY:
+        bits = torch.int16 if tensor.element_size() == 2 else torch.int8
+        tensor = tensor.detach().resolve_neg().view(bits)
     array: np.ndarray[Any, Any] = tensor.numpy(force=True)
     return array
 

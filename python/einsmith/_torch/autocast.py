@@ -18,6 +18,8 @@ from einsmith._torch.entry_points import as_tensor, is_sparse
 ADAPTER = sys.modules[__name__]
 CONVERTED = (torch.float32, torch.float16, torch.bfloat16)
 
+FLOAT8 = (torch.float8_e4m3fn, torch.float8_e5m2)  # they stay as they are, beside converted ones
+
 
 def type_for(operands: Sequence[Any]) -> torch.dtype | None:
     """None if the product keeps its types. A float64 or complex one has asked for its precision."""
@@ -28,7 +30,7 @@ def type_for(operands: Sequence[Any]) -> torch.dtype | None:
     if any(is_sparse(one) or isinstance(one, _native.Tensor) for one in operands):
         return None
     dtypes = {as_tensor(one).dtype for one in operands}
-    floats = {dtype for dtype in dtypes if dtype.is_floating_point or dtype.is_complex}
+    floats = {dtype for dtype in dtypes - {*FLOAT8} if dtype.is_floating_point or dtype.is_complex}
     return torch.get_autocast_dtype(device) if floats and floats <= set(CONVERTED) else None
 
 
@@ -105,7 +107,7 @@ def call_plan(plan: _native.Plan, /, *given: Any, **named: Any) -> Any:
     """Of an einsum. One that was made for other types runs as an einsum, with its options."""
     outline = plans.outline_of(plan)
     planned = {form[1] for form in outline.forms if form is not None}
-    floats = {dtype for dtype in planned if dtype.is_floating_point or dtype.is_complex}
+    floats = {dtype for dtype in planned - {*FLOAT8} if dtype.is_floating_point or dtype.is_complex}
     if named.keys() - {"out", "progress"} or named.get("out") is not None:
         return NotImplemented
     if not floats <= set(CONVERTED) or "strip_exponent" in dict(plan._options):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from einsmith import _adapters, _native
+from einsmith import _adapters, _ml_dtypes, _native
 from einsmith._native import (
     _is_differentiated,
     _is_traced,
@@ -30,7 +30,7 @@ from einsmith._program import (
     spelled,
     with_slices_spelled,
 )
-from einsmith._torch import bfloat16_from_bits, legacy_batches, private
+from einsmith._torch import from_bits, legacy_batches, private
 from einsmith._torch.differentiable import Call, apply, apply_call, apply_keeping
 from einsmith._torch.program import (
     Tensors,
@@ -94,8 +94,8 @@ def as_tensor(value: Any) -> torch.Tensor:
     if isinstance(value, torch.Tensor):
         return value
     array = np.asarray(value)
-    if array.dtype.name == "bfloat16":
-        return bfloat16_from_bits(array.copy("K").view(np.int16))
+    if array.dtype.name in _ml_dtypes.NAMES:
+        return from_bits(array.copy("K").view(f"i{array.itemsize}"), array.dtype.name)
     return torch.from_numpy(array.astype(array.dtype.newbyteorder("=")))
 
 

@@ -28,7 +28,7 @@ Derivative: TypeAlias = Callable[[Arguments], Pullback]
 
 def wide(x: Tensor) -> Tensor:
     """Halves compute in float32."""
-    return x.float() if x.dtype in (torch.float16, torch.bfloat16) else x
+    return x.float() if x.is_floating_point() and x.element_size() < 4 else x
 
 
 def total(x: Tensor, axes: Axes) -> Tensor:

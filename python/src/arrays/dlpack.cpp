@@ -48,12 +48,14 @@ struct Exported {
 
 nb::dlpack::dtype to_dlpack(DType dtype) {
   const std::string_view name = name_of(dtype);
-  const Code code = dtype == DType::boolean ? Code::Bool
-                    : dtype == DType::bf16  ? Code::Bfloat
-                    : name.front() == 'f'   ? Code::Float
-                    : name.front() == 'c'   ? Code::Complex
-                    : name.front() == 'u'   ? Code::UInt
-                                            : Code::Int;
+  const Code code = dtype == DType::boolean     ? Code::Bool
+                    : dtype == DType::bf16      ? Code::Bfloat
+                    : dtype == DType::f8_e4m3fn ? Code::Float8_E4M3FN
+                    : dtype == DType::f8_e5m2   ? Code::Float8_E5M2
+                    : name.front() == 'f'       ? Code::Float
+                    : name.front() == 'c'       ? Code::Complex
+                    : name.front() == 'u'       ? Code::UInt
+                                                : Code::Int;
   return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
 }
 

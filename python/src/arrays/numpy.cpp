@@ -40,8 +40,9 @@ constexpr std::array<NumPyType, 16> kTypes{{
 
 /// A new reference, for the NumPy functions that steal one.
 PyArray_Descr* new_descr(DType dtype) {
-  if (dtype == DType::bf16) {
-    return reinterpret_cast<PyArray_Descr*>(helper<"_bfloat16.numpy_dtype">()().release().ptr());
+  if (needs_ml_dtypes(dtype)) {
+    nb::object descr = helper<"_ml_dtypes.numpy_dtype">()(std::string(name_of(dtype)));
+    return reinterpret_cast<PyArray_Descr*>(descr.release().ptr());
   }
   return PyArray_DescrFromType(std::ranges::find(kTypes, dtype, &NumPyType::dtype)->number);
 }
@@ -100,13 +101,17 @@ nb::object to_array(std::string_view call, std::string_view what, nb::handle obj
 std::optional<DType> dtype_from_numpy(PyArray_Descr* descr) {
   const auto* type = std::ranges::find(kTypes, descr->type_num, &NumPyType::number);
   if (type != kTypes.end()) return type->dtype;
-  const bool is_bfloat16 = descr->type_num >= NPY_USERDEF && PyDataType_ELSIZE(descr) == 2 &&
-                           std::string_view(descr->typeobj->tp_name).ends_with("bfloat16");
-  return is_bfloat16 ? std::optional(DType::bf16) : std::nullopt;
+  for (const DType dtype : kMlDTypes) {
+    if (descr->type_num >= NPY_USERDEF && PyDataType_ELSIZE(descr) == size_of(dtype) &&
+        std::string_view(descr->typeobj->tp_name).ends_with(name_of(dtype))) {
+      return dtype;
+    }
+  }
+  return std::nullopt;
 }
 
 nb::object dtype_to_numpy(DType dtype) {
-  if (dtype == DType::bf16) return helper<"_bfloat16.any_dtype">()();
+  if (needs_ml_dtypes(dtype)) return helper<"_ml_dtypes.any_dtype">()(std::string(name_of(dtype)));
   return checked(reinterpret_cast<PyObject*>(new_descr(dtype)));
 }
 

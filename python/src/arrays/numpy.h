@@ -4,6 +4,8 @@
 
 #include <einsmith/tensor.h>
 
+#include <algorithm>
+#include <array>
 #include <optional>
 
 #include "support/errors.h"
@@ -15,9 +17,13 @@ inline PyArrayObject* as_array(nb::handle array) {
   return reinterpret_cast<PyArrayObject*>(array.ptr());
 }
 
+/// NumPy has these only from ml_dtypes.
+inline constexpr std::array kMlDTypes = {DType::bf16, DType::f8_e4m3fn, DType::f8_e5m2};
+inline bool needs_ml_dtypes(DType dtype) { return std::ranges::count(kMlDTypes, dtype) > 0; }
+
 /// Empty for a type that einsmith does not have. Byte order is ignored.
 std::optional<DType> dtype_from_numpy(PyArray_Descr* descr);
-/// For bf16 without ml_dtypes, it is PyTorch's type.
+/// Where ml_dtypes is needed and missing, it is PyTorch's type.
 nb::object dtype_to_numpy(DType dtype);
 
 /// `numpy.asanyarray`, but it refuses by name what has a meaning beyond its elements, such as a

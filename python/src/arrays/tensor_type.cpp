@@ -228,9 +228,9 @@ void bind_tensor_type(nb::module_& module) {
       .def("__dlpack__",
            [numpy](const Wrapper& self, const nb::kwargs& options) -> nb::object {
              if (!self.device().is_cpu()) return export_dlpack(self, options);
-             // NumPy exports no bfloat16.
+             // NumPy exports no type of ml_dtypes.
              const nb::object array =
-                 self.dtype() == DType::bf16 ? wrap_as_torch(self, {}) : numpy(self);
+                 needs_ml_dtypes(self.dtype()) ? wrap_as_torch(self, {}) : numpy(self);
              return array.attr("__dlpack__")(**options);
            })
       .def("__dlpack_device__", [](const Wrapper& self) { return dlpack_device(self.device()); })

@@ -156,8 +156,9 @@ nb::object wrap_as_torch(const Tensor& tensor, nb::handle source) {
     return lender.attr("as_strided")(to_tuple(tensor.shape()), to_tuple(tensor.strides()),
                                      offset_in(lender.attr("untyped_storage")(), tensor));
   }
-  if (tensor.dtype() != DType::bf16) return helper<"_torch.from_numpy">()(wrap_tensor(tensor));
-  return helper<"_torch.bfloat16_from_bits">()(wrap_tensor(with_dtype(tensor, DType::i16)));
+  if (!needs_ml_dtypes(tensor.dtype())) return helper<"_torch.from_numpy">()(wrap_tensor(tensor));
+  const Tensor bits = with_dtype(tensor, size_of(tensor.dtype()) == 2 ? DType::i16 : DType::i8);
+  return helper<"_torch.from_bits">()(wrap_tensor(bits), std::string(name_of(tensor.dtype())));
 }
 
 std::shared_ptr<void> allocate_for_torch(std::size_t bytes) {

@@ -38,7 +38,7 @@ void check_plain_number(std::string_view call, std::string_view what, nb::handle
 Tensor borrow_torch(nb::handle tensor, std::string_view call, const Role& role, TorchState& state);
 
 /// An array on the tensor's memory, which PyTorch then no longer resizes. Lazy flags cost a copy.
-/// It shows bfloat16 as int16.
+/// It shows bfloat16 as int16, and float8 as int8.
 nb::object torch_to_numpy(nb::handle tensor, const std::string& name);
 
 /// A PyTorch tensor on the same memory: a view of `source` if the tensor has no owner.

@@ -149,7 +149,9 @@ std::vector<std::string> read_slices(std::string_view call, nb::handle given, La
 
 DType read_dtype(std::string_view call, nb::handle given) {
   if (is_torch(given, "dtype")) return dtype_from_torch(given, std::string(call) + ": the result");
-  if (is_text(given) && read_text(given) == "bfloat16") return DType::bf16;
+  for (const DType dtype : kMlDTypes) {
+    if (is_text(given) && read_text(given) == name_of(dtype)) return dtype;
+  }
   PyArray_Descr* descr = nullptr;
   if (PyArray_DescrConverter(given.ptr(), &descr) == NPY_FAIL) {
     if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw nb::python_error();

@@ -16,12 +16,12 @@
 namespace einsmith::python {
 namespace {
 
-/// The kinds of number come after the dtypes. Empty for any other value.
+/// The kinds of number count down from -1, apart from the dtypes. Empty for any other value.
 std::optional<char> kind_of_number(nb::handle value) {
   const std::array types{&PyBool_Type, &PyLong_Type, &PyFloat_Type, &PyComplex_Type};
   const auto* const found = std::ranges::find(types, Py_TYPE(value.ptr()));
   if (found == types.end()) return std::nullopt;
-  return static_cast<char>(static_cast<int>(DType::bf16) + 1 + (found - types.begin()));
+  return static_cast<char>(-1 - (found - types.begin()));
 }
 
 template <class Read>

@@ -65,7 +65,7 @@ class Words {
 
   DType dtype() {
     const std::string_view word = next();
-    for (int code = 0; code <= static_cast<int>(DType::bf16); ++code) {
+    for (int code = 0; size_of(static_cast<DType>(code)) > 0; ++code) {
       if (name_of(static_cast<DType>(code)) == word) return static_cast<DType>(code);
     }
     refuse_word(word);

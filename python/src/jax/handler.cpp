@@ -47,10 +47,23 @@ std::shared_ptr<const DescribedCall> call_described_by(std::string_view descript
 DType dtype_of_element(xla::Element element) {
   using enum xla::Element;
   static const std::map<xla::Element, DType>& table = *new std::map<xla::Element, DType>{
-      {pred, DType::boolean}, {s8, DType::i8},     {s16, DType::i16},   {s32, DType::i32},
-      {s64, DType::i64},      {u8, DType::u8},     {u16, DType::u16},   {u32, DType::u32},
-      {u64, DType::u64},      {f16, DType::f16},   {f32, DType::f32},   {f64, DType::f64},
-      {c64, DType::c64},      {bf16, DType::bf16}, {c128, DType::c128},
+      {pred, DType::boolean},
+      {s8, DType::i8},
+      {s16, DType::i16},
+      {s32, DType::i32},
+      {s64, DType::i64},
+      {u8, DType::u8},
+      {u16, DType::u16},
+      {u32, DType::u32},
+      {u64, DType::u64},
+      {f16, DType::f16},
+      {f32, DType::f32},
+      {f64, DType::f64},
+      {c64, DType::c64},
+      {bf16, DType::bf16},
+      {c128, DType::c128},
+      {f8e5m2, DType::f8_e5m2},
+      {f8e4m3fn, DType::f8_e4m3fn},
   };
   const auto found = table.find(element);
   if (found != table.end()) return found->second;

@@ -40,6 +40,8 @@ enum class Element : int {
   c64 = 15,
   bf16 = 16,
   c128 = 18,
+  f8e5m2 = 19,
+  f8e4m3fn = 20,
 };
 
 struct Extension {

@@ -167,6 +167,10 @@ const Bins& Bins::of(DType dtype) {
       return kBins<float, Float16>;
     case DType::bf16:
       return kBins<float, BFloat16>;
+    case DType::f8_e4m3fn:
+      return kBins<float, Float8E4M3FN>;
+    case DType::f8_e5m2:
+      return kBins<float, Float8E5M2>;
     case DType::f32:
       return kBins<float>;
     case DType::f64:

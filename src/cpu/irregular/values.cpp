@@ -51,6 +51,8 @@ void widen(DType dtype, Places from, std::int64_t count, std::uint64_t* to) {
 void widen(DType dtype, Places from, std::int64_t count, double* to) {
   if (dtype == DType::f16) return widen_from<Float16>(from, count, to);
   if (dtype == DType::bf16) return widen_from<BFloat16>(from, count, to);
+  if (dtype == DType::f8_e4m3fn) return widen_from<Float8E4M3FN>(from, count, to);
+  if (dtype == DType::f8_e5m2) return widen_from<Float8E5M2>(from, count, to);
   if (dtype == DType::f32) return widen_from<float>(from, count, to);
   widen_from<double>(from, count, to);
 }
@@ -72,6 +74,8 @@ void narrow(DType dtype, const double* from, std::int64_t count, std::byte* to,
             std::int64_t stride) {
   if (dtype == DType::f16) return narrow_to<Float16>(from, count, to, stride);
   if (dtype == DType::bf16) return narrow_to<BFloat16>(from, count, to, stride);
+  if (dtype == DType::f8_e4m3fn) return narrow_to<Float8E4M3FN>(from, count, to, stride);
+  if (dtype == DType::f8_e5m2) return narrow_to<Float8E5M2>(from, count, to, stride);
   if (dtype == DType::f32) return narrow_to<float>(from, count, to, stride);
   narrow_to<double>(from, count, to, stride);
 }

@@ -113,6 +113,9 @@ class Arithmetic {
   TypedVector as_single(TypedVector value);
   /// Rounded once, to nearest even, and as memory holds it.
   TypedVector to_half(TypedVector value, DType half);
+  /// Those two for the float8 types, from and to f32.
+  TypedVector widen_float8(TypedVector value);
+  TypedVector round_to_float8(const math::Real& x, DType float8);
   TypedVector pair(TypedVector low, TypedVector high);
   /// The two bytes of each element, as the halves of an i32.
   TypedVector widen_bytes(TypedVector value);

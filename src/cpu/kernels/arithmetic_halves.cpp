@@ -8,6 +8,7 @@ namespace einsmith::cpu {
 TypedVector Arithmetic::as_single(TypedVector value) {
   if (!core::is_half(value.dtype)) return value;
   if (value.widened) return {value.vector, DType::f32};
+  if (core::is_float8(value.dtype)) return widen_float8(value);
   if (value.dtype == DType::f16)
     return {builder_.convert(DType::f32, DType::f16, value.vector), DType::f32};
   const ir::Vector words = builder_.convert(DType::i32, DType::u16, value.vector);
@@ -24,6 +25,7 @@ TypedVector Arithmetic::to_half(TypedVector value, DType half) {
                     DType::f32);
   }
   const math::Real x = floats(as_single(value));
+  if (core::is_float8(half)) return round_to_float8(x, half);
   if (half == DType::f16) return {builder_.convert(DType::f16, DType::f32, x.vector()), half};
   // Not x86's own instruction, which takes subnormal numbers for 0.
   const math::Real rounded = add_bits(add_bits(x, x.with_bits(0x7fff)), (x >> 16) & x.with_bits(1));

@@ -59,6 +59,7 @@ std::optional<Gemm> Gemm::recognise(const Problem& problem, const Freedom& freed
   const DType stored = problem.arrays[0].dtype;
   const DType written = problem.arrays[kOutput].dtype;
   const Dimension& terms = problem.reduced.front();
+  if (core::is_float8(stored)) return std::nullopt;  // `cublasGemmEx` takes none
   if (problem.arrays[1].dtype != stored || core::widened(stored) != compute ||
       (written != stored && written != compute) ||
       problem.write.expression != Expression::identity(compute).as(written) ||

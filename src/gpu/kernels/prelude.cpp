@@ -57,7 +57,7 @@ typedef unsigned long u64;
 )";
 
 constexpr std::string_view kShared = R"(typedef signed char i8;
-typedef unsigned char u8;
+typedef unsigned char u8, f8_e4m3fn, f8_e5m2;
 typedef short i16;
 typedef unsigned short u16, f16, bf16;
 typedef int i32;
@@ -95,6 +95,30 @@ FUNCTION f16 round_f16(f32 x) { f16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : 
     {"round_bf16", R"(FUNCTION bf16 round_bf16(f32 x) {
   const u32 bits = BITS_OF(x);
   return (bf16)((x != x ? bits | 0x400000u : bits + 0x7fffu + (bits >> 16 & 1u)) >> 16);
+}
+)"},
+    {"widen_f8_e4m3fn", R"(FUNCTION f32 widen_f8_e4m3fn(f8_e4m3fn x) {
+  const u32 shifted = (u32)x << 7;
+  return widen_f16((f16)(shifted + ((shifted + 0x80u) & 0xc000u))) * 256.0f;
+}
+)"},
+    {"widen_f8_e5m2",
+     "FUNCTION f32 widen_f8_e5m2(f8_e5m2 x) { return widen_f16((f16)(x << 8)); }\n"},
+    // As on the CPU. The last two arguments are the bits of f32s.
+    {"to_float8", R"(FUNCTION u32 to_float8(f32 x, u32 dropped, u32 least_normal, u32 overflow) {
+  const u32 size = LESSER(BITS_OF(x) & 0x7fffffffu, overflow);
+  const u32 power = size < least_normal ? least_normal : size & 0x7f800000u;
+  const u32 units = BITS_OF(F32_OF(size) + F32_OF(power + (dropped << 23)));
+  return (units + ((power - least_normal) >> dropped)) | (BITS_OF(x) >> 24 & 0x80u);
+}
+)"},
+    {"round_f8_e4m3fn", R"(FUNCTION f8_e4m3fn round_f8_e4m3fn(f32 x) {
+  return (f8_e4m3fn)to_float8(x, 20u, BITS_OF(0.015625f), BITS_OF(480.0f));
+}
+)"},
+    {"round_f8_e5m2", R"(FUNCTION f8_e5m2 round_f8_e5m2(f32 x) {
+  const u32 bits = to_float8(x, 21u, BITS_OF(6.103515625e-5f), BITS_OF(65536.0f));
+  return (f8_e5m2)(x != x ? bits | 2u : bits);
 }
 )"},
     // Rounding this again gives what one rounding would.

@@ -82,12 +82,12 @@ bool find_sides(Problem& problem, Product& product) {
   return true;
 }
 
-/// The half that a read ends by widening, or else its own type.
+/// The 16-bit float that a read ends by widening, or else its own type.
 DType narrow_type(const core::Expression& read) {
   const core::Node& last = read.nodes.back();
   if (last.op != core::Op::convert) return last.dtype;
   const DType from = read.nodes[last.operands[0]].dtype;
-  return core::is_half(from) ? from : last.dtype;
+  return core::is_half(from) && !core::is_float8(from) ? from : last.dtype;
 }
 
 Core core_for(const Problem& problem, const Freedom& freedom) {

@@ -19,10 +19,10 @@ std::string shared_array(DType dtype, std::string_view name, std::int64_t length
 }  // namespace
 
 std::string_view type_name(DType dtype) {
-  constexpr std::array<std::string_view, 15> kNames = {"u8",  "i8",  "i16",  "i32", "i64",
-                                                       "u8",  "u16", "u32",  "u64", "f32",
-                                                       "f64", "c64", "c128", "f16", "bf16"};
-  static_assert(kNames[static_cast<int>(DType::bf16)] == "bf16");
+  constexpr std::array<std::string_view, 17> kNames = {
+      "u8",  "i8",  "i16", "i32",  "i64", "u8",   "u16",       "u32",    "u64",
+      "f32", "f64", "c64", "c128", "f16", "bf16", "f8_e4m3fn", "f8_e5m2"};
+  static_assert(kNames[static_cast<int>(DType::f8_e5m2)] == "f8_e5m2");
   return kNames.at(static_cast<std::size_t>(dtype));
 }
 

@@ -112,7 +112,7 @@ std::string_view type_rule(Kind kind) {
       return "A must have the type of D, or its double precision, or float32 for float16";
     case Kind::permute:
       return "both must be real, or both complex; float16 goes only with float32, and bfloat16 "
-             "with no other";
+             "and float8 with no other";
     case Kind::reduce:
       return "they must have one type";
     case Kind::contract:

@@ -120,11 +120,22 @@ TEST_F(Programs, AHalfMayStandForANumberOfAPlan) {
   const Plan scaled = plan("y[i] = a * x[i]", {{"a", 0.0}, {"x", vector}});
   const Float16 half(2.5);
   const BFloat16 brain(2.5);
-  for (Tensor factor : {Tensor::borrow(&half, {}), Tensor::borrow(&brain, {})}) {
+  const Float8E4M3FN finite(2.5);
+  const Float8E5M2 ranging(2.5);
+  for (Tensor factor : {Tensor::borrow(&half, {}), Tensor::borrow(&brain, {}),
+                        Tensor::borrow(&finite, {}), Tensor::borrow(&ranging, {})}) {
     EXPECT_EQ(scaled(factor, vector).at<double>({1}), 1.25);
     factor.set_negated(true);
     EXPECT_EQ(scaled(factor, vector).at<double>({1}), -1.25);
   }
+}
+
+TEST_F(Programs, Float8ElementsAreReadAndWritten) {
+  const std::array values = {Float8E4M3FN::from_bits(0x7e), Float8E4M3FN(-0.1)};
+  const Tensor w = Tensor::borrow(values.data(), {2});
+  const Tensor y = plan("y[i] = f8_e5m2(w[i] * 256)", {{"w", w}})(w);
+  EXPECT_EQ(y.at<Float8E5M2>({0}).bits(), 0x7c);  // infinity
+  EXPECT_EQ(y.at<Float8E5M2>({1}), -24);          // -26 lies midway to -28
 }
 
 // NOLINTBEGIN(bugprone-use-after-move,clang-analyzer-cplusplus.Move)

@@ -69,7 +69,7 @@ TEST(Nvrtc, CompilesEveryFunction) {
       const int last = static_cast<int>(all.nodes.size()) - 1;
       all.add(op, dtype, {last, core::count_operands(op) == 2 ? 1 : -1});
     }
-    all = all.as(DType::f16).as(DType::bf16).as(dtype);
+    all = all.as(DType::f16).as(DType::bf16).as(DType::f8_e4m3fn).as(DType::f8_e5m2).as(dtype);
     EXPECT_THAT(nvrtc().compile(gpu::Backend(nullptr, {}).compile(step)->code().front(), 90).image,
                 ::testing::StartsWith("\177ELF"));
   }

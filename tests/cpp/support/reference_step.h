@@ -37,6 +37,8 @@ inline Value narrowed(Value value, DType dtype) {
   }
   if (dtype == DType::f16) return {.real = Float16(value.real)};
   if (dtype == DType::bf16) return {.real = BFloat16(value.real)};
+  if (dtype == DType::f8_e4m3fn) return {.real = Float8E4M3FN(value.real)};
+  if (dtype == DType::f8_e5m2) return {.real = Float8E5M2(value.real)};
   const auto round = [dtype](double part) -> double {
     return core::real_part(dtype) == DType::f32 ? static_cast<float>(part) : part;
   };
@@ -58,6 +60,8 @@ inline Value load(const std::byte* address, DType dtype) {
   }
   if (dtype == DType::f16) return {.real = read<Float16>(address)};
   if (dtype == DType::bf16) return {.real = read<BFloat16>(address)};
+  if (dtype == DType::f8_e4m3fn) return {.real = read<Float8E4M3FN>(address)};
+  if (dtype == DType::f8_e5m2) return {.real = read<Float8E5M2>(address)};
   const auto part = [&](int n) -> double {
     if (core::real_part(dtype) == DType::f32) return read<float>(address + n * sizeof(float));
     return read<double>(address + n * sizeof(double));
@@ -68,6 +72,9 @@ inline Value load(const std::byte* address, DType dtype) {
 inline void store(std::byte* address, DType dtype, Value value) {
   if (is_exact(dtype)) {
     std::memcpy(address, &value.bits, size_of(dtype));
+  } else if (core::is_float8(dtype)) {
+    *address = std::byte{dtype == DType::f8_e5m2 ? Float8E5M2(value.real).bits()
+                                                 : Float8E4M3FN(value.real).bits()};
   } else if (core::is_half(dtype)) {
     const std::uint16_t bits =
         dtype == DType::f16 ? Float16(value.real).bits() : BFloat16(value.real).bits();
