@@ -99,11 +99,11 @@ class ValueNumbering {
 
   /// A complex product is rounded alike in both orders only where a sum takes it apart.
   [[nodiscard]] bool commutes(int place) const {
-    constexpr std::array kCommuting = {Op::add,     Op::max,       Op::min,
-                                       Op::bit_and, Op::bit_or,    Op::bit_xor,
-                                       Op::equal,   Op::not_equal, Op::lane_product};
+    constexpr std::array kCommuting = {Op::add,    Op::max,     Op::min,   Op::bit_and,
+                                       Op::bit_or, Op::bit_xor, Op::equal, Op::not_equal};
     const Node& node = sum_.expression.nodes[place];
     if (node.op == Op::multiply) return !core::is_complex(node.dtype) || place == sum_.term;
+    if (node.op == Op::lane_product) return node.bytes[0] == node.bytes[1];  // its factors' types
     return std::ranges::count(kCommuting, node.op) > 0;
   }
 

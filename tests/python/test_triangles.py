@@ -70,6 +70,12 @@ def test_every_dtype(dtype: str) -> None:
     assert_same(es.einsum("ik,jk->ij", a, a), (exact @ exact.T).astype(dtype))
 
 
+def test_one_memory_as_two_types_is_not_symmetric() -> None:
+    a = np.random.default_rng(0).integers(-128, 128, (190, 400), dtype="int8")
+    b = a.view("uint8")
+    assert_same(es.einsum("ik,jk->ij", a, b, dtype="int32"), a.astype("int32") @ b.T)
+
+
 def test_views_of_one_array() -> None:
     base = floats(2 * N + 1, K)
     a = base[:N]
