@@ -73,13 +73,17 @@ void check_coo_range(const SparseTensor& tensor) {
 
 void check_coo_order(const SparseTensor& tensor) {
   const Tensor& indices = tensor.indices();
-  const auto found = first_fault(tensor.nnz() - 1, [&](std::int64_t n) -> std::int64_t {
-    for (int axis = 0; axis < tensor.sparse_dim(); ++axis) {
-      const std::int64_t* const index = axis_of(indices, axis);
-      if (index[n] != index[n + 1]) return index[n + 1] - index[n];
+  const auto fall_after = [first = axis_of(indices, 0), count = tensor.nnz(),
+                           axes = tensor.sparse_dim()](std::int64_t n) {
+    // The first axis that differs decides. A branch on that would often be mispredicted.
+    std::int64_t fault = -1;
+    for (int axis = axes - 1; axis >= 0; --axis) {
+      const std::int64_t step = first[axis * count + n + 1] - first[axis * count + n];
+      fault = step | (fault & -static_cast<std::int64_t>(step == 0));
     }
-    return -1;
-  });
+    return fault;
+  };
+  const auto found = first_fault(tensor.nnz() - 1, fall_after);
   if (!found) return;
   fail(kCode, "entry ", *found + 1, " has index ", entry_of(indices, *found + 1), " after ",
        entry_of(indices, *found), ", so the tensor is not coalesced");

@@ -176,7 +176,7 @@ SparseTensor MatrixView::to_tensor() const {
                                       [&] { return coordinates(turned, /*transposes=*/true); });
     return Assembler::coo(shape, indices, own.values, false);
   }
-  const SparseTensor stored = Assembler::csr(shape, own.rows, own.columns, own.values);
+  SparseTensor stored = Assembler::csr(shape, own.rows, own.columns, own.values);
   check_in_range(stored);
   if (columns_rise(stored)) return stored;
   return Assembler::coo(shape, coordinates(stored), own.values, false).to_sparse_csr();

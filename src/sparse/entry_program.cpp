@@ -24,6 +24,7 @@
 #include "language/formula.h"
 #include "runtime/float_mode.h"
 #include "runtime/interrupt.h"
+#include "runtime/progress.h"
 #include "sparse/entrywise.h"
 #include "sparse/parts.h"
 #include "sparse/patterns.h"
@@ -68,6 +69,15 @@ Dims as_dims(const std::vector<int>& indices) {
   return dims;
 }
 
+Tensor dense_form(const std::string& name, const SparseTensor& tensor) {
+  try {
+    return Tensor::placeholder(tensor.shape(), tensor.dtype());
+  } catch (const Error&) {
+    core::fail(ErrorCode::shape, "'", name, "' has shape ", tensor.shape(),
+               ", whose bytes a program cannot count; einsum takes a sparse tensor of any shape");
+  }
+}
+
 /// What a name means at one point of the program.
 struct Meaning {
   Dims shape = {};
@@ -91,7 +101,7 @@ class Rewriter {
         core::fail(ErrorCode::invalid_argument, "'", name, "' is sparse, and cannot be written");
       if (!tensor.is_coalesced())
         core::fail(ErrorCode::invalid_argument, "'", name, "' must be coalesced");
-      forms.push_back({name, Tensor::placeholder(tensor.shape(), tensor.dtype())});
+      forms.push_back({name, dense_form(name, tensor)});
     }
     // This gives the errors of a dense call, and each statement's shape and type.
     checked_ = language::check_program(syntax, forms, options.strict, options.types).program;
@@ -586,6 +596,8 @@ std::vector<AnyTensor> compute_all(const Program& program, std::span<const Argum
       api::check_one_result(program, "give each destination by name");
       arguments.push_back({program.results().front(), *std::exchange(own.out, std::nullopt)});
     }
+    // Progress is that of the program, and not of the calls that prepare it.
+    std::optional<runtime::ProgressOfCall> preparing(std::in_place);
     std::vector<SparseArgument> coalesced;
     coalesced.reserve(sparse.size());
     for (const auto& [name, tensor] : sparse) coalesced.push_back({name, coalesce(tensor)});
@@ -596,6 +608,7 @@ std::vector<AnyTensor> compute_all(const Program& program, std::span<const Argum
       return !syntax.input_names.contains(one.name) && !syntax.assigned.contains(one.name);
     });
     arguments.insert(arguments.end(), entries.indices.begin(), entries.indices.end());
+    preparing.reset();
     std::vector<AnyTensor> results;
     for (const Tensor& values : api::run_program(entries.program, arguments, own)) {
       const std::optional<SparseTensor>& pattern = entries.patterns[results.size()];

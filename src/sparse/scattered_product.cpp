@@ -124,7 +124,7 @@ void join_tables(const std::vector<SumTable>& tables, T* out, std::int64_t size)
 template <class T, std::int64_t... kWidths, class Add>
 std::optional<Tensor> sum_in_tables(std::int64_t entries, std::int64_t rows, std::int64_t width,
                                     const Add& add) {
-  const Tensor out = Tensor::empty({rows, width}, dtype_of<T>());
+  Tensor out = Tensor::empty({rows, width}, dtype_of<T>());
   const int parts = runtime::threads_for(
       static_cast<double>(entries) /
       static_cast<double>(std::max(rows / 2, 1 + (std::int64_t{1} << 15) / (1 + width))));

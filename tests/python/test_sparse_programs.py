@@ -190,6 +190,19 @@ def test_results_destinations_and_numbers():
     assert es.compute("y[i,j] = 2 * a[i,j]", a=empty).nnz == 0
 
 
+def test_progress_ends_once():
+    told, a = [], scipy.sparse.eye_array(N, format="csc")
+    text = "y[i] = sum[j](a[i,j] * z[j]); s[i,j] = a[i,j] * y[j]"
+    es.compute(text, a=a, z=np.ones(N), progress=told.append)
+    assert told.index(1) == len(told) - 1
+
+
+def test_a_shape_beyond_64_bits_is_refused():
+    a = es.sparse.sparse_coo_tensor([[1], [2]], [1.0], (2**40, 2**40))
+    with pytest.raises(ValueError, match=f"'a' has shape .{2**40}, .* einsum takes"):
+        es.compute("y = sum[i,j](a[i,j])", a=a)
+
+
 def test_a_huge_matrix_is_never_made_dense():
     size, rng = 10**6, np.random.default_rng(0)
     a = scipy.sparse.random_array((size, size), density=2e-8, format="csr", rng=0)

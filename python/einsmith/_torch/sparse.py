@@ -8,6 +8,7 @@ gradients is a product with the same pattern.
 import contextlib
 import functools
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -84,8 +85,15 @@ def gathered(gradient: Tensor, pattern: SparseTensor) -> Tensor:
     own, values = split(gradient, "a sparse result's gradient")
     if torch.equal(stored := torch.tensor(indices_of(own)), indices):
         return values
-    distinct, places = torch.cat([indices, stored], 1).unique(dim=1, return_inverse=True)
-    sums = values.new_zeros(distinct.shape[1], *values.shape[1:])
+    both, sizes = torch.cat([indices, stored], 1), pattern.shape[: len(indices)]
+    if (
+        sizes and math.prod(sizes) < 2**63
+    ):  # single numbers are sorted many times faster than columns
+        keys: Any = sum(index * math.prod(sizes[axis + 1 :]) for axis, index in enumerate(both))
+        distinct, places = keys.unique(return_inverse=True)
+    else:
+        distinct, places = both.unique(dim=1, return_inverse=True)
+    sums = values.new_zeros(distinct.shape[-1], *values.shape[1:])
     return sums.index_add(0, places[pattern.nnz :], values)[places[: pattern.nnz]]
 
 

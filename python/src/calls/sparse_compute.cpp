@@ -1,5 +1,6 @@
 #include "calls/sparse_compute.h"
 
+#include <einsmith/progress.h>
 #include <einsmith/sparse.h>
 
 #include <string>
@@ -11,6 +12,12 @@
 #include "arrays/torch_layout.h"
 
 namespace einsmith::python {
+namespace {
+
+/// Conversions make calls of their own, whose progress is not the program's.
+void ignore_progress(double /*share*/) {}
+
+}  // namespace
 
 bool is_sparse_argument(nb::handle value) {
   PyObject* const object = value.ptr();
@@ -24,6 +31,7 @@ nb::object compute_with_sparse(NamedCall& call, std::span<const GivenSparse> giv
   std::vector<sparse::SparseArgument> arguments;
   std::vector<sparse::SparseTensor> tensors;
   for (const auto& [name, value] : given) {
+    const ProgressScope unheard(ignore_progress);
     const Sparse read = read_sparse("compute", "'" + std::string(name) + "'", value);
     call.intake().origin().add(read.origin);
     arguments.push_back({std::string(name), read.tensor});
@@ -33,6 +41,7 @@ nb::object compute_with_sparse(NamedCall& call, std::span<const GivenSparse> giv
   std::vector<sparse::AnyTensor> results;
   const auto compute = [&] {
     results = sparse::compute_all(call.program(), call.arguments(), arguments, options);
+    const ProgressScope unheard(ignore_progress);
     std::vector<Tensor> dense;
     for (sparse::AnyTensor& result : results) {
       auto* const own = std::get_if<sparse::SparseTensor>(&result);
