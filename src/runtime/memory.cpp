@@ -18,6 +18,10 @@ namespace einsmith::runtime {
 namespace {
 
 constexpr std::size_t kCacheLine = 64;
+constexpr std::size_t kPage = 4096;
+// malloc puts a large array just past the start of a page. A result that began one line into its
+// own page would have each store delay the next loads, since CPUs first compare only those bits.
+constexpr std::size_t kLeastPageAlignedBytes = 16 * kPage;
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
 // From here on, rounding up to whole huge pages adds at most a half.
 constexpr std::size_t kLargeBlock = 2 * kHugePage;
@@ -90,9 +94,10 @@ struct WithTail {
 
   T* allocate(std::size_t count) {
     // Aligned by hand: glibc's aligned_alloc skips its per-thread cache and fragments the heap.
-    void* block = ::operator new(count * sizeof(T) + kCacheLine + tail_bytes, std::nothrow);
+    const std::size_t unit = tail_bytes >= kLeastPageAlignedBytes ? kPage : kCacheLine;
+    void* block = ::operator new(count * sizeof(T) + unit + tail_bytes, std::nothrow);
     if (block == nullptr) refuse(tail_bytes, "out of memory");
-    *tail = align_up(static_cast<T*>(block) + count, kCacheLine);
+    *tail = align_up(static_cast<T*>(block) + count, unit);
     return static_cast<T*>(block);
   }
   void deallocate(T* block, std::size_t /*count*/) { ::operator delete(block); }
