@@ -115,8 +115,8 @@ class Draft:
     def assign(self, term: Term) -> Term:
         name = f"t{len(self.statements)}"
         text = f"{name}[{','.join(term.labels)}]"
-        code = (f"({name} := {source})" for source in (term.numpy, term.torch))
-        self.statements.append(Term(f"{text} = {term.text}", *code, labels=term.labels))
+        numpy, torch = (f"({name} := {source})" for source in (term.numpy, term.torch))
+        self.statements.append(Term(f"{text} = {term.text}", numpy, torch, term.labels))
         return Term(text, name, name, term.labels)
 
     def formula(self, labels: str, arrays: int) -> Term:
