@@ -163,6 +163,8 @@ std::optional<Layout> register_layout(const Formula& formula, const std::vector<
 int streamed_unit(const Problem& problem, const Target& target) {
   const int bytes = problem.formula.element_bytes(kOutput);
   if (problem.formula.lanes(target.vector_bytes) * bytes != target.vector_bytes) return 0;
+  // Only the last block of a single row can end within a line, and that one is stored as usual.
+  if (problem.loops.size() == 1) return tuning::kLineBytes;
   for (const int unit : {tuning::kLineBytes, target.vector_bytes}) {
     const bool fits = std::ranges::all_of(problem.loops, [&](const Loop& loop) {
       const std::int64_t stride = loop.strides[kOutput];
