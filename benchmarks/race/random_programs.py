@@ -175,7 +175,9 @@ def layer(draft: Draft) -> Term:
 
 def reduced_layer(draft: Draft) -> Term:
     term = layer(draft)
-    return reduce(draft.rng.choice(REDUCTIONS), draft.some(term.labels, 2), term)
+    # The least of many activations is nearly 0, where rounding leaves no digits to compare.
+    name = draft.rng.choice(REDUCTIONS).replace("min", "max")
+    return reduce(name, draft.some(term.labels, 2), term)
 
 
 def two_layers(draft: Draft) -> Term:
