@@ -35,6 +35,7 @@ constexpr std::chrono::milliseconds kRest{2};
 constexpr int kLargest = 2000;
 constexpr int kBandWidth = 24;
 constexpr int kBatch = 1024;
+constexpr int kLongFactor = 1'000'000;
 
 double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
@@ -115,6 +116,7 @@ class Routines {
     level1();
     level2();
     level3();
+    long_sums();
     batches();
   }
 
@@ -226,6 +228,26 @@ class Routines {
         [&](void* f, int n) { call(f, "L", "N", n, n, kAlpha, a(), n, T{1}, c(), n); });
     add(3, kind + "r2k", "UC",
         [&](void* f, int n) { call(f, "U", "C", n, n, kAlpha, a(), n, b(), n, T{1}, c(), n); });
+  }
+
+  /// The size is the output's order, and each factor has `kLongFactor` elements.
+  void long_sums() {
+    const auto add_long = [&](const std::string& name, const std::string& form, auto body) {
+      const std::array symbols = {race_.ours.find(name), race_.peer.find(name)};
+      race_.row("long sums", name + " long " + form, {4, 16, 64}, [&](int n) {
+        for (T* array : {a(), b(), c()}) std::copy_n(source_.data(), kLongFactor, array);
+        const int k = kLongFactor / n;
+        return side_by_side([&] { body(symbols[0], n, k); }, [&] { body(symbols[1], n, k); });
+      });
+    };
+    add_long(prefix_ + "gemm", "NT", [&](void* f, int n, int k) {
+      call(f, "N", "T", n, n, k, kAlpha, a(), n, b(), n, T{0}, c(), n);
+    });
+    add_long(prefix_ + "gemm", "TN", [&](void* f, int n, int k) {
+      call(f, "T", "N", n, n, k, kAlpha, a(), k, b(), k, T{0}, c(), n);
+    });
+    add_long(prefix_ + "syrk", "LT",
+             [&](void* f, int n, int k) { call(f, "L", "T", n, k, kAlpha, a(), k, T{0}, c(), n); });
   }
 
   void batches() {

@@ -67,6 +67,8 @@ void multiply_checked(T alpha, const MatrixView<const T>& a, const MatrixView<co
   } else if (is_whole && c.rows() == 1 && a.structure == Structure::general) {
     Views<T>::multiply(alpha, b.transposed(), column_of(a.transposed(), 0), beta,
                        column_of(c.transposed(), 0));
+  } else if (shares_terms(a, b)) {
+    multiply_in_pieces(alpha, a, b, beta, c);
   } else {
     product_of(alpha, a, b, beta, c).run();
   }
@@ -135,7 +137,8 @@ void Views<T>::multiply(T alpha, const ConstBatch& a, const ConstBatch& b, T bet
   const bool swaps = product.c.row_stride != 1;
   product.orient();
   share_batch<T>(count, 1, terms, [&](Range part) {
-    if (reads && product.is_small() && !has_long_sums(ConstMatrix{a.form})) {
+    if (reads && product.part == Finish::whole && product.is_small() &&
+        !has_long_sums(ConstMatrix{a.form})) {
       SmallProduct<T> small(product);
       for (Index n = part.begin; n < part.end; ++n)
         small.run((swaps ? b : a).data[n], (swaps ? a : b).data[n], c.data[n]);

@@ -89,8 +89,10 @@ class Region {
     packs_left_ = should_pack_left();
     packs_right_ = should_pack_right();
     // Few columns of an unpacked factor go together, since each is a stream for the prefetchers.
+    // Short columns that lie side by side are one stream.
+    const Index term_bytes = p.left.block.ld() * kBytes<T>;
     const bool is_deep =
-        packs_left_ || p.terms * p.left.block.ld() * kBytes<T> <= tuning::kCachedBytes;
+        packs_left_ || term_bytes <= 2 * kLineBytes || p.terms * term_bytes <= tuning::kCachedBytes;
     const Index depth = even_step(p.terms, is_deep ? sizes_.depth : tuning::kUnpackedDepth,
                                   ProductMicroTile::kUnrolled);
     const Index height =
@@ -256,6 +258,16 @@ void Product<T>::run_unfolded(Operand<T>& mirrored) {
   if (whole == nullptr) return run_in_blocks();
   pack_mirrored(mirrored, {0, terms}, {0, terms}, {whole, ld, ld, ld * terms});
   mirrored = {{whole, 1, ld}};
+  run();
+}
+
+template <class T>
+void Product<T>::run_transposed() {
+  Buffer<T> buffer;
+  const Index ld = round_up(rows, geometry<T>().lanes);
+  T* const copy = buffer.hold(ld * terms);
+  copy_block(left.block, rows, terms, panels_in(copy, ld));
+  left = {{copy, 1, ld}};
   run();
 }
 

@@ -43,10 +43,14 @@ struct Product {
     if (part != Finish::whole) part = part == Finish::lower ? Finish::upper : Finish::lower;
   }
 
+  [[nodiscard]] bool is_one_microtile() const {
+    return rows <= geometry<T>().microtile_rows && columns <= geometry<T>().microtile_columns;
+  }
+
   /// Once oriented: whether a `SmallProduct` serves.
   [[nodiscard]] bool is_small() const {
-    return part == Finish::whole && left.structure == Structure::general &&
-           right.structure == Structure::general && left.block.row_stride == 1 &&
+    return (part == Finish::whole || is_one_microtile()) && left.structure == Structure::general &&
+           right.structure == Structure::general && (left.block.row_stride == 1 || rows == 1) &&
            terms * left.block.ld() * kBytes<T> <= tuning::kUnpackedBytes &&
            (right.block.row_stride != 1 ||
             terms * right.block.ld() * kBytes<T> <= tuning::kUnpackedBytes) &&
@@ -56,6 +60,8 @@ struct Product {
   void run();
   /// Writes out a small mirrored factor whole, which takes fewer calls than packing its panels.
   void run_unfolded(Operand<T>& mirrored);
+  /// Likewise for a left factor that lies row by row, and fits the stack.
+  void run_transposed();
   void run_in_blocks() const;
 };
 
@@ -99,7 +105,7 @@ class SmallProduct {
     const std::uint8_t flags =
         conjugation_flags(product.left.block.is_conjugated, right.is_conjugated);
     const auto find = [&](Index rows, Index columns) {
-      return Kernel({dtype_of<T>(), Finish::whole, static_cast<std::uint8_t>(rows),
+      return Kernel({dtype_of<T>(), product.part, static_cast<std::uint8_t>(rows),
                      static_cast<std::uint8_t>(columns), 0, flags});
     };
     const auto column_of = [&](Index columns) {
@@ -151,6 +157,10 @@ inline void Product<T>::run() {
   if (mirrored.structure != Structure::general && work() < 2 &&
       terms * terms * kBytes<T> <= tuning::kUnpackedBytes) {
     return run_unfolded(mirrored);
+  }
+  if (left.block.row_stride != 1 && left.structure == Structure::general && work() < 2 &&
+      round_up(rows, geometry<T>().lanes) * terms <= Buffer<T>::kFew) {
+    return run_transposed();
   }
   run_in_blocks();
 }

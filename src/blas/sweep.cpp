@@ -14,9 +14,11 @@ constexpr int kGathers = ColumnRun::kGathers;
 constexpr int kUpdates = ColumnRun::kUpdates;
 constexpr int kUpdatesAgain = ColumnRun::kUpdatesAgain;
 
+/// A group's columns are neighbours, and the next group follows. Or with `interleaves` they lie
+/// `groups` apart, and the next group is one column on.
 template <class T>
 void run_groups(const Sweep<T>& sweep, Range rows, Index first, int width, Index groups,
-                std::uint8_t steps = 0) {
+                std::uint8_t steps = 0, bool interleaves = false) {
   const auto from = [](const T* vector, Index n) {
     return vector == nullptr ? vector : vector + n;
   };
@@ -27,7 +29,8 @@ void run_groups(const Sweep<T>& sweep, Range rows, Index first, int width, Index
   variant.rest = split_run<T>(rows.size(), arguments.length, variant.unrolled());
   const T* column = sweep.columns[first] + rows.begin;
   Index step = sweep.columns.step_after(first);
-  arguments.group_stride = width * step * kBytes<T>;
+  arguments.group_stride = (interleaves ? 1 : width) * step * kBytes<T>;
+  if (interleaves) step *= groups;
   for (int n = 0; n < width; ++n, step += sweep.columns.growth()) {
     arguments.columns[n] = column;
     column += step;
@@ -40,6 +43,35 @@ void run_groups(const Sweep<T>& sweep, Range rows, Index first, int width, Index
   arguments.alpha = sweep.alpha;
   arguments.beta = sweep.beta;
   run_variant(variant, arguments);
+}
+
+/// Each of a group's columns goes on into its neighbour, so the prefetchers follow a few long runs
+/// of memory, and not a new one for each column. Kernels want a group's elements of the vector side
+/// by side, so those go through a copy.
+template <class T>
+[[gnu::noinline]] void run_interleaved(const Sweep<T>& given, Range rows, Index first, int width,
+                                       Index groups) {
+  constexpr Index kRoom = tuning::kMostColumnDistance * ColumnRun::kMostColumns / kParts<T>;
+  std::array<T, kRoom> copy;
+  const bool gathers = given.actions == kGathers;
+  while (groups > 0) {
+    const Index count = std::min(groups, tuning::kMostColumnDistance);
+    const auto for_each_column = [&](const auto& visit) {
+      for (Index group = 0; group < count; ++group) {
+        for (int n = 0; n < width; ++n) visit(copy[group * width + n], first + n * count + group);
+      }
+    };
+    const T* const vector = gathers ? given.column_out : given.column_in;
+    for_each_column([&](T& element, Index column) { element = vector[column]; });
+    Sweep<T> sweep = given;
+    sweep.column_in = sweep.column_out = copy.data() - first;
+    run_groups(sweep, rows, first, width, count, 0, true);
+    if (gathers) {
+      for_each_column([&](T element, Index column) { given.column_out[column] = element; });
+    }
+    first += count * width;
+    groups -= count;
+  }
 }
 
 /// One column's elements that no kernel takes: those of two ranges, and the diagonal if wanted.
@@ -180,7 +212,13 @@ void Sweep<T>::run(Range rows, Range span) const {
     constexpr Index kHeight = tuning::kSweptBytes / kBytes<T>;
     for (Index top = rows.begin; top < rows.end; top += kHeight) {
       const Range part = rows.within({top, top + kHeight});
-      if (groups > 0) run_groups(*this, part, span.begin, group, groups);
+      const Index bytes = part.size() * kBytes<T>;
+      if (bytes * span.size() > tuning::kMostNeighbouringBytes &&
+          bytes >= tuning::kLeastDistantColumnBytes && std::has_single_bit(actions)) {
+        run_interleaved(*this, part, span.begin, group, groups);
+      } else if (groups > 0) {
+        run_groups(*this, part, span.begin, group, groups);
+      }
       if (rest > 0) run_groups(*this, part, span.end - rest, rest, 1);
     }
     return;

@@ -147,17 +147,18 @@ class Leaf {
   T* reciprocals_ = nullptr;
 };
 
+/// Threads that share out adjacent rows write to the same lines, so they need twice the work.
 template <class T>
-double work_of(Index order, Index rows) {
-  return 0.5 * static_cast<double>(order * order) * static_cast<double>(rows) *
-         geometry<T>().fmas_per_term / tuning::kVectorFmasPerThread;
+double work_of(Index order, const Block<T>& x, Index rows) {
+  return (x.row_stride == 1 ? 0.25 : 0.5) * static_cast<double>(order * order) *
+         static_cast<double>(rows) * geometry<T>().fmas_per_term / tuning::kVectorFmasPerThread;
 }
 
 /// Halves the triangle until it is a leaf. What lies between the halves is a product.
 template <class T>
 [[gnu::noinline]] void apply(const Triangle<T>& t, Value<T> alpha, const Block<T>& x, Index rows) {
   if (t.order <= kMostLeafOrder) {
-    return share_range(work_of<T>(t.order, rows), {0, rows}, geometry<T>().lanes, [&](Range part) {
+    return share_range(work_of(t.order, x, rows), {0, rows}, geometry<T>().lanes, [&](Range part) {
       Leaf<T>(t, alpha).run(x.from(part.begin, 0), part.size());
     });
   }
@@ -199,6 +200,26 @@ bool has_extreme_diagonal(const Triangle<T>& t) {
   return found;
 }
 
+/// Like netlib and the solve for a vector, it may leave a zero undivided, even by a zero.
+template <class T>
+void solve_in_scalars(const Triangle<T>& t, T alpha, const Block<T>& x, Index rows,
+                      bool divides_zeros) {
+  for (Index row = 0; alpha != T{1} && row < rows; ++row) {
+    rescale(alpha, VectorView<T>{&x(row, 0), t.order, x.column_stride});
+  }
+  const auto place = [&](Index n) { return t.is_upper ? n : t.order - 1 - n; };
+  for (Index n = 0; n < t.order; ++n) {
+    const Index j = place(n);
+    const auto factor = [&](Index i) { return conjugate_if(t.block.is_conjugated, t.block(i, j)); };
+    for (Index row = 0; row < rows; ++row) {
+      T value = x(row, j);
+      for (Index k = 0; k < n; ++k) value -= times(x(row, place(k)), factor(place(k)));
+      const bool divides = !t.is_unit && (divides_zeros || value != T{});
+      x(row, j) = divides ? quotient(value, factor(j)) : value;
+    }
+  }
+}
+
 template <class T>
 void apply_to_columns(bool solves, T alpha, const MatrixView<const T>& a, const MatrixView<T>& b) {
   check_dense("A", a);
@@ -213,6 +234,10 @@ void apply_to_columns(bool solves, T alpha, const MatrixView<const T>& a, const 
   const Index rows = b.columns();
   const Triangle<T> t = {block_of(a).transposed(), a.rows(), !is_upper(a),
                          a.structure == Structure::unit_triangular, solves};
+  if (solves &&
+      t.order * std::max(t.order, rows) * kParts<T> * kParts<T> <= tuning::kMostScalarUnknowns) {
+    return solve_in_scalars(t, alpha, x, rows, a.is_transposed);
+  }
   if (rows == 1 || (solves && !t.is_unit && has_extreme_diagonal(t))) {
     for (Index row = 0; row < rows; ++row) {
       const VectorView<T> vector = {&x(row, 0), t.order, x.column_stride};
@@ -223,7 +248,7 @@ void apply_to_columns(bool solves, T alpha, const MatrixView<const T>& a, const 
   }
   // With enough rows for each, threads never meet. With fewer, they share each step.
   constexpr Index kLeastMicroTiles = 2;
-  const double work = work_of<T>(t.order, rows);
+  const double work = work_of(t.order, x, rows);
   const bool splits = rows >= threads_for(work) * kLeastMicroTiles * geometry<T>().microtile_rows;
   share_range(splits ? work : 0, {0, rows}, geometry<T>().lanes,
               [&](Range part) { apply(t, alpha, x.from(part.begin, 0), part.size()); });

@@ -61,6 +61,11 @@ inline constexpr Index kMostWaitingColumns = 128;
 inline constexpr Index kVectorSolveBlock = 256;
 /// Rows of a tall matrix that go together, so that their part of the vector stays in cache.
 inline constexpr Index kSweptBytes = 64 << 10;
+/// In a larger matrix, with columns at least so long, a group's columns lie so many apart. That
+/// number is odd, so that they seldom share a set of the cache.
+inline constexpr Index kMostNeighbouringBytes = 256 << 10;
+inline constexpr Index kLeastDistantColumnBytes = 1024;
+inline constexpr Index kMostColumnDistance = 63;
 
 /// A factor that spans no more than this, gaps included, is as good as packed.
 inline constexpr Index kUnpackedBytes = 40 << 10;
@@ -79,6 +84,11 @@ inline constexpr Index kMostFoldedOrder = 64;
 /// A longer sum in single precision goes in pieces of this many terms, as one in a cache block
 /// does.
 inline constexpr Index kMostSingleTerms = 1 << 16;
+/// Threads may share out the terms of a product with so few elements, if each gets so many.
+inline constexpr Index kMostSharedSums = 1 << 12;
+inline constexpr Index kLeastTermsPerThread = 2048;
+/// A solve for so few real numbers is quicker without a kernel. A complex one counts as four.
+inline constexpr Index kMostScalarUnknowns = 16;
 
 /// Batches of matrices up to this order lie in the vector lanes.
 inline constexpr Index kMostLaneOrder = 32;

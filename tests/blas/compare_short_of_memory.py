@@ -57,18 +57,20 @@ def compare_all(limits):
     assert shortage.refused_allocations() > refused
 
 
-def compare_long_sums():
-    case, terms = Case("alpha", np.float32, 2, "none", rng), 70_000
-    sizes = [np.array(size, np.int32) for size in (3, 2, terms)]
-    a, b, c = (case.numbers(count, case.dtype, False) for count in (3 * terms, 2 * terms, 6))
-    letter, scalar = np.array("N", "S1"), np.array(0.5, np.float32)
+def compare_long_sums(name, dtype, allocations):
+    case, terms = Case("alpha", dtype, 2, "none", rng), 70_000
+    sizes = [np.array(size, np.int32) for size in (13, 9, terms)]
+    a, b, c = (case.numbers(count, case.dtype, False) for count in (13 * terms, 9 * terms, 117))
+    letter, scalar = np.array("N", "S1"), np.array(0.5, dtype)
     case.arguments = [letter, letter, *sizes, scalar, a, sizes[0], b, sizes[2], scalar, c, sizes[0]]
-    compare("sgemm", case, 0)
+    compare(name, case, allocations)
 
 
 # In this order, since the target, kernels, threads and scratch memory last once they are made.
 rng = np.random.default_rng(0)
 compare_all(lambda: (0, 0))
-compare_long_sums()
+compare_long_sums("sgemm", np.float32, 0)
 compare_all(lambda: (ANY, 1 << 20))
+for count in range(4):
+    compare_long_sums("dgemm", np.float64, count)
 compare_all(lambda: (int(2 ** rng.uniform(0, 11)) - 1, ANY))

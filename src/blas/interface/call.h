@@ -150,6 +150,12 @@ class RoutineCall {
     if (runs_at_once()) return Views<T>::multiply(alpha, a, b, beta, c);
     launch([=] { Views<T>::multiply(alpha, a, b, beta, c); });
   }
+  /// Likewise, since LAPACK's recursive factorisations make many solves of order 1 and 2.
+  template <class T>
+  void solve(T alpha, const MatrixView<const T>& a, const MatrixView<T>& b) const {
+    if (runs_at_once()) return Views<T>::solve(alpha, a, b);
+    launch([=] { Views<T>::solve(alpha, a, b); });
+  }
 
  private:
   // A flattened routine would otherwise get its own copy of each message's code.

@@ -30,14 +30,11 @@ void rank_k(RoutineCall call, Structure kind, Update update, Fill uplo, Op op, I
   }
   call.size("n", n).size("k", k).skip();
   const auto left = call.factor("lda", op, a, n, k, lda);
-  const auto right = update == Update::one_factor ? left : call.factor("ldb", op, b, n, k, ldb);
+  const auto right =
+      (update == Update::one_factor ? left : call.factor("ldb", op, b, n, k, ldb)).with(mirror);
   const auto output = call.skip().dense("ldc", c, n, n, ldc).as(kind, uplo);
-  call.launch([=] {
-    if (update == Update::two_terms) {
-      return multiply_both_ways(alpha, left, right.with(mirror), beta, output);
-    }
-    Views<T>::multiply(alpha, left, right.with(mirror), beta, output);
-  });
+  if (update != Update::two_terms) return call.multiply(alpha, left, right, beta, output);
+  call.launch([=] { multiply_both_ways(alpha, left, right, beta, output); });
 }
 
 }  // namespace
@@ -161,7 +158,7 @@ template <Element T>
   RoutineCall call("trsm", handle);
   const auto matrix = call.triangle_of_side(side, uplo, op, diag, m, n, a, lda);
   const auto output = facing(side, call.dense("ldb", b, m, n, ldb));
-  call.launch([=] { Views<T>::solve(alpha, matrix, output); });
+  call.solve(alpha, matrix, output);
 }
 
 template <Element T>

@@ -48,6 +48,36 @@ TYPED_TEST(Level2, GeneralProducts) {
   });
 }
 
+/// Large enough for a group's columns to lie apart, and wide enough for several sets of groups.
+TYPED_TEST(Level2, WideProductsAndUpdates) {
+  using T = TypeParam;
+  this->for_each_case(4, [&](Draw& draw) {
+    draw.handle.layout = Layout::column_major;
+    const Index m = 256 + draw.below(20);
+    const Index n = 1100 + draw.below(100);
+    const Plain a = draw.matrix(m, n);
+    const auto as = this->dense(draw, a);
+    for (const Op op : {Op::none, Op::transpose, Op::adjoint}) {
+      const Plain x = draw.matrix(op == Op::none ? n : m, 1);
+      const Plain y = draw.matrix(op == Op::none ? m : n, 1);
+      const auto xs = this->vector(draw, x);
+      const auto ys = this->vector(draw, y);
+      gemv(draw.handle, op, m, n, 2, as.data(), as.ld(), xs.data(), xs.ld(), 1, ys.data(), ys.ld());
+      EXPECT_TRUE(ys.holds(2.0 * (a.with(op) * x) + y));
+    }
+    const Plain x = draw.matrix(m, 1);
+    const Plain y = draw.matrix(n, 1);
+    const auto xs = this->vector(draw, x);
+    const auto ys = this->vector(draw, y);
+    if constexpr (ComplexElement<T>) {
+      geru(draw.handle, m, n, 2, xs.data(), xs.ld(), ys.data(), ys.ld(), as.data(), as.ld());
+    } else {
+      ger(draw.handle, m, n, 2, xs.data(), xs.ld(), ys.data(), ys.ld(), as.data(), as.ld());
+    }
+    EXPECT_TRUE(as.holds(a + 2.0 * (x * y.with(Op::transpose))));
+  });
+}
+
 TYPED_TEST(Level2, SymmetricProducts) {
   using T = TypeParam;
   this->for_each_case(200, [&](Draw& draw) {

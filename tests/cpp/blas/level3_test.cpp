@@ -137,9 +137,36 @@ TYPED_TEST(Level3, SolvesByADiagonalWhoseReciprocalOverflows) {
   using T = TypeParam;
   const Real<T> tiny = 4 * std::numeric_limits<Real<T>>::denorm_min();
   const std::vector<T> a = {tiny, tiny, 0, 1};
-  std::vector<T> b = {2 * tiny, 1, tiny, 3};
-  trsm({}, Side::left, Fill::lower, Op::none, Diag::non_unit, 2, 2, 1, a.data(), 2, b.data(), 2);
-  EXPECT_EQ(b, (std::vector<T>{2, 1, 1, 3}));
+  for (const Index columns : {2, 12}) {  // in scalars, and too many for that
+    std::vector<T> b;
+    std::vector<T> wanted;
+    for (Index j = 0; j < columns; j += 2) {
+      b.insert(b.end(), {2 * tiny, 1, tiny, 3});
+      wanted.insert(wanted.end(), {2, 1, 1, 3});
+    }
+    trsm({}, Side::left, Fill::lower, Op::none, Diag::non_unit, 2, columns, 1, a.data(), 2,
+         b.data(), 2);
+    EXPECT_EQ(b, wanted);
+  }
+}
+
+TYPED_TEST(Level3, TinySolves) {
+  this->for_each_case(200, [&](Draw& draw) {
+    const Index m = 1 + draw.below(this->kIsComplex ? 2 : 4);
+    const Index n = 1 + draw.below(this->kIsComplex ? 2 : 4);
+    const Index order = draw.side == Side::left ? m : n;
+    const Op op = draw.op();
+    const Structure structure = triangle_of(draw.diag);
+    const Plain a = draw.square(order, order, structure, draw.uplo);
+    const Plain x = draw.matrix(m, n);
+    const Complex alpha = draw.scalar();
+    const auto as =
+        this->store(a, draw.triangle(Storage::dense, order, order, structure, draw.uplo));
+    const auto bs = this->dense(draw, from_side(draw.side, a.with(op), x));
+    trsm(draw.handle, draw.side, draw.uplo, op, draw.diag, m, n, this->number(alpha), as.data(),
+         as.ld(), bs.data(), bs.ld());
+    EXPECT_TRUE(bs.holds(alpha * x));
+  });
 }
 
 TEST(Level3, AnInfinityMeetsNoZeroOfTheOtherTriangle) {
