@@ -41,11 +41,18 @@ def load_plan(version: int, saved: bytes, names: Sequence[str], has_torch: bool 
 
 def reduce_tensor(tensor: Tensor, array: Any) -> Reduced:
     """`array` has the values on the CPU, in the library whose types the tensor follows."""
+    name = str(array.dtype)
+    if name.startswith("torch.float8"):  # PyTorch cannot load its own pickles of these
+        bits = array.view(importlib.import_module("torch").uint8)
+        return load_tensor, (VERSION, bits, tensor.names, tensor.device, name.partition(".")[2])
     return load_tensor, (VERSION, array, tensor.names, tensor.device)
 
 
-def load_tensor(version: int, array: Any, names: Names, device: str) -> Tensor:
+def load_tensor(version: int, array: Any, names: Names, device: str, view: str = "") -> Tensor:
+    """`view` names the PyTorch type whose bits the array holds."""
     check_version("tensor", version)
+    if view:
+        array = array.view(getattr(importlib.import_module("torch"), view))
     return Tensor(array, names).to(device)
 
 

@@ -55,6 +55,8 @@ DType promote(std::span<const DType> dtypes) {
       DType::i32,     DType::u64, DType::i64, DType::f8_e4m3fn, DType::f8_e5m2, DType::f16,
       DType::bf16,    DType::f32, DType::f64, DType::c64};
   for (const DType to : kNarrowestFirst) {
+    // The two float8 types make f32, though bf16 holds both.
+    if (to == DType::bf16 && std::ranges::count(dtypes, to) == 0) continue;
     if (std::ranges::all_of(dtypes, [to](DType from) { return is_safe(from, to); })) return to;
   }
   return DType::c128;

@@ -77,8 +77,8 @@ def einsum_type(text: str, operands: Sequence[Any], options: Mapping[str, Any]) 
     """JAX's promotion is always allowed. It refuses what `dtype` and `casting` do not allow."""
     asked = {name: options[name] for name in ("dtype", "casting") if options.get(name) is not None}
     if asked in ({}, {"casting": "safe"}):
-        return promotion.result_type(operands)
-    dtype = jnp.dtype(asked.setdefault("dtype", promotion.result_type(operands)))
+        return promotion.result_type(*operands)
+    dtype = jnp.dtype(asked.setdefault("dtype", promotion.result_type(*operands)))
     forms = [(x.shape, (dtype if promotion.is_weak(x) else x.dtype).name) for x in operands]
     _native._Program(text, True, asked).signature(forms)
     return dtype

@@ -38,39 +38,31 @@ def strong_among(values: Sequence[Any], kind: Any) -> list[Any]:
     return [x for x in values if is_of_kind(x, kind) and not is_weak(x)]
 
 
-def result_type(arrays: Sequence[Any]) -> Any:
-    """JAX promotes no float8 with another float. Here a wider float wins, and two give float32."""
-    strong = {x.dtype.name for x in strong_among(arrays, jnp.inexact)}
-    if len(strong) < 2 or strong.isdisjoint(FLOAT8):
-        return jnp.result_type(*arrays)
-    if strong <= set(FLOAT8):
-        return jnp.dtype("float32")
-    return jnp.result_type(*(x for x in arrays if x.dtype.name not in FLOAT8))
+def result_type(*types: Any) -> Any:
+    """Of arrays or dtypes. JAX promotes no float8 with another float. Here a wider float wins, and
+    the two float8 types give float32."""
+    strong = [jnp.result_type(x) for x in types if not (isinstance(x, jax.Array) and is_weak(x))]
+    floats = {dtype.name for dtype in strong if jnp.issubdtype(dtype, jnp.inexact)}
+    if len(floats) < 2 or floats.isdisjoint(FLOAT8):
+        return jnp.result_type(*types)
+    others = [x for x in types if jnp.result_type(x).name not in FLOAT8]
+    return jnp.result_type(*others, *[jnp.float32] * (floats <= set(FLOAT8)))
 
 
 def promoted(*types: Any) -> Any:
     """The arrays may never meet, so a user's strict promotion has no say."""
     with jax.numpy_dtype_promotion("standard"):
-        return jnp.result_type(*types)
+        return result_type(*types)
 
 
 def without_weak_arrays(values: Sequence[Any]) -> list[Any]:
     """Weak floats with axes take the precision of the other arrays. A weak scalar keeps its own,
     since the program may widen what it meets."""
-    # A scale is not rounded to the float8 that it multiplies.
-    strong = [
-        precision_of(x) for x in strong_among(values, jnp.inexact) if x.dtype.name not in FLOAT8
-    ]
+    strong = [*map(precision_of, strong_among(values, jnp.inexact))]
     return [
         x.astype(promoted(x, *strong)) if strong and is_weak_float(x) and x.ndim else x
         for x in values
     ]
-
-
-def widens(scalar: Any, array: Any) -> bool:
-    if scalar.name in FLOAT8 or array.name in FLOAT8:
-        return bool(array.name in FLOAT8 and scalar != array)
-    return bool(promoted(scalar, array) != array)
 
 
 def has_wider_scalar(values: Sequence[Any], kind: Any) -> bool:
@@ -78,7 +70,7 @@ def has_wider_scalar(values: Sequence[Any], kind: Any) -> bool:
     strong = strong_among(values, kind)
     scalars = {precision_of(x) for x in strong if not x.ndim}
     arrays = {precision_of(x) for x in strong if x.ndim}
-    return any(widens(scalar, array) for scalar in scalars for array in arrays)
+    return any(promoted(scalar, array) != array for scalar in scalars for array in arrays)
 
 
 def default_float(values: Sequence[Any], *kinds: Any) -> str | None:
