@@ -24,7 +24,7 @@ void FreedBlocks::keep(Mapping block, std::size_t capacity) noexcept {
   std::size_t total = bytes_of(block);
   if (total > capacity) return;
   // The advice takes some 25 microseconds, which is a third of the time to fill 4 MB.
-  constexpr std::size_t kMostUnadvisedBytes = std::size_t{20} << 20;
+  constexpr std::size_t kMostUnadvisedBytes = std::size_t{32} << 20;
   if (total > kMostUnadvisedBytes) madvise(block.get(), total, MADV_FREE);
 
   Blocks older;  // outlives the lock, so nothing is unmapped under it

@@ -18,7 +18,7 @@ class FreedBlocks {
   Mapping take(std::size_t bytes);
 
   /// Unmaps the oldest blocks to stay within `capacity` bytes. The system may take back the pages
-  /// of a kept block of over 20 MB when it runs short.
+  /// of a kept block of over 32 MB when it runs short.
   void keep(Mapping block, std::size_t capacity) noexcept;
 
   void clear();

@@ -50,8 +50,9 @@ std::optional<CanonicalSizes> CanonicalSizes::of(std::span<const Tensor* const> 
     bytes += static_cast<double>(tensor->size()) * size_of(tensor->dtype());
   }
   if (bytes > tuning::kMostResizedBytes) return std::nullopt;
-  const std::int64_t most_fixed =
-      elements <= tuning::kMostTinyElements ? tuning::kMostFixedTinySize : tuning::kMostFixedSize;
+  std::int64_t most_fixed = tuning::kMostFixedSize;
+  if (elements <= tuning::kMostTinyElements) most_fixed = tuning::kMostFixedTinySize;
+  if (bytes > tuning::kLeastLargeBytes) most_fixed = tuning::kMostFixedLargeSize;
   // With no order of products to choose, one range serves all the smallest sizes.
   const std::int64_t least = tensors.size() <= 2 ? tuning::kMostFixedSize : 0;
   CanonicalSizes sizes;

@@ -30,5 +30,8 @@ inline constexpr std::size_t kMostVaryingSizes = 8;
 inline constexpr std::int64_t kMostFixedSize = 8;
 inline constexpr std::int64_t kMostFixedTinySize = 2;
 inline constexpr double kMostTinyElements = 4096;
+// A large call loses more to the ragged ends of short rows than it takes to plan for each length.
+inline constexpr std::int64_t kMostFixedLargeSize = 16;
+inline constexpr double kLeastLargeBytes = 4 << 20;
 
 }  // namespace einsmith::api::tuning

@@ -178,6 +178,8 @@ int streamed_unit(const Problem& problem, const Target& target) {
 // An output that has the last cache to itself finds many of its lines there, even if it is this
 // many times as large, and ordinary stores are then the quicker.
 constexpr double kStreamedShareOfLoneOutput = 2;
+// The CPU fetches the lines of one long row ahead of its stores, so streaming gains only later.
+constexpr double kStreamedShareOfOneRow = 0.85;
 
 /// As an outer product does: it is elementwise work on inputs that are tiny beside its output.
 bool reads_little(const Problem& problem) {
@@ -195,8 +197,9 @@ std::vector<Writing> list_writings(const Problem& problem, const Target& target)
   // An output that the last cache can hold is better left there for whoever reads it next.
   const double size =
       std::max(problem.cold_bytes[kOutput], bytes_of(problem.loops, kOutput, problem.formula));
-  const double room =
-      reads_little(problem) ? kStreamedShareOfLoneOutput : target.costs->streamed_l3_share;
+  double room = target.costs->streamed_l3_share;
+  if (problem.loops.size() == 1 && problem.cold_bytes[kOutput] == 0) room = kStreamedShareOfOneRow;
+  if (reads_little(problem)) room = kStreamedShareOfLoneOutput;
   if (size <= room * static_cast<double>(target.l3_bytes) || problem.formula.is_in_place ||
       problem.formula.has_state() || order.empty() ||
       problem.loops[order[0]].strides[kOutput] != bytes) {
