@@ -88,7 +88,15 @@ def check_integers(rng, most):
         for size in (batch, rows)
     )
     exact, c = x.astype("i8") @ w.astype("i8").T, integers(rng, "i2", rows)
+    zero = integers(rng, rng.choice(["i1", "u1"]), rows)
+    shifted = "y[b,o] = sum[i]((i32(x[b,i]) - 128) * (i32(w[o,i]) - zero[o]))"
+    centred = (x.astype("i4") - 128)[:, None] * (w.astype("i4") - zero[:, None])
     for got, wanted in [
+        (es.compute(shifted, x=x, w=w, zero=zero), centred.sum(2)),
+        (
+            es.plan(shifted, {"x": x, "w": w, "zero": zero}, constants=["w", "zero"])(x=x),
+            centred.sum(2),
+        ),
         (es.compute("y[b,o] = sum[i](i32(x[b,i]) * w[o,i]) + c[o]", x=x, w=w, c=c), exact + c),
         (es.plan("bi,oi->bo", x, w, dtype="i4", constants=[1])(x), exact.astype("i4")),
         (es.einsum("bi,oi->ob", x, w, dtype="i8"), exact.T),

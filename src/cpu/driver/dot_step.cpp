@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/dtype_traits.h"
+#include "planner/fusion/integer_range.h"
 #include "runtime/memory.h"
 
 namespace einsmith::cpu {
@@ -16,34 +17,40 @@ using core::Expression;
 using core::Op;
 using planner::Access;
 using planner::kMostInputs;
+using planner::fusion::IntegerRange;
 
 constexpr int kLaneBytes = 4;
-constexpr double kMostByteTermsInLane = 1 << 15;  // whose products cannot overflow an i32
 
-/// Whether it sums products of two arrays that are only converted.
-bool is_bare_product(const planner::Step& step) {
-  const DType compute = step.combine.dtype();
-  const auto is_converted = [&](const Access& input) {
-    return input.expression == Expression::identity(input.dtype).as(compute) &&
-           input.auxiliaries.empty() && !input.is_position && input.table_bytes == 0;
+/// Whether it sums products of what two inputs read.
+bool is_product(const planner::Step& step) {
+  const auto is_array = [](const Access& input) {
+    return !input.is_position && input.table_bytes == 0;
   };
   return step.is_regular() && step.reduction == Op::add && step.inputs.size() == 2 &&
-         std::ranges::all_of(step.inputs, is_converted) &&
-         step.combine == Expression::binary(Op::multiply, compute);
+         std::ranges::all_of(step.inputs, is_array) &&
+         step.combine == Expression::binary(Op::multiply, step.combine.dtype());
+}
+
+bool is_only_converted(const Access& input) {
+  return input.auxiliaries.empty() &&
+         input.expression == Expression::identity(input.dtype).as(input.expression.dtype());
 }
 
 /// Whether a sum in i32, of factors as i16, gives what the step's own wrapping arithmetic does.
 bool fits_integer_lanes(const planner::Step& step) {
+  if (!core::is_integer(step.combine.dtype())) return false;
   const int bytes = size_of(step.combine.dtype());
-  double terms = 1;
+  double greatest_sum = 1;
   for (std::size_t loop = step.kept; loop < step.extents.size(); ++loop)
-    terms *= static_cast<double>(step.extents[loop]);
-  return core::is_integer(step.combine.dtype()) &&
-         std::ranges::all_of(step.inputs, [&](const Access& input) {
-           if (!core::is_integer(input.dtype)) return false;
-           if (size_of(input.dtype) == 1) return bytes <= 4 || terms <= kMostByteTermsInLane;
-           return input.dtype == DType::i16 ? bytes <= 4 : input.dtype == DType::u16 && bytes == 2;
-         });
+    greatest_sum *= static_cast<double>(step.extents[loop]);
+  for (const Access& input : step.inputs) {
+    // An array that is only converted may have any sign in the sum's type, which wraps.
+    const IntegerRange range = is_only_converted(input) ? IntegerRange::of(input.dtype)
+                                                        : IntegerRange::of(input.expression);
+    if (!core::is_integer(input.dtype) || (bytes > 2 && !range.fits(DType::i16))) return false;
+    greatest_sum *= std::max(-range.least, range.most);
+  }
+  return bytes <= kLaneBytes || greatest_sum <= std::numeric_limits<std::int32_t>::max();
 }
 
 /// The summed loop along which the inputs' elements lie nearest, if `count` divides it.
@@ -53,25 +60,49 @@ std::optional<int> find_loop_of_terms(const planner::Step& step, int count) {
   };
   std::optional<int> best;
   for (int loop = step.kept; loop < std::ssize(step.extents); ++loop) {
-    if (step.extents[loop] % count != 0 || distance(loop) == 0) continue;
+    const auto has_varying_auxiliary = [&](const Access& input) {
+      return std::ranges::any_of(input.auxiliaries,
+                                 [&](const Access& own) { return own.strides[loop] != 0; });
+    };
+    if (step.extents[loop] % count != 0 || distance(loop) == 0 ||
+        std::ranges::any_of(step.inputs, has_varying_auxiliary)) {
+      continue;
+    }
     if (!best || distance(loop) < distance(*best)) best = loop;
   }
   return best;
 }
 
-/// The arguments side by side in an i32, the first in its lowest bits.
-Expression packing_integers(DType dtype, int count) {
+/// What an input reads for each of `count` terms, side by side in an i32 from its lowest bits on.
+/// The terms' elements are the parts of argument 0 if that is of the wider type `stored`. Otherwise
+/// all but the first follow the input's own auxiliary inputs.
+Expression packing_integers(const Access& input, DType stored, int count) {
   const int bits = 8 * kLaneBytes / count;
   Expression lane;
+  const auto apply = [&](Op op, DType dtype, int value, std::int64_t number) {
+    return lane.add(op, dtype, {value, lane.add_integer(number, dtype)});
+  };
+  const int first = lane.add_argument(0, stored);
+  std::vector<int> arguments = {first};
+  for (const Access& auxiliary : input.auxiliaries)
+    arguments.push_back(lane.add_argument(static_cast<int>(arguments.size()), auxiliary.dtype));
+  const Expression read = is_only_converted(input)
+                              ? Expression::identity(input.dtype).as(DType::i32)
+                              : input.expression.as(DType::i32);
   int all = -1;
   for (int n = 0; n < count; ++n) {
-    int part = lane.add(Op::convert, DType::i32, {lane.add_argument(n, dtype)});
-    if (core::is_signed(dtype) && n + 1 < count)
-      part =
-          lane.add(Op::bit_and, DType::i32, {part, lane.add_integer((1 << bits) - 1, DType::i32)});
-    if (n > 0)
-      part = lane.add(Op::shift_left, DType::i32, {part, lane.add_integer(n * bits, DType::i32)});
-    all = n == 0 ? part : lane.add(Op::bit_or, DType::i32, {all, part});
+    if (stored != input.dtype) {
+      const int moved =
+          n == 0 ? first : apply(Op::shift_right, stored, first, 8 * n * size_of(input.dtype));
+      arguments[0] = lane.add(Op::convert, input.dtype, {moved});
+    } else if (n > 0) {
+      arguments[0] = lane.add_argument(static_cast<int>(arguments.size()) + n - 1, stored);
+    }
+    int part = lane.add_call(read, arguments);
+    if (n + 1 < count) part = apply(Op::bit_and, DType::i32, part, (1 << bits) - 1);
+    all = n == 0 ? part
+                 : lane.add(Op::bit_or, DType::i32,
+                            {all, apply(Op::shift_left, DType::i32, part, n * bits)});
   }
   return lane;
 }
@@ -84,19 +115,25 @@ std::int64_t read_in_lanes(Access& input, int loop, int count) {
   input.strides[loop] *= count;
   if (stride == 1 && std::ranges::all_of(input.strides, [&](auto s) { return s % count == 0; })) {
     for (std::int64_t& each : input.strides) each /= count;
-    const bool fills_lane = count * size_of(dtype) == kLaneBytes;
-    input.dtype = fills_lane ? lane : core::is_signed(dtype) ? DType::i16 : DType::u16;
-    input.expression = Expression::identity(input.dtype);
-    if (!fills_lane) input.expression = input.expression.then(Op::widen_bytes, lane);
+    DType stored = core::is_signed(dtype) ? DType::i16 : DType::u16;
+    if (count * size_of(dtype) == kLaneBytes) stored = lane;
+    const Expression same = Expression::identity(stored);
+    if (is_only_converted(input)) {
+      input.expression = stored == lane ? same : same.then(Op::widen_bytes, lane);
+    } else {
+      input.expression = packing_integers(input, stored, count);
+    }
+    input.dtype = stored;
     return 0;
   }
-  input.auxiliaries.assign(count - 1, {.dtype = dtype, .strides = input.strides});
   if (dtype == DType::bf16) {
     input.expression = Expression::binary(Op::pair, dtype);
     input.expression.nodes.back().dtype = lane;
   } else {
-    input.expression = packing_integers(dtype, count);
+    input.expression = packing_integers(input, dtype, count);
   }
+  input.auxiliaries.insert(input.auxiliaries.end(), count - 1,
+                           {.dtype = dtype, .strides = input.strides});
   return stride * size_of(dtype);
 }
 
@@ -182,6 +219,7 @@ std::optional<DotStep> dot_form(const planner::Step& step, std::array<DType, 2> 
     form.term_bytes[n] = read_in_lanes(form.step.inputs[n], *loop, count);
     // The caller passes no next tiles on.
     form.step.inputs[n].fetched = {};
+    for (Access& auxiliary : form.step.inputs[n].auxiliaries) auxiliary.fetched = {};
     if (lane == DType::f32) {
       form.scans.push_back(scan_of(step, step.inputs[n]));
       form.scans.back().inputs[0].fetched = {};
@@ -206,6 +244,10 @@ class WithDotInputs final : public planner::CompiledStep {
         corrected_input_(form.corrected_input),
         correction_bytes_(form.correction_bytes()),
         output_auxiliaries_(form.step.output.auxiliaries.size() - (form.correction ? 1 : 0)) {
+    for (const int n : {0, 1}) {
+      auxiliaries_[n] =
+          form.step.inputs[n].auxiliaries.size() - (term_bytes_[n] != 0 ? terms_in_lane_ - 1 : 0);
+    }
     for (const planner::Step& step : form.preparations())
       preparations_.push_back(backend.compile(step));
   }
@@ -214,11 +256,14 @@ class WithDotInputs final : public planner::CompiledStep {
     if (plain_ != nullptr && !is_safe(inputs)) return plain_->run(inputs, output);
     std::array<const void*, kMostInputs> all = {inputs[0], inputs[1]};
     auto* next = all.data() + 2;
+    const void* const* given = inputs + 2;
     for (const int n : {0, 1}) {
+      next = std::copy_n(given, auxiliaries_[n], next);
+      given += auxiliaries_[n];
       for (int term = 1; term < terms_in_lane_ && term_bytes_[n] != 0; ++term)
         *next++ = static_cast<const char*>(inputs[n]) + term * term_bytes_[n];
     }
-    next = std::copy_n(inputs + 2, output_auxiliaries_, next);
+    next = std::copy_n(given, output_auxiliaries_, next);
     std::shared_ptr<std::byte> correction;
     if (correction_bytes_ > 0) {
       correction = runtime::allocate(correction_bytes_);
@@ -257,6 +302,7 @@ class WithDotInputs final : public planner::CompiledStep {
   int corrected_input_;
   std::int64_t correction_bytes_;
   std::size_t output_auxiliaries_;
+  std::array<std::size_t, 2> auxiliaries_ = {};  // those that each input had to begin with
 };
 
 }  // namespace
@@ -272,7 +318,7 @@ std::int64_t DotStep::correction_bytes() const {
 std::vector<DotStep> list_dot_forms(const planner::Step& step, const Target& target) {
   std::vector<DotStep> forms;
   const auto is_narrow = [](const Access& input) { return size_of(input.dtype) < kLaneBytes; };
-  if (!std::ranges::all_of(step.inputs, is_narrow) || !is_bare_product(step) ||
+  if (!std::ranges::all_of(step.inputs, is_narrow) || !is_product(step) ||
       std::ranges::count(step.extents, 0) > 0) {
     return forms;
   }
@@ -280,7 +326,8 @@ std::vector<DotStep> list_dot_forms(const planner::Step& step, const Target& tar
     if (form && count_arrays(form->step) <= kMostInputs) forms.push_back(*std::move(form));
   };
   const std::array dtypes = {step.inputs[0].dtype, step.inputs[1].dtype};
-  const auto count = [&](DType dtype) { return std::ranges::count(dtypes, dtype); };
+  const bool is_bare = std::ranges::all_of(step.inputs, is_only_converted);
+  const auto count = [&](DType dtype) { return is_bare ? std::ranges::count(dtypes, dtype) : 0; };
   const DotInstructions& has = target.dot_instructions;
   if (count(DType::bf16) == 2 && has.of_bf16 && step.combine.dtype() == DType::f32 &&
       !step.keeps_order)

@@ -17,7 +17,7 @@ struct DotStep {
   planner::Step step;
   int terms_in_lane = 2;
   /// How far apart each input's elements of one lane lie. 0 where they are neighbours, which are
-  /// read as one. Any other input has all but the first as auxiliary inputs.
+  /// read as one. Any other input has all but the first as its last auxiliary inputs.
   std::array<std::int64_t, 2> term_bytes = {};
   /// For each input of bf16, the step that finds the least size of its elements that are not 0.
   std::vector<planner::Step> scans = {};

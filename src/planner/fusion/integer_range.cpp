@@ -3,10 +3,16 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <vector>
 
 #include "core/dtype_traits.h"
 
 namespace einsmith::planner::fusion {
+namespace {
+
+constexpr double kUnlimited = std::numeric_limits<double>::infinity();
+
+}  // namespace
 
 IntegerRange IntegerRange::of(DType dtype) {
   if (dtype == DType::boolean) return {0, 1};
@@ -31,8 +37,7 @@ IntegerRange IntegerRange::of(core::Op op, IntegerRange first, IntegerRange last
   const double size = std::max({-a, b, -c, d, 1.0});
   // No sum, product or quotient of such numbers rounds in a double and still fits an i32.
   constexpr double kLargestExact = 0x1p32;
-  constexpr double kNoBound = std::numeric_limits<double>::infinity();
-  if (size > kLargestExact) return {-kNoBound, kNoBound};
+  if (size > kLargestExact) return {-kUnlimited, kUnlimited};
   switch (op) {
     case convert:
       return first;
@@ -52,7 +57,7 @@ IntegerRange IntegerRange::of(core::Op op, IntegerRange first, IntegerRange last
     case min:
       return {std::min(a, c), std::max(b, d)};
     case bit_and:
-      if (a >= 0 || c >= 0) return {0, std::min(a >= 0 ? b : kNoBound, c >= 0 ? d : kNoBound)};
+      if (a >= 0 || c >= 0) return {0, std::min(a >= 0 ? b : kUnlimited, c >= 0 ? d : kUnlimited)};
       [[fallthrough]];
     case bit_or:
     case bit_xor:
@@ -66,7 +71,26 @@ IntegerRange IntegerRange::of(core::Op op, IntegerRange first, IntegerRange last
     default:
       break;
   }
-  return {-kNoBound, kNoBound};
+  return {-kUnlimited, kUnlimited};
+}
+
+IntegerRange IntegerRange::of(const core::Expression& expression) {
+  constexpr IntegerRange kOfFloats = {-kUnlimited, kUnlimited};
+  std::vector<IntegerRange> ranges;
+  ranges.reserve(expression.nodes.size());
+  for (const core::Node& node : expression.nodes) {
+    IntegerRange range = kOfFloats;
+    if (node.op == core::Op::literal && core::is_integer(node.dtype)) range = of(node);
+    if (const int count = core::count_operands(node.op); count > 0)
+      range = of(node.op, ranges[node.operands[0]], ranges[node.operands[count - 1]]);
+    if (core::is_inexact(node.dtype)) {
+      range = kOfFloats;
+    } else if (node.dtype == DType::boolean || !range.fits(node.dtype)) {
+      range = of(node.dtype);
+    }
+    ranges.push_back(range);
+  }
+  return ranges.back();
 }
 
 }  // namespace einsmith::planner::fusion

@@ -15,6 +15,9 @@ struct IntegerRange {
   /// Of an operator's value, if integers never wrapped. For most operators it has no bounds.
   static IntegerRange of(core::Op op, IntegerRange first, IntegerRange last);
 
+  /// Of an integer function of any arguments.
+  static IntegerRange of(const core::Expression& expression);
+
   [[nodiscard]] bool fits(DType dtype) const {
     return least >= of(dtype).least && most <= of(dtype).most;
   }
