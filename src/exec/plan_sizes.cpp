@@ -127,6 +127,7 @@ class Tracer {
 
   void add_array(const Access& access, const Place& place, std::span<const Loop> loops) {
     PlanSizes::Step& step = made_.steps.back();
+    is_traced_ = is_traced_ && place.offset == 0;
     step.element_bytes.push_back(access.is_position ? 1 : size_of(access.dtype));
     step.strides.resize(step.strides.size() + loops.size(), table().constant(0));
     const std::span<int> row = std::span(step.strides).last(loops.size());

@@ -10,6 +10,7 @@
 #include "planner/fusion/irregular.h"
 #include "planner/fusion/one_pass.h"
 #include "planner/fusion/pieces.h"
+#include "planner/fusion/short_sums.h"
 #include "planner/fusion/sum_order.h"
 #include "planner/fusion/windows.h"
 #include "planner/tuning.h"
@@ -285,6 +286,10 @@ class Reader {
       decide_sum(task_, values_, number, factors, pairs_, sum);
     }
     if (skips_value_) return {};
+    if (!request_.strip_exponent && !sums_[number].is_sliced) {
+      if (std::optional<Use> terms = write_out_short_sum(values_, program_, term_, factors))
+        return {*std::move(terms)};
+    }
     return contract(values_, sums_[number], reduce.indices, factors,
                     {number, pairs_ != nullptr, request_.strip_exponent});
   }

@@ -154,6 +154,9 @@ Use Values::reduce(Op op, const Indices& over, Use body) {
   if (std::ranges::any_of(over, [&](IndexId index) { return indices_[index].extent == 0; })) {
     return literal(core::Expression::neutral(op, type).nodes.back());
   }
+  // The root of the least term has the bits of the least root, a NaN among them, and is one root.
+  if (const Value& root = values_[body.value]; op == Op::min && root.is(Op::sqrt) && !over.empty())
+    return apply(Op::sqrt, type, {reduce(op, over, seen_through(body, root.operands[0]))});
   if (op == Op::add && type == DType::i64 && !over.empty() && is_widened(body)) {
     const double terms = volume(over);
     const IntegerRange each = range_of(body);
