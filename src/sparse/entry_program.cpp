@@ -348,18 +348,45 @@ class Rewriter {
     return call_formula("pad", {shared(element), literal_formula(Constant::boolean(false))});
   }
 
-  /// The formulas of these nodes at each entry of `space`, which may have no indices.
-  std::map<int, FormulaPointer> formulas_of(const std::set<int>& parts, const PatternRead& space) {
+  /// A product is 0 where a sparse factor has no entry, even if another factor is not finite.
+  /// `space` has such entries unless it is made of that factor's own, as those of `source` are.
+  FormulaPointer zero_where_absent(FormulaPointer product, const Zeros& zeros,
+                                   const PatternRead& space, const Cover& source) {
+    for (const Cover& cover : zeros.covers) {
+      if (cover.empty() || cover == source || std::ranges::count(cover, space) > 0) continue;
+      FormulaPointer is_stored;
+      for (const PatternRead& read : cover) {
+        const FormulaPointer own = call_formula(
+            ">=", {place_at_entry(read, space), literal_formula(Constant::integer(0))});
+        is_stored = is_stored ? call_formula("|", {is_stored, own}) : own;
+      }
+      product =
+          call_formula("where", {is_stored, product, literal_formula(Constant::boolean(false))});
+    }
+    return product;
+  }
+
+  /// The formulas of these nodes at each entry of `space`, which unites the reads of `source`. It
+  /// may have no indices.
+  std::map<int, FormulaPointer> formulas_of(const std::set<int>& parts, const PatternRead& space,
+                                            const Cover& source) {
     std::map<int, FormulaPointer> made;
+    std::map<int, FormulaPointer> unmasked;  // a chain of factors needs one mask, around it all
     for (const int number : parts) {
       const SyntaxNode& node = statement_.nodes[number];
       Formula formula{node.kind, node.function, {}, {}, {}, node.literal, node.bounds};
-      for (const int operand : node.operands) formula.operands.push_back(made.at(operand));
+      for (const int operand : node.operands) {
+        const bool is_chained = node.calls("*") && unmasked.contains(operand);
+        formula.operands.push_back((is_chained ? unmasked : made).at(operand));
+      }
       if (node.kind == NodeKind::element) {
         made[number] = element_formula(node, formula.operands, space);
       } else if (node.kind == NodeKind::position && ops::lists(space.indices, node.indices[0])) {
         made[number] = index_at_entry(space, node.indices[0]);
         has_read_positions_ = true;
+      } else if (node.is_product() || node.calls("scale")) {
+        unmasked[number] = shared(formula);
+        made[number] = zero_where_absent(unmasked[number], zeros_[number], space, source);
       } else {
         for (const int index : node.indices) formula.indices.push_back({name_of_index(index)});
         made[number] = shared(formula);
@@ -434,8 +461,9 @@ class Rewriter {
       return element;
     }
 
-    Formula inner{
-        NodeKind::reduction, node.function, {formulas_of(parts, space).at(node.operands[0])}};
+    Formula inner{NodeKind::reduction,
+                  node.function,
+                  {formulas_of(parts, space, cover).at(node.operands[0])}};
     for (const std::int64_t index : besides(as_dims(node.indices), summed))
       inner.indices.push_back({name_of_index(index)});
     FormulaPointer term = inner.indices.empty() ? inner.operands[0] : shared(inner);
@@ -507,12 +535,13 @@ class Rewriter {
     if (cover != nullptr && earlier.is_argument)
       refuse(target,
              concat("this value of '", target.tensor, "' is sparse, and takes no destination"));
-    const PatternRead space = cover != nullptr && is_new ? patterns_.united(*cover) : PatternRead();
+    const Cover source = cover != nullptr && is_new ? *cover : Cover();
+    const PatternRead space = source.empty() ? PatternRead() : patterns_.united(source);
     std::vector<int> roots = target.operands;
     const int root = roots.emplace_back(static_cast<int>(statement_.nodes.size()) - 1);
     const std::set<int> parts = parts_of(roots);
     if (!space.indices.empty()) check_ranges(parts, space, {});
-    const std::map<int, FormulaPointer> made = formulas_of(parts, space);
+    const std::map<int, FormulaPointer> made = formulas_of(parts, space, source);
 
     Meaning meaning{.shape = variable.shape, .is_argument = earlier.is_argument};
     Formula left{.kind = NodeKind::element, .tensor = target.tensor};

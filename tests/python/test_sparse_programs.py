@@ -152,6 +152,45 @@ def test_a_random_program_is_refused_or_equals_the_dense_one():
     assert taken > 100
 
 
+def times(sparse, factor):
+    """Of a dense tensor whose zeros stand for absent entries."""
+    return sparse * torch.where(sparse != 0, factor, 0)
+
+
+@pytest.mark.parametrize("left", ["y[i,j] = {}", "y[i] = sum[j]({})"])
+@pytest.mark.parametrize(
+    ("text", "function"),
+    [
+        ("a[i,j] * z[i] + b[i,j]", lambda a, b, v, z: times(a, z) + b),
+        ("a[i,j] / exp(-abs(z[i])) - a[j,i]", lambda a, b, v, z: times(a, z.abs().exp()) - a.T),
+        ("2 * z[i] * a[i,j] * b[i,j]", lambda a, b, v, z: 2 * times(a * b, z)),
+        ("b[i,j] * v[i] * z[i]", lambda a, b, v, z: times(b * v[:, None], z)),
+        ("b[i,j] * cos(scale(z[i], a[i,j]))", lambda a, b, v, z: b * times(a, z).cos()),
+        ("(a[i,j] + 2 * a[j,i]) * z[i] + b[i,j]", lambda a, b, v, z: times(a + 2 * a.T, z) + b),
+    ],
+)
+def test_an_absent_factor_gives_zero_at_the_entries_of_another_tensor(left, text, function):
+    given = arguments_for(function, torch.float64)
+    a, b, v, z = (x.to_dense() for x in given.values())
+    a[:2], a[:, :2], v[:2], b[:2] = 0, 0, 0, 1
+    z[0], z[1] = torch.inf, torch.nan
+    given |= {"a": a.to_sparse_csr(), "b": b.to_sparse(), "v": v.to_sparse(), "z": z}
+    z.requires_grad_()
+    wanted = function(a, b, v, z.nan_to_num(1, 1)[:, None])
+    wanted = wanted.sum(1) if "sum" in left else wanted
+    got = es.compute(left.format(text), given).to_dense()
+    assert_close(got, wanted)
+    assert_close(*(torch.autograd.grad(y.sin().sum(), z) for y in (got, wanted)))
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.float32, np.complex64])
+def test_a_product_of_two_patterns_keeps_its_type(dtype):
+    a, b = np.random.default_rng(0).integers(0, 3, (2, N, N)).astype(dtype)
+    given = {"a": scipy.sparse.csr_array(a), "b": scipy.sparse.csr_array(b)}
+    got = es.compute("y[i,j] = a[i,j] * b[i,j]", given)
+    np.testing.assert_array_equal(got.toarray(), a * b, strict=True)
+
+
 def test_a_constant_matrix_under_transforms():
     matrix = scipy.sparse.random_array((5, N), density=0.5, format="csr", rng=0)
     x, dense = random((N,), 1), torch.tensor(matrix.toarray())
