@@ -39,10 +39,15 @@ def load_plan(version: int, saved: bytes, names: Sequence[str], has_torch: bool 
     return _load_plan(saved, names, has_torch)
 
 
+def is_saved_as_bits(dtype: Any) -> bool:
+    """PyTorch cannot load its own pickles of float8 tensors."""
+    return str(dtype).startswith("torch.float8")
+
+
 def reduce_tensor(tensor: Tensor, array: Any) -> Reduced:
     """`array` has the values on the CPU, in the library whose types the tensor follows."""
     name = str(array.dtype)
-    if name.startswith("torch.float8"):  # PyTorch cannot load its own pickles of these
+    if is_saved_as_bits(name):
         bits = array.view(importlib.import_module("torch").uint8)
         return load_tensor, (VERSION, bits, tensor.names, tensor.device, name.partition(".")[2])
     return load_tensor, (VERSION, array, tensor.names, tensor.device)
@@ -86,14 +91,23 @@ def load_sparse(
 
 
 def reduce_block_tensor(tensor: sparse.BlockTensor) -> Reduced:
-    parts = tensor.sections, dict(tensor.blocks), tensor.dtype, tensor.charges
-    return load_block_tensor, (VERSION, *parts)
+    blocks = dict(tensor.blocks)
+    if not is_saved_as_bits(tensor.dtype):
+        return load_block_tensor, (VERSION, tensor.sections, blocks, tensor.dtype, tensor.charges)
+    byte = importlib.import_module("torch").uint8
+    bits = {key: block.detach().view(byte) for key, block in blocks.items()}
+    flags = [block.requires_grad for block in blocks.values()]
+    return load_block_tensor, (VERSION, tensor.sections, bits, tensor.dtype, tensor.charges, flags)
 
 
 def load_block_tensor(
-    version: int, sections: Any, blocks: Any, dtype: Any, charges: Any
+    version: int, sections: Any, blocks: Any, dtype: Any, charges: Any, flags: Sequence[bool] = ()
 ) -> sparse.BlockTensor:
+    """With `flags`, the blocks hold bits, and each flag is one block's `requires_grad`."""
     check_version("block tensor", version)
+    if flags:
+        pairs = zip(blocks.items(), flags, strict=True)
+        blocks = {key: bits.view(dtype).requires_grad_(flag) for (key, bits), flag in pairs}
     return sparse.block_tensor(sections, blocks, dtype=dtype, charges=charges)
 
 

@@ -518,3 +518,15 @@ def test_what_symmray_cannot_share_is_refused():
         block_tensor([[1, 1], [1]], blocks).to_symmray("U1", [False, True])
     with pytest.raises(ValueError, match=r"block \(1, 0\) has the charges \(1, 0\)"):
         block_tensor([[1, 1], [1]], blocks, charges=[[0, 1], [0]]).to_symmray("U1", [False, True])
+
+
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2])
+def test_pytorchs_float8_blocks_are_pickled(dtype):
+    a, b = torch.randn(2, 2, 3, generator=torch.Generator().manual_seed(0)).to(dtype)
+    blocks = {(0, 1): a.T.requires_grad_(), (1, 0): b}
+    x = es.sparse.block_tensor([[3, 2], [3, 2]], blocks, charges=[[0, 1], None])
+    for copied in pickle.loads(pickle.dumps(x)), copy.deepcopy(x), copy.copy(x):
+        assert (copied.dtype, copied.charges) == (dtype, x.charges)
+        for key, block in blocks.items():
+            assert torch.equal(copied.blocks[key].float(), block.float())
+            assert copied.blocks[key].requires_grad == block.requires_grad
