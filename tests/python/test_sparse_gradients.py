@@ -1,5 +1,7 @@
 """The derivatives of sparse products, beside PyTorch's for the same tensors made dense."""
 
+import inspect
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -142,11 +144,17 @@ def test_a_constant_sparse_operand_under_transforms(make):
 @pytest.mark.parametrize("make", [torch.Tensor.to_sparse, torch.Tensor.to_sparse_csr])
 @pytest.mark.parametrize(
     "product",
-    [es.matmul, lambda s, x: es.sparse.addmm(x[0], s, x, beta=0)],
-    ids=["matmul", "addmm"],
+    [
+        es.matmul,
+        lambda s, x: es.sparse.addmm(x[0], s, x, beta=0),
+        lambda s, x: es.einsum("ij,jk", s, x),
+        lambda s, x: es.compute("y[i,k] = sum[j](s[i,j] * x[j,k])", s=s, x=x),
+    ],
+    ids=["matmul", "addmm", "einsum", "compute"],
 )
-def test_a_product_runs_between_compiled_graphs(make, product):
-    plain, x = sparse_with((4, 5), 2).to_dense(), random((5, 2)).requires_grad_()
+@pytest.mark.parametrize("needs_gradient", [False, True])
+def test_a_product_runs_between_compiled_graphs(make, product, needs_gradient):
+    plain, x = sparse_with((4, 5), 2).to_dense(), random((5, 2)).requires_grad_(needs_gradient)
     s, graphs = make(plain), []
     torch.compiler.reset()
     ours = torch.compile(
@@ -154,8 +162,38 @@ def test_a_product_runs_between_compiled_graphs(make, product):
     )
     results = ours(x), (plain @ x.sin()).cos()
     assert_close(*results)
-    assert_close(*(torch.autograd.grad(loss_of(y), x) for y in results))
+    if needs_gradient:
+        assert_close(*(torch.autograd.grad(loss_of(y), x) for y in results))
     assert len(graphs) <= 2  # none is of einsmith's own Python
+
+
+@pytest.mark.filterwarnings("ignore")  # Dynamo says that it cannot trace the call
+@pytest.mark.parametrize("kind", ["compute", "blocks"])
+def test_dynamo_compiles_nothing_within_a_differentiated_call(kind):
+    s, x = sparse_with((4, 5), 2), random((5,)).requires_grad_()
+    blocks = es.sparse.block_tensor([[5]], {(0,): x})
+    calls = {
+        "compute": lambda: es.compute("y[i,j] = s[i,j] * x[j]", s=s, x=x),
+        "blocks": lambda: es.einsum("i,j", blocks, blocks),
+    }
+    torch.compiler.reset()
+    torch._dynamo.utils.clear_compilation_metrics()
+    ours = torch.compile(calls[kind], backend="eager")().to_dense()
+    assert_close(ours, calls[kind]().to_dense())
+    seen = {one.co_filename for one in torch._dynamo.utils.get_compilation_metrics()}
+    assert inspect.__file__ not in seen
+
+
+def test_a_repeated_operand_gets_one_gradient():
+    plain = sparse_with((5, 5), 2).to_dense().requires_grad_()
+    s = plain.detach().to_sparse_csr().requires_grad_()
+    square = es.einsum("ij,jk", s, s)
+    [(product, _)] = square.grad_fn.next_functions
+    assert len({node for node, _ in product.next_functions}) == 1
+    [got], [wanted] = map(
+        torch.autograd.grad, (loss_of(square.to_dense()), loss_of(plain @ plain)), (s, plain)
+    )
+    assert_close(got.to_dense(), wanted * (plain != 0))
 
 
 def test_a_sparse_result_takes_a_gradient_of_another_pattern_and_has_higher_orders():

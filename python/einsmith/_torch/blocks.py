@@ -68,6 +68,7 @@ class Contraction:
         return _adapters.with_operands(self.arguments, operands)
 
 
+@by_rule.outside_graphs
 def contract(
     arguments: Sequence[Any], options: dict[str, Any], within: BlockTensor | None
 ) -> BlockTensor:

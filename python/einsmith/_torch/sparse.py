@@ -259,8 +259,12 @@ class Several:
 def einsum_of_several(arguments: Sequence[Any], options: dict[str, Any]) -> Any:
     patterns: list[SparseTensor | None] = []
     tensors = []
+    # A repeated operand is split once, or PyTorch would add CSR gradients, which leaks memory.
+    known: dict[int, tuple[SparseTensor | None, Any]] = {}
     for n, one in enumerate(operands := _adapters.operands_of(arguments)):
-        pattern, values = split(one, f"einsum: operand {n}") if is_sparse(one) else (None, one)
+        if id(one) not in known:
+            known[id(one)] = split(one, f"einsum: operand {n}") if is_sparse(one) else (None, one)
+        pattern, values = known[id(one)]
         if pattern is not None and pattern.dense_dim() > 0:
             pattern, values = with_only_sparse_axes(pattern), values.reshape(-1)
         patterns.append(pattern)
@@ -335,6 +339,7 @@ def einsum(arguments: Sequence[Any], options: dict[str, Any]) -> Any:
     return EinsmithSparse.apply(found[0], result) if found else result
 
 
+@by_rule.outside_graphs
 def compute(text: str, given: dict[str, Any], options: dict[str, Any]) -> Any:
     """The program is rewritten to one of dense tensors, which has the gradients of any other."""
     values = [*given.values()]
