@@ -190,3 +190,12 @@ def test_torch_is_not_imported_without_a_tensor():
         print("torch" in sys.modules)
     """
     assert run_python(source) == "False\n"
+
+
+@pytest.mark.parametrize("product", [es.matmul, lambda a, b: es.einsum("ij,jk", a, b)])
+def test_beside_an_einsmith_tensor_only_a_gradient_makes_the_result_pytorchs(product):
+    a, b = torch.randn(2, 3, 3, generator=torch.Generator().manual_seed(0))
+    plain = product(es.Tensor(a), b)
+    assert isinstance(plain, es.Tensor)
+    torch.testing.assert_close(torch.from_dlpack(plain), a @ b)
+    torch.testing.assert_close(product(es.Tensor(a), b.requires_grad_()), a @ b)
