@@ -50,3 +50,17 @@ def test_int64_arithmetic_on_narrow_values_keeps_its_range(dtype):
         ("-i64(x[i]) + abs(x[i] - z) * 65536", -a + abs(a - z) * 65536),
     ]:
         assert_same(es.compute(f"y[i,z<40] = {text}", x=x), wanted)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u2"])
+@pytest.mark.parametrize("shape", [(40_000, 2), (30_000, 3), (5000, 16), (300, 300)])
+def test_a_narrow_integer_wraps_beside_one_that_was_read_across_rows(dtype, shape):
+    rng, limits = np.random.default_rng(0), np.iinfo(dtype)
+    a, b = rng.integers(limits.min, limits.max, (2, *shape), dtype)
+    text, chosen = "where(b[j,i] > 9, a[j,i], b[j,i] * a[j,i])", np.where(b > 9, a, b * a)
+    for program, wanted in [
+        (f"y[i,j] = f32({text})", chosen.T.astype("f4")),
+        (f"y[j] = max[i]({text})", chosen.max(1)),
+        (f"y[j] = sum[i]({text})", chosen.sum(1)),
+    ]:
+        assert_same(es.plan(program, a=a, b=b)(a, b), wanted)

@@ -17,6 +17,7 @@ ir::Vector Arithmetic::mask_of_first(int lanes, TypedVector value) {
 TypedVector Arithmetic::first_lanes(TypedVector value, int lanes, TypedVector rest) {
   value.vector = builder_.ternary(ir::Opcode::select, lane_type(value.dtype),
                                   mask_of_first(lanes, value), value.vector, rest.vector);
+  value.extended &= rest.extended;
   return value;
 }
 
@@ -69,9 +70,10 @@ VectorState Arithmetic::reduce_lanes(const Merge& merge, std::vector<VectorState
                               : lane ^ distance;
         }
         for (std::size_t part = 0; part < picked.size(); ++part) {
+          const TypedVector& other = states[paired ? n + distance : n][part];
           picked[part].vector =
-              shuffle_elements(builder_, bytes, picked[part].vector,
-                               states[paired ? n + distance : n][part].vector, sources);
+              shuffle_elements(builder_, bytes, picked[part].vector, other.vector, sources);
+          picked[part].extended &= other.extended;
         }
         return picked;
       };

@@ -67,6 +67,7 @@ TypedVector Arithmetic::select(TypedVector condition, TypedVector a, TypedVector
   b = widen(b);
   const ir::Vector mask = mask_of(condition, lane_bytes(a));
   a.vector = builder_.ternary(Opcode::select, lane_type(a.dtype), mask, a.vector, b.vector);
+  a.extended &= b.extended;
   return a;
 }
 
