@@ -208,8 +208,10 @@ class Normaliser {
 }  // namespace
 
 bool CompoundWriter::writes(const Function& reduction, std::size_t indices, const TypedTerm& body) {
-  const bool may_be_sum = !body.is_weak() && body.held_as() == body.dtype &&
-                          body.dtype != DType::boolean && !core::is_half(body.dtype);
+  // A sum that wraps does not grow with its addends. Only one of 64 bits is trusted not to.
+  const bool grows =
+      core::is_inexact(body.dtype) ? !core::is_half(body.dtype) : size_of(body.dtype) == 8;
+  const bool may_be_sum = !body.is_weak() && body.held_as() == body.dtype && grows;
   return reduction.compound != Function::Compound::none ||
          (reduction.family == Function::Family::extreme && indices > 1 && may_be_sum);
 }

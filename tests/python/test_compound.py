@@ -137,3 +137,12 @@ def test_an_extreme_of_a_sum_is_taken_index_by_index(name, dtype):
     terms = a[:, :, None, None] + b[:, :, None] + c
     assert_allclose(plan(a, b, c), getattr(np, name)(terms, (1, 2)), rtol=1e-6)
     assert plan.flops < 5 * 30**3
+
+
+@pytest.mark.parametrize("name", ["max", "min"])
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "i4", "u4"])
+def test_an_extreme_is_of_the_sums_after_they_wrap(name, dtype):
+    limits = np.iinfo(dtype)
+    a, b = np.random.default_rng(0).integers(limits.min, limits.max, (2, 9, 9), dtype)
+    y = es.compute(f"y[i] = {name}[j,k](a[i,j] + b[j,k])", a=a, b=b)
+    assert_array_equal(y, getattr(np, name)(a[:, :, None] + b, (1, 2)), strict=True)
