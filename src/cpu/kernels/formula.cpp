@@ -117,7 +117,9 @@ bool Formula::sums_real_products() const {
 int Formula::lanes(int vector_bytes) const {
   const int of_terms = widest_in_terms(*this);
   const int of_write = widest_in_write(*this);
-  const bool has_own_lanes = of_write <= of_terms || (reduction && !is_pairwise());
+  // A sum of narrow integers is usually written as an int64, which must not halve its lanes.
+  const bool has_own_lanes =
+      of_write <= of_terms || (reduction && (!is_pairwise() || core::is_integer(compute_type())));
   return vector_bytes / (has_own_lanes ? of_terms : of_write);
 }
 
