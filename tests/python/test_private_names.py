@@ -3,6 +3,7 @@
 import ast
 import re
 
+import einsmith as es
 from support import HERE, ROOT, run_python
 
 PACKAGE = ROOT / "python" / "einsmith"
@@ -10,6 +11,7 @@ PACKAGE = ROOT / "python" / "einsmith"
 INTERNALS = {"node", "hint", "python_kernel_name", "FuncTorchDynamicLayerFrontMode"}
 # Private names of einsmith's own, and of libraries other than PyTorch.
 OURS = ("_native", "_adapters", "_foreign", "_path", "_constants", "plan", "program", "self")
+OUR_METHODS = {"_replace", *dir(es.sparse.BlockTensor)}
 
 
 def is_private(name):
@@ -22,7 +24,7 @@ def private_names_in(source, is_adapter):
         if isinstance(node, ast.Attribute) and is_private(node.attr):
             path = ast.unparse(node)
             owner = path.split(".")[0]
-            is_ours = owner in OURS or owner == "einsmith" or node.attr == "_replace"
+            is_ours = owner in OURS or owner == "einsmith" or node.attr in OUR_METHODS
             if owner == "torch" or (is_adapter and not is_ours):
                 yield path
         elif isinstance(node, ast.Import | ast.ImportFrom):

@@ -12,10 +12,11 @@ from einsmith._torch.program import Form, examples, forms_of, plain_forms_of, si
 # The forms of a call's values, with 2 for every larger size. The terms of a program and of its
 # derivatives depend on no more, so a cache by outlines serves calls whose shapes always change.
 # Byte 0 is the exponent of the least power of two that no size exceeds. Then each value has a byte
-# for its place in `KINDS`, one for its rank, and one for each size. The outline of a call of
+# for its key in `KINDS`, one for its rank, and one for each size. The outline of a call of
 # a program that computes sizes is its forms.
 Outline: TypeAlias = bytes | tuple[Form, ...]
-KINDS = (*DTYPES.values(), bool, int, float, complex)
+# The numbers count down from 255, so that a new dtype does not move them.
+KINDS = dict(enumerate(DTYPES.values())) | {255: bool, 254: int, 253: float, 252: complex}
 
 
 def outline_of(values: Sequence[Any]) -> bytes:

@@ -152,7 +152,8 @@ struct Formula {
 
   /// How many elements go through it at once: as many as a vector holds of its widest value.
   [[nodiscard]] int lanes(int vector_bytes) const;
-  /// The same for `write`. A reduction that has no register tiles writes wider values in pieces.
+  /// The same for `write`. All reductions but register tiles of floats write wider values in
+  /// pieces.
   [[nodiscard]] int written_lanes(int vector_bytes) const;
 
   /// Roughly how many instructions a vector of terms takes: to combine and reduce, and to read too.
