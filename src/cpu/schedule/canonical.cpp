@@ -21,6 +21,21 @@ bool is_fixed_extent(std::int64_t extent) {
           std::has_single_bit(static_cast<std::uint64_t>(extent)));
 }
 
+/// Whether it is the row of a tall matrix that is summed down its columns. Only a kernel that knows
+/// the row's length can take it whole, which is twice as fast, and such a length seldom changes.
+bool is_narrow_row(const Loop& loop, const std::vector<Loop>& loops) {
+  constexpr std::int64_t kLongestRow = 256;
+  constexpr double kFewestPoints = 1 << 19;
+  return loops.size() == 2 && !loop.reduced && loop.extent <= kLongestRow &&
+         std::ranges::any_of(loops,
+                             [&](const Loop& other) {
+                               return other.reduced &&
+                                      std::abs(other.strides[0]) > std::abs(loop.strides[0]) &&
+                                      loop.strides[0] != 0;
+                             }) &&
+         points_of(loops) >= kFewestPoints;
+}
+
 /// 12, 24, 48 and so on, which most micro-tiles divide.
 std::int64_t canonical_extent(std::int64_t extent) {
   return 3 * static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>((extent + 2) / 3)));
@@ -86,7 +101,7 @@ CanonicalLoops canonical_loops(const FormulaSummary& formula, const std::vector<
   for (std::size_t n = 0; n < loops.size(); ++n) {
     Loop& loop = made.loops[n];
     loop.strides_of = static_cast<std::int8_t>(n);
-    if (is_fixed_extent(loop.extent)) continue;
+    if (is_fixed_extent(loop.extent) || is_narrow_row(loops[n], loops)) continue;
     loop.sized_by = loop.strides_of;
     loop.extent = canonical_extent(loop.extent);
   }
