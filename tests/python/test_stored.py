@@ -142,3 +142,12 @@ def test_what_format_1_saved_still_loads():
     assert (coo.layout, csr.layout) == ("sparse_coo", "sparse_csr")
     assert coo.to_dense().tolist() == csr.to_dense().tolist() == [[0, 5], [0, 0]]
     assert generator.get_state() == (7, 3)
+
+
+def test_block_tensors_and_float8_of_format_1_still_load():
+    saved = (HERE / "stored/blocks_and_float8_1.pickle").read_bytes()
+    blocks, weights, rounding = pickle.loads(saved)
+    assert (blocks.sections, blocks.charges) == (((1, 2), (1,)), ((0, 1), None))
+    assert blocks.to_dense().tolist() == [[0], [3], [4]]
+    assert torch.from_dlpack(weights).float().tolist() == [0.5, -3]
+    assert rounding(np.array([1.1, 7.4], "f4")).astype("f4").tolist() == [1, 7]
