@@ -198,15 +198,11 @@ class EinsmithBlockEinsum(torch.autograd.Function):  # type: ignore[misc]
         return tuple(totals)
 
     @staticmethod
-    def vmap(info: Any, axes: Any, call: Contraction, *tensors: Tensor) -> tuple[Any, Any]:
-        def item(n: int) -> Any:
-            pairs = zip(tensors, axes[1:], strict=True)
-            own = [x if axis is None else x.select(axis, n) for x, axis in pairs]
-            return EinsmithBlockEinsum.apply(call, *own)
+    def vmap(_: Any, axes: Any, call: Contraction, *tensors: Tensor) -> tuple[Any, Any]:
+        def run(item: Sequence[Tensor]) -> Any:
+            return EinsmithBlockEinsum.apply(call, *item)
 
-        if not info.batch_size:
-            raise ValueError("an einsum of block tensors cannot be mapped over an empty batch")
-        results = tuple(map(torch.stack, zip(*map(item, range(info.batch_size)), strict=True)))
+        results = by_rule.map_items("an einsum of block tensors", run, tensors, axes[1:])
         return results, (0,) * len(results)
 
 

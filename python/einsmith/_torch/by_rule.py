@@ -118,16 +118,26 @@ class EinsmithOperator(torch.autograd.Function):  # type: ignore[misc]
 vars(EinsmithOperator.forward)["__signature__"] = inspect.signature(EinsmithOperator.forward)
 
 
-def apply_to_items(rule: Rule, inputs: Sequence[Tensor], axes: Sequence[int | None]) -> Results:
+def map_items(
+    what: str,
+    run: Callable[[Sequence[Tensor]], Results],
+    inputs: Sequence[Tensor],
+    axes: Sequence[int | None],
+) -> Results:
     """Of a batch, in which each input has its axis, or None. The results' axis is 0."""
     pairs = list(zip(inputs, axes, strict=True))
     count = next(x.shape[axis] for x, axis in pairs if axis is not None)
     if not count:
-        raise ValueError("an operator or a sparse product cannot be mapped over an empty batch")
+        raise ValueError(f"{what} cannot be mapped over an empty batch")
     # The gradient of each `select` would be as large as the whole batch.
     columns = [[x] * count if axis is None else x.unbind(axis) for x, axis in pairs]
-    items = [apply(rule, item) for item in zip(*columns, strict=True)]
+    items = [run(item) for item in zip(*columns, strict=True)]
     return tuple(map(torch.stack, zip(*items, strict=True)))
+
+
+def apply_to_items(rule: Rule, inputs: Sequence[Tensor], axes: Sequence[int | None]) -> Results:
+    run = functools.partial(apply, rule)
+    return map_items("an operator or a sparse product", run, inputs, axes)
 
 
 @outside_graphs
